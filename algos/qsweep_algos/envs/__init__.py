@@ -1,0 +1,3 @@
+"""Environments. Importing this package registers the `qsweep/...` ids with Gymnasium."""
+
+__all__: list[str] = []

@@ -1,0 +1,22 @@
+"""Random and human scores of 57 Atari games, as listed by google-deepmind/dqn_zoo."""
+
+import csv
+import functools
+import re
+from importlib import resources
+
+_GAME = re.compile(r"(?:ale_py:)?(?:ALE/)?([A-Za-z]+?)(?:NoFrameskip|Deterministic)?-v\d(?:\(.*)?")
+
+
+@functools.cache
+def _table() -> dict[str, tuple[float, float]]:
+    lines = (resources.files(__package__) / "atari_scores.csv").read_text("utf-8").splitlines()
+    return {
+        row["env"]: (float(row["random"]), float(row["human"])) for row in csv.DictReader(lines)
+    }
+
+
+def random_and_human(env: str) -> tuple[float, float] | None:
+    """The scores that normalise to 0 and 1, for an env id or label; None for any other env."""
+    game = _GAME.fullmatch(env)
+    return _table().get(f"ALE/{game[1]}-v5") if game else None

@@ -1,0 +1,1 @@
+"""Sweeps for value-based reinforcement learning."""

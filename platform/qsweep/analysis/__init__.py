@@ -1,0 +1,1 @@
+"""From journals to answers: statistics, the leaderboard, figures and the report."""

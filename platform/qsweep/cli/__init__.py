@@ -1,0 +1,29 @@
+"""The `qsweep` command. Each command imports what it needs when it runs, so `--help` is quick."""
+
+import sys
+
+import typer
+
+from qsweep_algos.errors import InputError
+
+__all__ = ["main"]
+
+app = typer.Typer(
+    help="Which setting is best, and am I sure? Sweeps for value-based reinforcement learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _qsweep() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

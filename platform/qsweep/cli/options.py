@@ -1,0 +1,32 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_STORAGE = "qsweep-runs"
+
+SweepFile = Annotated[Path, typer.Argument(metavar="FILE", help="A sweep file.")]
+SweepName = Annotated[str, typer.Argument(metavar="NAME", help="A sweep in the storage.")]
+Storage = Annotated[
+    str,
+    typer.Option(metavar="DIR|s3://...", help="Where sweeps are kept.", envvar="QSWEEP_STORAGE"),
+]
+TrackingUri = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URI",
+        envvar="MLFLOW_TRACKING_URI",
+        help="The MLflow store. By default, mlflow.db in the storage folder.",
+    ),
+]
+Address = Annotated[
+    str | None,
+    typer.Option(envvar="RAY_ADDRESS", help="A running Ray cluster. By default, Ray starts here."),
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Replaces a key, as in config.gamma=0.9."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

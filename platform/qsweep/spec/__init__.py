@@ -1,0 +1,1 @@
+"""The sweep file: its keys, its search space, and the checks before launch."""

@@ -1,0 +1,1 @@
+"""What a sweep keeps: its folder, journal, checkpoints and lock, and their MLflow mirror."""

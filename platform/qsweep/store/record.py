@@ -1,0 +1,72 @@
+"""A stored sweep in memory: what the leaderboard, the report and MLflow are all made from."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from qsweep.spec.model import SweepSpec
+from qsweep_algos.agent import Metric
+from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.schedules import Verdict
+
+Status = Literal["pending", "running", "finished", "pruned", "failed", "killed"]
+
+
+class Trial(BaseModel, frozen=True):
+    """One configuration, on one env, for a group of seeds.
+
+    A configuration has several trials on one env under `seeds_per_trial`, or after more seeds
+    were added. Its `confirm` trials use seeds that no `search` trial has.
+    """
+
+    id: str
+    config_id: str  # c000, c001, ...
+    label: str  # the swept settings in a few words
+    phase: Literal["search", "confirm"] = "search"
+    env: EnvSpec
+    seeds: tuple[int, ...]
+    config: dict[str, Any]  # the sweep file's `config` with every domain drawn
+    resolved: dict[str, Any]  # the same with the algorithm's defaults filled in
+    # What varies in the sweep, by dotted name. A choice among mappings is text, and the domains
+    # inside the chosen one follow: {"step_size": "polynomial(power=0.6)", "step_size.power": 0.6}
+    swept: dict[str, Any]
+    draws: dict[str, float] = {}  # what each domain drew, for the searcher to learn from
+    verdict: Verdict | None = None
+    facts: dict[str, str] = {}
+    memory_bytes: int = 0
+
+
+@dataclass
+class TrialRecord:
+    trial: Trial
+    status: Status = "pending"
+    steps: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    # Each metric as (steps, seeds). `diverged` is always there once there is a row.
+    values: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    times: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))  # Unix, of each row
+    notes: list[str] = field(default_factory=list)  # collapse, a torn file, restarted episodes
+    error: str | None = None  # the traceback of a failed trial
+    node: str = ""
+    device: str = ""
+    train_seconds: float = 0.0  # CPU time inside the agent's `train`
+    checkpoint: str | None = None  # the URI of the newest one
+    checkpoint_step: int = 0
+    # Under PBT, how the current weights were trained: (after this step, these swept values).
+    lineage: list[tuple[int, dict[str, float]]] = field(default_factory=list)
+
+
+@dataclass
+class SweepRecord:
+    location: str  # the sweep's folder, as a path or URI
+    spec: SweepSpec  # as last run; `spec.objective.mode` is set
+    document: dict[str, Any]  # the same as plain data in the file's own syntax, after `--set`
+    text: str  # the file as the user wrote it
+    folder: str  # where that file lay: the user's modules and tables are found there
+    report_steps: list[int]  # every trial is evaluated at exactly these; the last is `spec.steps`
+    metrics: dict[str, Metric]
+    provenance: dict[str, str]  # "code", package versions, "python", "cpu", "host"
+    status: Literal["running", "finished", "failed", "interrupted"]
+    trials: list[TrialRecord]
