@@ -1,0 +1,21 @@
+"""No test contacts anything outside this machine, and property tests repeat."""
+
+import os
+
+from hypothesis import settings
+
+# Set before Ray, MLflow or an AWS client is imported: they read these once.
+os.environ.update(
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    MLFLOW_DISABLE_TELEMETRY="true",
+    MLFLOW_MODEL_CATALOG_URI="",
+    AWS_EC2_METADATA_DISABLED="true",
+    OMP_NUM_THREADS="1",
+    SDL_VIDEODRIVER="dummy",
+)
+for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "QSWEEP_STORAGE"):
+    os.environ.pop(name, None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
