@@ -1,0 +1,125 @@
+"""Atari games on ALE's own `AtariVectorEnv`, under a named protocol."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from qsweep_algos.errors import InputError, suggestion
+
+FRAMES_PER_STEP = 4
+STACK = 4
+EVALUATION_EPSILON = 0.001
+
+
+@dataclass(frozen=True)
+class Protocol:
+    sticky_probability: float
+    most_noops: int
+    life_loss_is_terminal: bool
+    summary: str
+
+
+PROTOCOLS = {
+    "sticky": Protocol(0.25, 0, False, "sticky actions (0.25), no no-ops, no life-loss terminals"),
+    "atari100k": Protocol(0.0, 30, True, "no sticky actions, up to 30 no-ops, life-loss terminals"),
+}
+
+
+def game_of(env_id: str) -> str | None:
+    """The ROM behind an id such as `ALE/Pong-v5` or `PongNoFrameskip-v4`; None for other envs."""
+    env_id = env_id.removeprefix("ale_py:")
+    if env_id not in gym.registry:
+        import ale_py  # noqa: F401  Registers the games.
+    spec = gym.registry.get(env_id)
+    return spec.kwargs["game"] if spec and spec.entry_point == "ale_py.env:AtariEnv" else None
+
+
+class AtariGame(gym.Env):
+    """Whole games with unclipped rewards, seen as the last four 84×84 grey pictures.
+
+    The protocol alone sets the frame skip and sticky actions, whichever id named the game. Where it
+    treats a lost life as terminal, `info["life_lost"]` tells the learner, and the game goes on.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 60 // FRAMES_PER_STEP}  # noqa: RUF012
+
+    def __init__(
+        self,
+        game: str,
+        protocol: str = "sticky",
+        full_action_space: bool = False,
+        max_num_frames_per_episode: int = 108_000,
+        render_mode: str | None = None,
+        **unknown: Any,
+    ) -> None:
+        from ale_py.vector_env import AtariVectorEnv
+
+        if unknown:
+            raise InputError(
+                f"an Atari game takes protocol, full_action_space and max_num_frames_per_episode, "
+                f"not {', '.join(unknown)}: the protocol sets the rest",
+                ("env",),
+            )
+        if not isinstance(protocol, str) or protocol not in PROTOCOLS:
+            hint = suggestion(str(protocol), PROTOCOLS)
+            raise InputError(f"unknown Atari protocol {protocol!r}. {hint}", ("env",))
+        self.protocol_name, self.protocol = protocol, PROTOCOLS[protocol]
+        self.render_mode = render_mode
+        self.max_episode_steps = -(-max_num_frames_per_episode // FRAMES_PER_STEP)
+        rules: dict[str, Any] = {
+            "num_envs": 1,
+            "num_threads": 1,
+            "frameskip": FRAMES_PER_STEP,
+            "stack_num": STACK,
+            "repeat_action_probability": self.protocol.sticky_probability,
+            "noop_max": self.protocol.most_noops,
+            "full_action_space": full_action_space,
+            "max_num_frames_per_episode": max_num_frames_per_episode,
+            "reward_clipping": False,
+            "use_fire_reset": False,
+        }
+        self._emulators = [AtariVectorEnv(game, **rules)]
+        if render_mode:
+            # The vector emulator cannot render, so a twin plays the same game in full colour.
+            screen = {"grayscale": False, "img_height": 210, "img_width": 160}
+            self._emulators.append(AtariVectorEnv(game, **rules, **screen))  # type: ignore[arg-type]
+        self.observation_space = self._emulators[0].single_observation_space
+        self.action_space = self._emulators[0].single_action_space
+        self._lives = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[NDArray[np.uint8], dict[str, Any]]:
+        """A seed reloads the ROM, which costs as much as a few hundred steps."""
+        first = self._np_random is None
+        super().reset(seed=seed)
+        seeds = self.np_random.integers(2**31, size=1) if first or seed is not None else None
+        results: list[Any] = [emulator.reset(seed=seeds) for emulator in self._emulators]
+        self._screens = results[-1][0]
+        observations, info = results[0]
+        self._lives = int(info["lives"][0])
+        return observations[0], self._info(info)
+
+    def step(self, action: Any) -> tuple[NDArray[np.uint8], float, bool, bool, dict[str, Any]]:
+        results = [emulator.step(np.array([action])) for emulator in self._emulators]
+        self._screens = results[-1][0]
+        observations, rewards, terminated, truncated, info = results[0]
+        ending = bool(terminated[0]), bool(truncated[0])
+        return observations[0], float(rewards[0]), *ending, self._info(info)
+
+    def render(self) -> Any:
+        return self._screens[0, -1] if self.render_mode else None
+
+    def close(self) -> None:
+        self._emulators.clear()  # ALE stops an emulator's thread when the object is freed.
+
+    def _info(self, info: dict[str, Any]) -> dict[str, Any]:
+        before, self._lives = self._lives, int(info["lives"][0])
+        return {
+            "lives": self._lives,
+            "life_lost": self.protocol.life_loss_is_terminal and self._lives < before,
+            "episode_frame_number": int(info["episode_frame_number"][0]),
+        }
