@@ -1,0 +1,234 @@
+"""Q-learning and soft Q-learning with one table for each seed."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qsweep_algos.agent import (
+    Q_ERROR,
+    REGRET,
+    RETURN,
+    TRAIN_RETURN,
+    Agent,
+    Description,
+    Metric,
+    Settings,
+    State,
+    Task,
+)
+from qsweep_algos.errors import InputError
+from qsweep_algos.mdp import FiniteMDP, q_error, regret, solve
+from qsweep_algos.schedules import BaseSchedule
+from qsweep_algos.tabular.layout import (
+    OUTCOME,
+    RECENT_EPISODES,
+    WALKER,
+    Floats,
+    Population,
+    Rule,
+    slot_counts,
+)
+from qsweep_algos.tabular.problem import Problem, problem_of
+from qsweep_algos.tabular.settings import SoftQSettings, TabularQSettings
+
+__all__ = ["SoftQAgent", "TabularQAgent"]
+
+_CHUNK_STEPS = 2**15  # the length of a schedule's table, and so of one call to a kernel
+_EVALUATION_CAP_STEPS = 1_000  # for an env without a time limit
+_WALKER_STATE = ("state", "length", "score", "episodes", "recent")
+
+
+def _metrics(settings: TabularQSettings, problem: Problem) -> dict[str, Metric]:
+    mdp, metrics = problem.mdp, {"return": RETURN}
+    if mdp is not None:
+        metrics["q_error"] = Q_ERROR
+        estimated = Metric(f"{REGRET.label}, from estimated start states", "min")
+        metrics["regret"] = estimated if mdp.start_is_estimated else REGRET
+    if settings.synchronous:
+        return metrics
+    if mdp is None or mdp.time_limit or mdp.terminated.any():
+        metrics["train_return"] = TRAIN_RETURN
+    if mdp is None:
+        metrics["coverage"] = Metric("Share of all pairs tried, reachable or not", "max")
+    else:
+        metrics["coverage"] = Metric("Share of reachable pairs tried", "max")
+        metrics["min_visits"] = Metric("Visits to the rarest reachable pair", "max")
+    return metrics
+
+
+class TabularQAgent(Agent):
+    settings_type: ClassVar[type[Settings]] = TabularQSettings
+    spacing = "log"
+    settings: TabularQSettings
+
+    def __init__(self, settings: TabularQSettings, task: Task) -> None:
+        # These import Numba, which takes longer than all of `qsweep check`.
+        from qsweep_algos.tabular.simulated import SimulatedWorld, stream_keys
+        from qsweep_algos.tabular.stepped import SteppedWorld
+
+        super().__init__(settings, task)
+        self._metrics = self.describe(settings, task).metrics
+        self._problem = problem = problem_of(task.env)
+        self.observation_space, self.action_space = problem.observation_space, problem.action_space
+        self._steps = 0
+        self._weights = np.array(
+            settings.action_weights(problem.states, problem.actions), order="C"
+        )
+
+        shape, unused = (len(task.seeds), problem.states, problem.actions), (len(task.seeds), 0, 0)
+        self._team = team = Population(
+            walkers=np.zeros(len(task.seeds), WALKER),
+            q=np.full(shape, settings.initial_q),
+            visits=np.zeros(unused if settings.synchronous else shape, np.int64),
+            other_q=np.full(
+                unused if settings.variant == "standard" else shape, settings.initial_q
+            ),
+            other_visits=np.zeros(
+                shape if settings.variant == "double" and not settings.synchronous else unused,
+                np.int64,
+            ),
+        )
+        team.walkers["key"] = stream_keys(task.seeds, "training")
+        self._world = (
+            SteppedWorld(problem, task, team)
+            if problem.mdp is None
+            else SimulatedWorld(problem.mdp, task, team, settings.synchronous)
+        )
+
+    @classmethod
+    def describe(cls, settings: TabularQSettings, task: Task) -> Description:
+        settings.check(task.total_steps)
+        problem = problem_of(task.env)
+        mdp = problem.mdp
+        if settings.synchronous and mdp is None:
+            raise InputError(
+                f"synchronous sampling needs a model, and {task.env.label} has none",
+                ("config", "sampling"),
+            )
+        settings.action_weights(problem.states, problem.actions)
+        # Q and its visits, twice over for a variant, and as much again to evaluate or save them.
+        tables = 4 if settings.variant == "standard" else 8
+        seed_bytes = 8 * tables * problem.states * problem.actions + WALKER.itemsize
+        model_bytes = 0 if mdp is None else mdp.nbytes + OUTCOME.itemsize * len(mdp.reward)
+        return Description(
+            metrics=_metrics(settings, problem),
+            memory_bytes=len(task.seeds) * seed_bytes + model_bytes,
+            verdict=settings.verdict(),
+            facts={
+                "table": f"{problem.states:,} states, {problem.actions} actions",
+                "experience": "stepping the env" if mdp is None else "drawn from the env's model",
+            },
+        )
+
+    def train(self, steps: int) -> None:
+        end = self._steps + steps
+        rule, by_step = self._rule(end), self.settings.kernel_schedules(by_visits=False)
+        while self._steps < end:
+            n = np.arange(self._steps + 1.0, min(self._steps + _CHUNK_STEPS, end) + 1)
+            tables: Any = {name: self._at(schedule, n) for name, schedule in by_step.items()}
+            self._world.advance(rule._replace(first_step=self._steps, steps=len(n), **tables))
+            self._steps += len(n)
+
+    def evaluate(self) -> dict[str, NDArray[np.float64]]:
+        q, mdp, plan = self._estimate(), self._problem.mdp, self.task.evaluation
+        policies = q.argmax(axis=2)
+        limits = [limit for limit in (plan.max_episode_steps, self._problem.time_limit) if limit]
+        cap = min(limits, default=_EVALUATION_CAP_STEPS)
+        returns = self._world.returns(policies, float(plan.epsilon or 0), cap, self._steps)
+        values = {"return": returns.mean(axis=1)}
+        if mdp is not None:
+            values["q_error"] = q_error(mdp, q, self._fixed_point(mdp))
+            values["regret"] = regret(mdp, self.settings.gamma, policies)
+        if not self.settings.synchronous:
+            values |= self._experience()
+        diverged = ~np.isfinite(q).all(axis=(1, 2))
+        values = {name: np.where(diverged, np.nan, values[name]) for name in self._metrics}
+        return values | {"diverged": diverged.astype(np.float64)}
+
+    def act(self, observations: Any, member: int = 0) -> NDArray[Any]:
+        states = [self._problem.state_of(observation) for observation in observations]
+        greedy = self._estimate((member, states)).argmax(axis=1)
+        return greedy + self._problem.action_space.start
+
+    def get_state(self) -> State:
+        return {"steps": self._steps, **self._arrays(), **self._world.get_state()}
+
+    def set_state(self, state: State) -> None:
+        for key, array in self._arrays().items():
+            if np.shape(state.get(key)) != array.shape:
+                raise InputError(f"the saved {key} is for another env, variant or number of seeds")
+        for key, array in self._arrays().items():
+            array[...] = state[key]
+        self._steps = int(state["steps"])
+        self.notes += self._world.set_state(state)
+
+    def close(self) -> None:
+        self._world.close()
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        team = self._team
+        tables = {
+            "weights/q": team.q,
+            "weights/other_q": team.other_q,
+            "visits": team.visits,
+            "other_visits": team.other_visits,
+        }
+        walkers = {f"walker/{field}": team.walkers[field] for field in _WALKER_STATE}
+        return {key: table for key, table in tables.items() if table.size} | walkers
+
+    def _at(self, schedule: BaseSchedule, n: Any) -> Floats:
+        return schedule.at(n, self.settings.gamma, self.task.total_steps)
+
+    def _rule(self, last_step: int) -> Rule:
+        """Still without the steps, and the schedules that count them."""
+        settings, by_visits = self.settings, self.settings.kernel_schedules(by_visits=True)
+        counts = slot_counts(last_step)
+        tables: Any = {name: self._at(schedule, counts) for name, schedule in by_visits.items()}
+        return Rule(
+            gamma=settings.gamma,
+            weights=self._weights,
+            double=settings.variant == "double",
+            speedy=settings.variant == "speedy",
+            averaged=settings.variant == "averaged",
+            soft=isinstance(settings, SoftQSettings),
+            boltzmann=settings.exploration == "boltzmann",
+            step_size_by_visits="step_size" in by_visits,
+            exploration_by_visits="exploration" in by_visits,
+            **tables,
+        )
+
+    def _estimate(self, index: Any = ...) -> Floats:
+        """The table that is judged and acted on."""
+        team = self._team
+        if self.settings.variant == "double":
+            return (team.q[index] + team.other_q[index]) / 2
+        return (team.other_q if self.settings.variant == "averaged" else team.q)[index]
+
+    def _fixed_point(self, mdp: FiniteMDP) -> Floats:
+        return solve(mdp, self.settings.gamma).q
+
+    def _experience(self) -> dict[str, Floats]:
+        team, mdp = self._team, self._problem.mdp
+        visits = team.visits + team.other_visits if team.other_visits.size else team.visits
+        if mdp is not None and mdp.live.any():
+            visits = visits[:, mdp.live]
+        episodes = np.minimum(team.walkers["episodes"], RECENT_EPISODES)
+        return {
+            "train_return": team.walkers["recent"].sum(axis=1)
+            / np.where(episodes, episodes, np.nan),
+            "coverage": (visits > 0).mean(axis=(1, 2)),
+            "min_visits": visits.min(axis=(1, 2)),
+        }
+
+
+class SoftQAgent(TabularQAgent):
+    settings_type = SoftQSettings
+    settings: SoftQSettings
+
+    def _fixed_point(self, mdp: FiniteMDP) -> Floats:
+        """That of the temperature in force."""
+        settings = self.settings
+        temperature = float(self._at(settings.temperature, max(self._steps, 1)))
+        prior = self._weights if settings.form == "kl" and settings.prior else None
+        return solve(mdp, settings.gamma, temperature or None, settings.form, prior).q

@@ -1,0 +1,341 @@
+"""The compiled loops.
+
+They share one file because Numba's cache notices a change only in a function's own file. Their
+parts take pointers, not arrays, which spares the handling of negative indices on every access.
+"""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+from numba.extending import intrinsic
+
+from qsweep_algos.tabular.layout import (
+    RECENT_EPISODES,
+    SLOT_BITS,
+    Floats,
+    Ints,
+    Population,
+    Records,
+    Rule,
+    Sampler,
+)
+
+Pointer = Any
+
+# One seed's steps form a chain, each waiting for the last. Several seeds' steps overlap in the
+# CPU, as long as their tables stay in its cache.
+LANES = 4
+
+# Random number USES·t + use of a seed's stream serves step t, so a stream has no state.
+STEP, TIE, COIN, RESET, USES = range(5)
+LOW_BITS = 2**32 - 1
+COLDEST = 1e-300  # stands for a temperature of 0
+
+# Nothing here allocates, so reference counts (`_nrt`) would only cost time.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_part = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def _kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # No folder is writable: each process compiles.
+        compiled.enable_caching()
+    return compiled
+
+
+@intrinsic
+def _at(typing_context: Any, array: Any, index: Any) -> Any:
+    """A pointer to element `index` of a contiguous array, counted flat."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.gep(data, [arguments[1]])
+
+    return numba.types.CPointer(array.dtype)(array, numba.intp), generate
+
+
+@_part
+def _draw(key: int, step: int, use: int) -> tuple[int, int]:
+    """Two uniform 32-bit numbers, from SplitMix64 (Steele, Lea and Flood 2014)."""
+    x = key + np.uint64(USES * step + use) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    x ^= x >> np.uint64(31)
+    return np.int64(x >> np.uint64(32)), np.int64(x) & LOW_BITS  # type: ignore[return-value]
+
+
+@_part
+def _slot(count: int) -> int:
+    shift = 64 - SLOT_BITS - leading_zeros(count | 1 << (SLOT_BITS - 1))
+    return (count >> shift) + (shift << (SLOT_BITS - 1))
+
+
+@_part
+def _sample(sampler: Sampler, row: int, random: int) -> Any:
+    bounds = _at(sampler.indptr, row)
+    scaled = random * (bounds[1] - bounds[0])  # its high half picks a column, its low half a side
+    index = bounds[0] + (scaled >> 32)
+    column = sampler.outcomes[np.uint64(index)]
+    index += column.alias & (column.keep - (scaled & LOW_BITS)) >> 63
+    return sampler.outcomes[np.uint64(index)]
+
+
+@_part
+def _start(sampler: Sampler, key: int, step: int) -> int:
+    return _sample(sampler, len(sampler.indptr) - 2, _draw(key, step, RESET)[0]).next_state
+
+
+@_part
+def _largest(q: Pointer, actions: int) -> float:
+    best = q[0]
+    for a in range(1, actions):
+        best = q[a] if q[a] > best else best
+    return best
+
+
+@_part
+def _epsilon_greedy(q: Pointer, actions: int, epsilon: float, key: int, step: int) -> int:
+    best, greedy, ties = _largest(q, actions), 0, 0
+    for a in range(actions):
+        tied = q[a] == best
+        greedy += a * tied
+        ties += tied
+    if ties != 1:
+        skip = _draw(key, step, TIE)[0] * ties >> 32
+        greedy = 0
+        for a in range(actions - 1):
+            skip -= q[a] == best
+            greedy += skip >= 0
+    scaled = _draw(key, step, STEP)[0] * actions
+    # A mask, not a branch, which the CPU would guess wrong about as often as we explore.
+    explores = (scaled & LOW_BITS) - int(epsilon * 2.0**32) >> 63
+    return greedy + ((scaled >> 32) - greedy & explores)
+
+
+@_part
+def _soft_terms(q: Pointer, w: Pointer, actions: int, tau: float, terms: Pointer) -> Any:
+    """Fills `terms` with w·exp((q − max q)/τ). Returns max q and their sum."""
+    best, total, coldness = _largest(q, actions), 0.0, 1 / max(tau, COLDEST)
+    for a in range(actions):
+        terms[a] = w[a] * math.exp((q[a] - best) * coldness)
+        total += terms[a]
+    return best, total
+
+
+@_part
+def _value(rule: Rule, i: int, state: int, q: Pointer, judge: Pointer, terms: Pointer) -> float:
+    """v(state) when `q` chooses the actions and `judge` values them. Only Double Q has two."""
+    actions = rule.weights.shape[1]
+    if rule.soft:
+        tau = _at(rule.temperature, i)[0]
+        best, total = _soft_terms(q, _at(rule.weights, state * actions), actions, tau, terms)
+        value = best + tau * math.log(total)
+        for a in range(actions * rule.double):
+            value += terms[a] / total * (judge[a] - q[a])
+        return value
+    best = 0
+    for a in range(1, actions):
+        best = a if q[a] > q[best] else best
+    return judge[best]
+
+
+@_part
+def _choose(rule: Rule, i: int, team: Population, member: int, spare: Pointer) -> int:
+    walker, step = team.walkers[member], rule.first_step + i
+    _, states, actions = team.q.shape
+    row = (member * states + walker.state) * actions
+    q = _at(team.q, row)
+    if rule.double:
+        for a in range(actions):
+            spare[a] = (q[a] + _at(team.other_q, row)[a]) / 2
+        q = spare
+    if rule.exploration_by_visits:
+        count = 1
+        for a in range(actions):
+            count += _at(team.visits, row)[a] + (
+                _at(team.other_visits, row)[a] if rule.double else 0
+            )
+        i = _slot(count)
+    level = _at(rule.exploration, i)[0]
+    if not rule.boltzmann:
+        return _epsilon_greedy(q, actions, level, walker.key, step)
+    _, total = _soft_terms(q, _at(rule.weights, walker.state * actions), actions, level, spare)
+    left, action = _draw(walker.key, step, STEP)[0] * 2.0**-32 * total, 0
+    for a in range(actions - 1):
+        left -= spare[a]
+        action += left >= 0
+    return action
+
+
+@_part
+def _target(outcome: Any, gamma: float, value: float) -> float:
+    return outcome.reward + (0.0 if outcome.terminated else gamma * value)
+
+
+@_part
+def _update(rule: Rule, i: int, q: Pointer, visits: Pointer, outcome: Any, value: float) -> None:
+    """The Q-learning step for one pair, given v of the state that followed."""
+    count = visits[0] + 1
+    visits[0] = count
+    alpha = _at(rule.step_size, _slot(count) if rule.step_size_by_visits else i)[0]
+    q[0] += alpha * (_target(outcome, rule.gamma, value) - q[0])
+
+
+@_part
+def _learn(
+    rule: Rule, i: int, team: Population, member: int, action: int, outcome: Any, spare: Pointer
+) -> None:
+    walker = team.walkers[member]
+    _, states, actions = team.q.shape
+    pair = (member * states + walker.state) * actions + action
+    q, visits, judge = team.q, team.visits, team.other_q if rule.double else team.q
+    if rule.double and _draw(walker.key, rule.first_step + i, COIN)[0] & 1:
+        q, visits, judge = judge, team.other_visits, q
+    row = (member * states + outcome.next_state) * actions
+    value = _value(rule, i, outcome.next_state, _at(q, row), _at(judge, row), spare)
+    _update(rule, i, _at(q, pair), _at(visits, pair), outcome, value)
+    if rule.averaged:
+        average = _at(team.other_q, pair)
+        average[0] += (_at(q, pair)[0] - average[0]) / _at(visits, pair)[0]
+
+
+@_part
+def _move(walker: Any, outcome: Any) -> None:
+    walker.state = outcome.next_state
+    walker.score += outcome.reward
+    walker.length += 1
+
+
+@functools.cache
+def walk(plain_actions: int) -> Callable[..., None]:
+    """The kernel that follows a trajectory for each seed.
+
+    Standard ε-greedy Q-learning has a faster one for each number of actions. 0 gives the one that
+    serves every rule.
+    """
+
+    def kernel(rule: Rule, team: Population, sampler: Sampler, spare: Floats) -> None:
+        seeds, states, actions = team.q.shape
+        if plain_actions:
+            actions = plain_actions
+        for member in range(seeds * (rule.first_step == 0)):
+            team.walkers[member].state = _start(sampler, team.walkers[member].key, 0)
+        for first in range(0, seeds, LANES):
+            for i in range(rule.steps):
+                step = rule.first_step + i
+                for member in range(first, min(first + LANES, seeds)):
+                    walker = team.walkers[np.uint64(member)]
+                    key, table = walker.key, member * states * actions
+                    row = walker.state * actions
+                    if plain_actions:
+                        epsilon = _at(rule.exploration, i)[0]
+                        q = _at(team.q, table + row)
+                        action = _epsilon_greedy(q, actions, epsilon, key, step)
+                    else:
+                        action = _choose(rule, i, team, member, _at(spare, 0))
+                    outcome = _sample(sampler, row + action, _draw(key, step, STEP)[1])
+                    if plain_actions:
+                        pair = table + row + action
+                        value = _largest(_at(team.q, table + outcome.next_state * actions), actions)
+                        _update(rule, i, _at(team.q, pair), _at(team.visits, pair), outcome, value)
+                    else:
+                        _learn(rule, i, team, member, action, outcome, _at(spare, 0))
+                    _move(walker, outcome)
+                    if outcome.terminated or walker.length == sampler.time_limit:
+                        walker.recent[walker.episodes % RECENT_EPISODES] = walker.score
+                        walker.episodes += 1
+                        walker.length, walker.score = 0, 0.0
+                        walker.state = _start(sampler, key, step + 1)
+
+    # Its own cache files: processes that fill one index at once can mix up their entries.
+    kernel.__qualname__ = f"walk_{plain_actions}"
+    return _kernel(kernel)
+
+
+@_kernel
+def choose(rule: Rule, i: int, team: Population, chosen: Ints, spare: Floats) -> None:
+    """The first half of `walk`'s step, for an env that Python steps."""
+    for member in range(len(chosen)):
+        chosen[member] = _choose(rule, i, team, member, _at(spare, 0))
+
+
+@_kernel
+def learn(
+    rule: Rule, i: int, team: Population, chosen: Ints, outcomes: Records, spare: Floats
+) -> None:
+    """The second half."""
+    for member in range(len(chosen)):
+        _learn(rule, i, team, member, chosen[member], outcomes[member], _at(spare, 0))
+        _move(team.walkers[member], outcomes[member])
+
+
+@_kernel
+def sweep(rule: Rule, team: Population, sampler: Sampler, values: Floats, spare: Floats) -> None:
+    """Synchronous sampling: a step updates every pair, from the tables as they were before it.
+
+    `values` has two rows, for v by `q` and by `other_q`.
+    """
+    seeds, states, actions = team.q.shape
+    pairs, terms, gamma = states * actions, _at(spare, 0), rule.gamma
+    v, other_v = _at(values, 0), _at(values, values.shape[1])
+    for member in range(seeds):
+        key, table = team.walkers[member].key, member * pairs
+        q, other_q = _at(team.q, table), _at(team.other_q, table)
+        for i in range(rule.steps):
+            step, alpha = rule.first_step + i, _at(rule.step_size, i)[0]
+            for s in range(states):
+                row, other_row = (
+                    _at(team.q, table + s * actions),
+                    _at(team.other_q, table + s * actions),
+                )
+                v[s] = _value(rule, i, s, row, other_row if rule.double else row, terms)
+                if rule.double or rule.speedy:
+                    other_v[s] = _value(
+                        rule, i, s, other_row, row if rule.double else other_row, terms
+                    )
+            for pair in range(pairs):
+                first, second = _draw(key, step * pairs + pair, STEP)
+                outcome = _sample(sampler, pair, first)
+                target = _target(outcome, gamma, v[outcome.next_state])
+                old = q[pair]
+                if rule.speedy:
+                    previous = _target(outcome, gamma, other_v[outcome.next_state])
+                    q[pair] += alpha * (previous - old) + (1 - alpha) * (target - previous)
+                    other_q[pair] = old
+                    continue
+                q[pair] += alpha * (target - old)
+                if rule.averaged:
+                    other_q[pair] += (q[pair] - other_q[pair]) / (step + 1)
+                elif rule.double:
+                    outcome = _sample(sampler, pair, second)
+                    target = _target(outcome, gamma, other_v[outcome.next_state])
+                    other_q[pair] += alpha * (target - other_q[pair])
+
+
+@_kernel
+def play(
+    sampler: Sampler, policies: Ints, keys: Any, epsilon: float, cap: int, returns: Floats
+) -> None:
+    """Fills `returns` (seeds, episodes) by following `policies` (seeds, S)."""
+    actions = (len(sampler.indptr) - 2) // policies.shape[1]
+    for member in range(len(keys)):
+        key, step = keys[member], 0
+        for episode in range(returns.shape[1]):
+            state, score = _start(sampler, key, step), 0.0
+            for _ in range(cap):
+                first, second = _draw(key, step, STEP)
+                step += 1
+                scaled = first * actions
+                explores = scaled & LOW_BITS < epsilon * 2.0**32
+                action = scaled >> 32 if explores else policies[member, state]
+                outcome = _sample(sampler, state * actions + action, second)
+                state, score = outcome.next_state, score + outcome.reward
+                if outcome.terminated:
+                    break
+            returns[member, episode] = score

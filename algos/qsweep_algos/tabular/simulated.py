@@ -1,0 +1,104 @@
+"""Experience drawn from a known model, by the compiled kernels."""
+
+import functools
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from qsweep_algos import seeding
+from qsweep_algos.agent import State, Task
+from qsweep_algos.mdp import FiniteMDP
+from qsweep_algos.tabular import kernels
+from qsweep_algos.tabular.layout import OUTCOME, Floats, Ints, Population, Rule, Sampler
+
+# Beyond this, a kernel compiled for the number of actions gains nothing from unrolling.
+_MOST_PLAIN_ACTIONS = 32
+
+
+class SimulatedWorld:
+    def __init__(self, mdp: FiniteMDP, task: Task, team: Population, synchronous: bool) -> None:
+        self._task, self._team, self._synchronous = task, team, synchronous
+        self._sampler = sampler_of(mdp)
+
+    def advance(self, rule: Rule) -> None:
+        seeds = len(self._task.seeds)
+        threads = min(self._task.threads, seeds)
+        cuts = itertools.pairwise(seeds * k // threads for k in range(threads + 1))
+        parts = [self._team.part(slice(*cut)) for cut in cuts]
+        run = functools.partial(self._run, rule)
+        if threads == 1:
+            run(*parts)
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(run, parts))
+
+    def _run(self, rule: Rule, team: Population) -> None:
+        _, states, actions = team.q.shape
+        spare = np.empty(actions + 16)  # padded, so that no two threads write to one cache line
+        if self._synchronous:
+            kernels.sweep(rule, team, self._sampler, np.empty((2, states + 8)), spare)
+            return
+        special = rule.double or rule.averaged or rule.soft or rule.boltzmann
+        plain = not (special or rule.exploration_by_visits) and actions <= _MOST_PLAIN_ACTIONS
+        kernels.walk(actions if plain else 0)(rule, team, self._sampler, spare)
+
+    def returns(self, policies: Ints, epsilon: float, cap: int, step: int) -> Floats:
+        """(seeds, episodes)"""
+        keys = stream_keys(self._task.seeds, "evaluation", step)
+        returns = np.empty((len(keys), self._task.evaluation.episodes))
+        kernels.play(self._sampler, policies, keys, epsilon, cap, returns)
+        return returns
+
+    def get_state(self) -> State:
+        return {}
+
+    def set_state(self, state: State) -> list[str]:
+        return []
+
+    def close(self) -> None:
+        pass
+
+
+def stream_keys(seeds: tuple[int, ...], name: str, *index: int) -> np.ndarray:
+    return np.concatenate(
+        [seeding.sequence(seed, name, *index).generate_state(1, np.uint64) for seed in seeds]
+    )
+
+
+@functools.lru_cache(maxsize=4)
+def sampler_of(mdp: FiniteMDP) -> Sampler:
+    starts = np.flatnonzero(mdp.start)
+    indptr = np.append(mdp.indptr, mdp.indptr[-1] + len(starts))
+    outcomes = np.zeros(indptr[-1], OUTCOME)
+    outcomes["next_state"] = np.append(mdp.next_state, starts)
+    outcomes["reward"][: len(mdp.reward)] = mdp.reward
+    outcomes["terminated"][: len(mdp.reward)] = mdp.terminated
+    start = np.cumsum(mdp.start[starts])
+    outcomes["keep"], outcomes["alias"] = _alias(
+        indptr, np.append(mdp.cumulative, start / start[-1])
+    )
+    return Sampler(indptr, outcomes, mdp.time_limit or 0)
+
+
+def _alias(indptr: Ints, cumulative: Floats) -> tuple[Ints, Ints]:
+    """The alias tables of all rows at once, as the `keep` and `alias` of `OUTCOME`.
+
+    Lay the light outcomes' deficits end to end, and beside them the heavy ones' excesses. A light
+    column is filled by the heavy outcome at which its deficit begins; a heavy one that so gives
+    too much is filled by the next. Masses are whole numbers, so each row balances exactly.
+    """
+    full, sizes = 2**32, np.diff(indptr)
+    running = np.rint(cumulative * np.repeat(sizes, sizes) * full).astype(np.int64)
+    mass = np.diff(running, prepend=0)
+    mass[indptr[:-1]] = running[indptr[:-1]]
+    light, heavy = np.flatnonzero(mass < full), np.flatnonzero(mass > full)
+    deficit = full - mass[light]
+    owed, given = np.cumsum(deficit), np.cumsum(mass[heavy] - full)
+
+    alias = np.zeros_like(mass)
+    alias[light] = heavy[np.searchsorted(given, owed - deficit, side="right")] - light
+    overdrawn = owed[np.searchsorted(owed, given)] - given
+    mass[heavy] = full - overdrawn
+    alias[heavy[:-1]] = np.diff(heavy) * (overdrawn[:-1] > 0)
+    return np.maximum(mass - 1, 0), alias
