@@ -1,0 +1,69 @@
+"""From one trial's rows to a score for each seed, and to the one number that a search sees."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from qsweep.spec.model import Objective
+
+Floats = NDArray[np.float64]
+Values = Mapping[str, ArrayLike]  # each metric as (steps, seeds)
+
+# Tune interpolates between scores, which infinities would turn into NaN.
+_HEALTHY_LIMIT = 1e30
+_NO_VALUE = -1e31
+_DIVERGED = -1e32
+
+
+def _rows(objective: Objective, values: Values) -> Floats:
+    """The rows of the objective that its summary reads."""
+    if objective.metric in values:
+        curve = np.asarray(values[objective.metric], dtype=np.float64)
+    else:
+        curve = np.full(np.shape(values.get("diverged", np.zeros((0, 0)))), np.nan)
+    return curve if objective.summary == "auc" else curve[-1:]
+
+
+def diverged_seeds(objective: Objective, values: Values) -> NDArray[np.bool_]:
+    """Which seeds broke down, or have an infinite score. Having no value yet is neither."""
+    diverged = np.isinf(_rows(objective, values)).any(axis=0)
+    if "diverged" in values:
+        diverged |= (np.asarray(values["diverged"]) > 0).any(axis=0)
+    return diverged
+
+
+def seed_scores(objective: Objective, steps: ArrayLike, values: Values) -> Floats:
+    """Each seed's last value, or its mean over env steps; NaN if it diverged or has no value."""
+    rows = _rows(objective, values)
+    if len(rows) == 0:
+        return np.full(rows.shape[1], np.nan)
+    scores = rows[0] if len(rows) == 1 else _mean_height(np.asarray(steps, np.float64), rows)
+    return np.where(diverged_seeds(objective, values) | np.isinf(scores), np.nan, scores)
+
+
+def _mean_height(steps: Floats, curves: Floats) -> Floats:
+    known = np.isfinite(curves)
+    filled = np.where(known, curves, np.nan)
+    # A seed whose first value came late is averaged over the same steps as the others.
+    for seed in np.flatnonzero(known.any(axis=0) & ~known.all(axis=0)):
+        rows = known[:, seed]
+        filled[:, seed] = np.interp(steps, steps[rows], curves[rows, seed])
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.trapezoid(filled, steps / (steps[-1] - steps[0]), axis=0)
+
+
+def search_score(objective: Objective, steps: ArrayLike, values: Values) -> float:
+    """The mean score over seeds, signed so that higher is better, and always finite.
+
+    Below every such mean comes a trial with no value yet, and below that one with diverged seeds:
+    the larger their share, the lower.
+    """
+    diverged = diverged_seeds(objective, values)
+    if diverged.any():
+        return _DIVERGED * (1 + float(diverged.mean()))
+    scores = seed_scores(objective, steps, values)
+    scores = scores[~np.isnan(scores)].clip(-_HEALTHY_LIMIT, _HEALTHY_LIMIT)
+    if len(scores) == 0:
+        return _NO_VALUE
+    return float(-scores.mean() if objective.mode == "min" else scores.mean())

@@ -1,0 +1,111 @@
+"""Numbers and verdicts in words, shared by the terminal and the pages."""
+
+import math
+from collections import Counter
+
+from qsweep.analysis.contenders import Scale
+from qsweep.analysis.ranking import COMPARED, Ranking, Standing
+from qsweep.analysis.statistics import Estimate
+from qsweep.spec.model import MAX_SEEDS
+
+NOTHING = "–"
+STATISTICS = {"mean": "mean", "iqm": "IQM"}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def number(value: float) -> str:
+    """To three significant digits, but whole numbers below a million in full."""
+    if not math.isfinite(value):
+        return NOTHING
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e6 else f"{value + 0.0:.3g}"
+
+
+def value_and_interval(value: float, low: float, high: float) -> tuple[str, str]:
+    """Both with enough digits to tell the ends from the middle. No interval is an empty text."""
+    if not math.isfinite(high - low):
+        return number(value), ""
+    size = max(abs(value), (high - low) / 2)
+    if not 1e-4 <= size < 1e6 or low == high:
+        return number(value), f"{number(low)} to {number(high)}"
+    usual = 2 - math.floor(math.log10(size))
+    decimals = max(0, usual, min(usual + 3, -math.floor(math.log10((high - low) / 2))))
+    middle, start, end = (f"{x:z,.{decimals}f}" for x in (value, low, high))
+    return middle, f"{start} to {end}"
+
+
+def estimate(of: Estimate) -> str:
+    value, interval = value_and_interval(*of.interval)
+    return f"{value} ({interval})" if interval else value
+
+
+def quantity(metric: str, scale: Scale) -> str:
+    prefix = {"human": "human-normalised ", "range": "normalised ", "none": ""}[scale.kind]
+    return prefix + metric
+
+
+def scale_note(scale: Scale) -> str:
+    if scale.kind == "human":
+        return "Scores are human-normalised: 0 is random play and 1 is a human tester."
+    if scale.kind == "range":
+        return "Scores are normalised: on each env, 0 is the worst run and 1 is the best."
+    return f"{'Higher' if scale.sign > 0 else 'Lower'} is better."
+
+
+def remark(standing: Standing) -> str:
+    """What keeps a contender out of the comparison, if anything."""
+    contender, parts = standing.contender, []
+    if standing.diverged:
+        parts.append(f"{standing.diverged} of {standing.runs} diverged")
+    if standing.no_value:
+        parts.append(f"{standing.no_value} of {standing.runs} without a value")
+    if contender.progress == "unfinished" and not contender.step:
+        parts.append("unfinished" if standing.runs else "not started")
+    elif contender.progress != "complete":
+        at = f" at step {contender.step:,}" if contender.step else ""
+        parts.append(contender.progress + at)
+    return "; ".join(parts) or ("no value" if standing.mark == "no value" else "")
+
+
+def left_out(ranking: Ranking) -> str:
+    """As in "2 diverged and 1 pruned"; empty if all were compared."""
+    marks = Counter(s.mark for s in ranking.standings if s.mark not in COMPARED)
+    words = {"no value": "without a value on every seed"}
+    parts = [f"{total:,} {words.get(mark, mark)}" for mark, total in marks.items()]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def scored(standing: Standing, metric: str) -> str:
+    scale = standing.scale
+    statistic = STATISTICS[scale.statistic]
+    return f"{statistic} {quantity(metric, scale)} {estimate(standing.score)}"
+
+
+def verdict(ranking: Ranking, metric: str, noun: str, *, setting: str = "") -> str:
+    """One sentence on whether there is a winner. `setting` qualifies it: " on fresh seeds"."""
+    aside = f" (not compared: {others})" if (others := left_out(ranking)) else ""
+    if (leader := ranking.leader) is None:
+        return f"No winner{setting}: no {noun} has a score on every seed{aside}."
+    name, score = leader.contender.label, scored(leader, metric)
+    rivals, tied = ranking.marked("tied", "behind"), ranking.marked("tied")
+    if len(ranking.standings) == 1:
+        return f"There is one {noun}, so nothing to compare{setting}: {name} has {score}."
+    if not rivals:
+        if ranking.winner:
+            return f"{name} wins{setting} with {score}: every other {noun} diverged."
+        return f"No winner{setting}: {name} leads with {score}, but has no rival left{aside}."
+    if not tied:
+        beaten = rivals[0].contender.label if len(rivals) == 1 else f"all {len(rivals):,} others"
+        verb = "wins" if ranking.winner else "leads"
+        return f"{name} {verb}{setting} with {score}, ahead of {beaten} at 95% confidence{aside}."
+    start = f"No winner{setting}: {name} leads with {score}"
+    if any(standing.score.runs.min() < 2 for standing in (leader, *tied)):
+        return f"{start}, but a single seed cannot tell skill from luck; run 5 or more{aside}."
+    close = tied[0].contender.label if len(tied) == 1 else f"{len(tied):,} others"
+    if ranking.more_seeds is not None:
+        outlook = f"about {count(ranking.more_seeds, 'more seed')} each would settle it"
+    else:
+        outlook = f"the gap is too small for even {MAX_SEEDS:,} more seeds to settle"
+    return f"{start} but cannot be told from {close}; {outlook}{aside}."
