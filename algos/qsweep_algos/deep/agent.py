@@ -1,0 +1,215 @@
+"""DeepQ and DeepMDP as agents: they split the seeds into cohorts, and report on them."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from qsweep_algos.agent import Agent, Description, Settings, State, Task
+from qsweep_algos.deep import device
+from qsweep_algos.deep.blueprint import Blueprint
+from qsweep_algos.deep.cohort import Cohort
+from qsweep_algos.deep.description import describe, exact_probe
+from qsweep_algos.deep.episodes import Evaluator
+from qsweep_algos.deep.layers import Weights
+from qsweep_algos.deep.learner import COLLAPSED_SPREAD
+from qsweep_algos.deep.network import LatentModel
+from qsweep_algos.deep.replay import replay_bytes
+from qsweep_algos.deep.settings import DeepMDPSettings, DeepQSettings
+from qsweep_algos.envs.atari_scores import random_and_human
+
+Floats = NDArray[np.float64]
+
+_RUNAWAY_Q = 1e12  # Clipped gradients can leave weights finite, and values far beyond any return.
+_OBSERVATIONS_AT_ONCE = 512
+
+
+class DeepQAgent(Agent):
+    """DQN and its usual refinements, on any env with discrete actions."""
+
+    settings_type: ClassVar[type[Settings]] = DeepQSettings
+
+    @classmethod
+    def describe(cls, settings: DeepQSettings, task: Task) -> Description:
+        return describe(Blueprint(settings, task))
+
+    def __init__(self, settings: DeepQSettings, task: Task) -> None:
+        super().__init__(settings, task)
+        self._device = device.choose(task.gpu)
+        device.keep_freed_memory()
+        self._blueprint = blueprint = Blueprint(settings, task)
+        self._metrics = describe(blueprint).metrics
+        self.observation_space = blueprint.env.observation_space
+        self.action_space = blueprint.env.action_space
+        blueprint.network.place(self._device, blueprint.background())
+
+        seeds = task.seeds
+        each_bytes = blueprint.learner_bytes() + replay_bytes(
+            settings.replay_capacity, blueprint.packer
+        )
+        replay_device = device.for_replay(self._device, task.gpu, len(seeds) * each_bytes)
+        # One member's convolutions fill a CPU's cache, so there the seeds are faster in turn.
+        together = task.gpu or blueprint.packer.kind != "image"
+        self._cohort_size = size = len(seeds) if together else 1
+        self._cohorts = [
+            Cohort(blueprint, seeds[first : first + size], self._device, replay_device)
+            for first in range(0, len(seeds), size)
+        ]
+        self._evaluator = Evaluator(blueprint)
+        self._told: set[tuple[str, int]] = set()
+
+    def train(self, steps: int) -> None:
+        with device.computing(self.task.threads):
+            for cohort in self._cohorts:
+                cohort.train(steps)
+
+    def evaluate(self) -> dict[str, Floats]:
+        with device.computing(self.task.threads):
+            parts = [self._evaluate(cohort) for cohort in self._cohorts]
+        results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        healthy = np.flatnonzero(results["diverged"] == 0).tolist()
+        if probe := exact_probe(self._blueprint):
+            for member in healthy:
+                outputs = self._probed(probe.observations, member)
+                for name, value in probe.measure(**outputs).items():
+                    if name in results:
+                        results[name][member] = value
+        if "human_normalised" in results and (scale := random_and_human(self.task.env.id)):
+            results["human_normalised"] = (results["return"] - scale[0]) / (scale[1] - scale[0])
+        self._tell("diverged", results["diverged"], "its weights or values are no longer finite")
+        return results
+
+    def _evaluate(self, cohort: Cohort) -> dict[str, Floats]:
+        values = {name: np.full(len(cohort.seeds), np.nan) for name in self._metrics}
+        values |= cohort.measure()
+        diverged = ~cohort.parameters.finite().numpy(force=True)
+        if cohort.updates:
+            diverged |= ~(np.abs(values["q_mean"]) < _RUNAWAY_Q)
+        if not diverged.all():
+            values["return"] = self._evaluator.returns(cohort.greedy, cohort.seeds, cohort.steps)
+        values["train_return"] = cohort.collector.recent_returns()
+        values = {name: np.where(diverged, np.nan, values[name]) for name in self._metrics}
+        return values | {"diverged": diverged.astype(np.float64)}
+
+    def _probed(self, observations: Any, member: int) -> dict[str, Any]:
+        return {"q": self.q_values(observations, member)}
+
+    def _tell(self, event: str, flags: Floats, detail: str) -> None:
+        """Notes an event once for each seed that it befalls."""
+        flagged = (seed for seed, flag in zip(self.task.seeds, flags, strict=True) if flag == 1)
+        if seeds := [seed for seed in flagged if (event, seed) not in self._told]:
+            self._told.update((event, seed) for seed in seeds)
+            who = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
+            self.notes.append(f"{event} in {who} by step {self._cohorts[0].steps:,}: {detail}")
+
+    def act(self, observations: Any, member: int = 0) -> NDArray[np.int64]:
+        return self.q_values(observations, member).argmax(1) + self._blueprint.first_action
+
+    def q_values(self, observations: Any, member: int = 0) -> Floats:
+        """(N, actions), for a batch of the env's own observations and the seed at `member`."""
+        network = self._blueprint.network
+        return self._apply(
+            lambda w, z: network.expectation(network.head(w, z)), observations, member
+        )
+
+    def latents(self, observations: Any, member: int = 0) -> Floats:
+        """φ(s): (N, D)."""
+        return self._apply(lambda _, latents: latents, observations, member)
+
+    def _apply(
+        self, head: Callable[[Weights, Tensor], Tensor], observations: Any, member: int
+    ) -> Floats:
+        cohort, index = self._locate(member)
+        weights = {name: w[index : index + 1] for name, w in cohort.parameters.current.items()}
+        packed = torch.from_numpy(self._blueprint.packer.pack(observations))
+        outputs = [
+            head(weights, self._blueprint.network.encode(weights, chunk[None].to(self._device)))[0]
+            for chunk in packed.split(_OBSERVATIONS_AT_ONCE)
+        ]
+        return torch.cat(outputs).double().numpy(force=True)
+
+    def _locate(self, member: int) -> tuple[Cohort, int]:
+        cohort, index = divmod(member, self._cohort_size)
+        return self._cohorts[cohort], index
+
+    def get_state(self) -> State:
+        """The same keys however the seeds were split into cohorts, so on any device."""
+        parts = [cohort.parameters.get_state() for cohort in self._cohorts]
+        state: State = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        state["updates"] = self._cohorts[0].updates
+        for member in range(len(self.task.seeds)):
+            cohort, index = self._locate(member)
+            for name, owner in ("replay", cohort.replay), ("env", cohort.collector):
+                state |= {f"{name}/{member}/{k}": v for k, v in owner.get_state(index).items()}
+        return state
+
+    def set_state(self, state: State) -> None:
+        folders: dict[str, State] = {}
+        for key, value in state.items():
+            folder, _, name = key.rpartition("/")
+            folders.setdefault(folder, {})[name] = value
+        size = self._cohort_size
+        for number, cohort in enumerate(self._cohorts):
+            cohort.parameters.set_state(state, slice(number * size, (number + 1) * size))
+            cohort.updates = int(state["updates"])
+        resumed = []
+        for member in range(len(self.task.seeds)):
+            cohort, index = self._locate(member)
+            cohort.replay.set_state(index, folders[f"replay/{member}"])
+            resumed.append(cohort.collector.set_state(index, folders[f"env/{member}"]))
+        if not all(resumed):
+            atari = self._blueprint.is_atari
+            cause = "Atari's emulator cannot be saved" if atari else "the env ignores its seed"
+            self.notes.append(
+                f"restarted the episodes in progress at step {self._cohorts[0].steps:,}, as "
+                f"truncations: {cause}. Everything else was restored"
+            )
+
+    def close(self) -> None:
+        self._evaluator.close()
+        while self._cohorts:
+            self._cohorts.pop().collector.close()
+
+
+class DeepMDPAgent(DeepQAgent):
+    """DeepQ whose latents must also predict the reward and the next latent (Gelada et al. 2019)."""
+
+    settings_type: ClassVar[type[Settings]] = DeepMDPSettings
+
+    def __init__(self, settings: DeepMDPSettings, task: Task) -> None:
+        super().__init__(settings, task)
+        assert self._blueprint.model is not None
+        self._model: LatentModel = self._blueprint.model
+
+    def evaluate(self) -> dict[str, Floats]:
+        results = super().evaluate()
+        self._tell(
+            "latent collapse",
+            results["collapsed"],
+            f"different observations have latents within {COLLAPSED_SPREAD} of each other, so a "
+            "small transition loss means nothing. Lower transition_loss_weight or ramp it in",
+        )
+        return results
+
+    def _probed(self, observations: Any, member: int) -> dict[str, Any]:
+        return super()._probed(observations, member) | {
+            "latents": self.latents(observations, member),
+            "rewards": self.predicted_rewards(observations, member),
+        }
+
+    def predicted_rewards(self, observations: Any, member: int = 0) -> Floats:
+        """R̄(φ(s), a): (N, actions)."""
+        return self._apply(self._model.rewards, observations, member)
+
+    def predicted_next_latents(self, observations: Any, member: int = 0) -> Floats:
+        """f(φ(s), a): (N, actions, D)."""
+
+        def for_every_action(weights: Weights, latents: Tensor) -> Tensor:
+            actions = torch.arange(self._blueprint.actions, device=latents.device)
+            each = (action.expand(latents.shape[:2]) for action in actions)
+            return torch.stack([self._model.next_latents(weights, latents, a) for a in each], 2)
+
+        return self._apply(for_every_action, observations, member)

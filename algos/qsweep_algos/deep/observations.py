@@ -1,0 +1,77 @@
+"""Packs an env's observations into plain arrays for the replay, and those into network input."""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+from torch import Tensor
+
+from qsweep_algos.errors import InputError
+
+SMALLEST_IMAGE_SIDE = 16
+
+
+class Packer:
+    """A packed observation is an image (H, W, C), the index of a state (1,), or a vector (D,).
+
+    With `stack` above 1 the channels are that many successive frames, the newest last.
+    """
+
+    kind: Literal["image", "index", "vector"]
+    shape: tuple[int, ...]
+    dtype: type[np.generic]
+
+    def __init__(self, space: spaces.Space, stack: int = 1) -> None:
+        self._space, self.stack = space, stack
+        self._is_box = isinstance(space, spaces.Box)
+        sides = space.shape or ()
+        self._channels_first = len(sides) == 3 and sides[0] < sides[2]
+        image = (*sides[1:], sides[0]) if self._channels_first else (*sides, 1)[:3]
+        if self._is_box and len(sides) in (2, 3) and min(image[:2]) >= SMALLEST_IMAGE_SIDE:
+            self.kind, self.shape = "image", image
+            self.dtype = np.uint8 if space.dtype == np.uint8 else np.float32
+        elif isinstance(space, spaces.Discrete):
+            self.kind, self.shape, self.dtype = "index", (1,), np.int64
+        elif space.is_np_flattenable:
+            self.kind, self.shape, self.dtype = "vector", (spaces.flatdim(space),), np.float32
+        else:
+            raise InputError(f"a network needs observations of one size, not {space}", ("env",))
+        self.input_shape = (int(space.n),) if isinstance(space, spaces.Discrete) else self.shape
+        self.frame_size = math.prod(self.shape) // stack
+
+    def pack(self, observations: Any) -> NDArray[Any]:
+        """A batch or list of the env's observations as a new array (N, *shape)."""
+        if isinstance(self._space, spaces.Discrete):
+            return np.array(observations, np.int64).reshape(-1, 1) - self._space.start
+        if not self._is_box:
+            observations = [spaces.flatten(self._space, each) for each in observations]
+        packed = np.array(observations, self.dtype)
+        if self.kind == "image" and self._channels_first:
+            return np.stack(tuple(packed.swapaxes(0, 1)), -1)  # 5 times as fast as a strided copy
+        return packed.reshape(-1, *self.shape)
+
+    def unpack(self, packed: Tensor, dtype: torch.dtype) -> Tensor:
+        """(..., *input_shape): pixels between 0 and 1, and states one-hot."""
+        if self.kind == "index":
+            zeros = packed.new_zeros((*packed.shape[:-1], *self.input_shape), dtype=dtype)
+            return zeros.scatter_(-1, packed, 1.0)
+        return packed.to(dtype).mul_(1 / 255) if self.dtype is np.uint8 else packed.to(dtype)
+
+
+def shift(images: Tensor, uniforms: Tensor, most_pixels: int) -> Tensor:
+    """Moves each of (M, B, H, W, C) by its own offset, repeating the edge, as in DrQ.
+
+    `uniforms` (M, B, 2) in [0, 1) choose the offsets down and across.
+    """
+    offsets = (uniforms * (2 * most_pixels + 1)).long() - most_pixels
+    whole_pixels = images.shape[-1] * images.element_size() == 4
+    moved = images.view(torch.int32) if whole_pixels else images  # A quarter as much to gather.
+    height, width = images.shape[2:4]
+    rows = (torch.arange(height, device=images.device) + offsets[..., :1]).clamp(0, height - 1)
+    columns = (torch.arange(width, device=images.device) + offsets[..., 1:]).clamp(0, width - 1)
+    moved = moved.gather(2, rows[..., None, None].expand_as(moved))
+    moved = moved.gather(3, columns[:, :, None, :, None].expand_as(moved))
+    return moved.view(images.dtype)

@@ -1,0 +1,271 @@
+"""A replay buffer for each member of a population, which stores every frame once."""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from qsweep_algos.agent import State
+from qsweep_algos.deep.observations import Packer
+from qsweep_algos.errors import InputError
+
+_TRANSITION = np.dtype(
+    [
+        ("frame", np.int64),  # the number of the observation's newest frame; the next one follows
+        ("action", np.int32),
+        ("reward", np.float32),
+        ("depth", np.uint8),  # how many frames of the stack are from this episode, not black
+        ("terminal", np.bool_),  # stops bootstrapping
+        ("last", np.bool_),  # ends the episode, by termination or by a time limit
+    ]
+)
+_SMALL_FRAME_BYTES = 4096
+
+
+class Batch(NamedTuple):
+    """Each is (members, batch, ...). The first four are one step, whatever `n_step` is."""
+
+    observation: Tensor
+    action: Tensor
+    reward: Tensor
+    next_observation: Tensor
+    n_step_return: Tensor
+    discount: Tensor  # γ^steps, or 0 after a termination
+    bootstrap_observation: Tensor
+
+
+def _frame_slots(capacity: int, packer: Packer) -> int:
+    """Each episode has one frame more than it has steps.
+
+    Small frames get room for the shortest episodes. Large ones get room for episodes of 50 steps,
+    and shorter ones than that push the oldest transitions out early.
+    """
+    small = packer.frame_size * np.dtype(packer.dtype).itemsize <= _SMALL_FRAME_BYTES
+    return capacity + (capacity if small else capacity // 50) + packer.stack + 2
+
+
+def replay_bytes(capacity: int, packer: Packer, steps: int | None = None) -> int:
+    """For one member. A run of few `steps` never touches the rest of its host memory."""
+    held = min(capacity, steps or capacity)
+    frame_bytes = packer.frame_size * np.dtype(packer.dtype).itemsize
+    return (_frame_slots(held, packer) + 1) * frame_bytes + held * _TRANSITION.itemsize
+
+
+class Replay:
+    """Two rings for each member: frames, on `device`, and the transitions that point into them."""
+
+    def __init__(self, members: int, capacity: int, packer: Packer, device: torch.device) -> None:
+        self._packer, self._capacity = packer, capacity
+        self._slots = _frame_slots(capacity, packer)
+        self._transitions = np.zeros((members, capacity), _TRANSITION)
+        # Row 0 of each member stays black. Frame number f is in row 1 + f % slots.
+        dtype = torch.from_numpy(np.zeros(0, packer.dtype)).dtype
+        shape = (members * (self._slots + 1), packer.frame_size)
+        self._frames = torch.empty(shape, dtype=dtype, device=device)
+        self._frames[:: self._slots + 1] = 0
+        self._host_frames = self._frames.numpy() if device.type == "cpu" else None
+        self._written = np.zeros(members, np.int64)  # frames
+        self._depth = np.zeros(members, np.int64)
+        self._oldest = np.zeros(members, np.int64)  # the first transition that is still whole
+        self._everyone = np.arange(members)
+        self.added = 0  # transitions, the same for every member
+
+    def begin(self, members: NDArray[np.int64], observations: NDArray[Any]) -> None:
+        """These members start a new episode. One that was in progress ends as a truncation."""
+        if self.added:
+            self._transitions["last"][members, (self.added - 1) % self._capacity] = True
+        self._depth[members] = 0
+        self._write(members, observations)
+
+    def add(
+        self,
+        actions: NDArray[np.int64],
+        rewards: NDArray[np.float64],
+        terminals: NDArray[np.bool_],
+        next_observations: NDArray[Any],
+    ) -> None:
+        """One step of every member. At an episode's end, give its true last observation."""
+        newest = self._transitions[:, self.added % self._capacity]
+        _record(newest, self._written, self._depth, actions, rewards, terminals)
+        self.added += 1
+        self._write(self._everyone, next_observations)
+
+    def sample(
+        self, uniforms: NDArray[np.float64], n_step: int, gamma: float, *, with_next: bool = True
+    ) -> Batch:
+        """The transitions that `uniforms` (members, batch) choose, from oldest (0) to newest (1).
+
+        A return is shorter than `n_step` at the end of an episode or of the data. Unless
+        `with_next`, `next_observation` is empty.
+        """
+        rows, actions, numbers = _look_up(
+            self._transitions,
+            self._oldest,
+            self.added,
+            self._slots,
+            self._packer.stack,
+            uniforms,
+            n_step,
+            gamma,
+        )
+        observation, bootstrap = self._read(rows[0]), self._read(rows[2])
+        following = bootstrap[:0]
+        if with_next:
+            following = bootstrap if n_step == 1 else self._read(rows[1])
+        reward, n_step_return, discount = map(torch.from_numpy, numbers)
+        action = torch.from_numpy(actions)
+        return Batch(observation, action, reward, following, n_step_return, discount, bootstrap)
+
+    def _write(self, members: NDArray[np.int64], observations: NDArray[Any]) -> None:
+        stack = self._packer.stack
+        frames = observations.reshape(len(members), -1, stack)[..., -1]
+        rows = _claim_rows(
+            self._transitions,
+            self._written,
+            self._depth,
+            self._oldest,
+            self.added,
+            self._slots,
+            stack,
+            members,
+        )
+        if self._host_frames is not None:
+            self._host_frames[rows] = frames
+        else:
+            self._frames[self._to_device(rows)] = self._to_device(np.ascontiguousarray(frames))
+
+    def _read(self, rows: NDArray[np.int64]) -> Tensor:
+        """(members, batch, stack) rows of frames, as packed observations."""
+        shape = (*rows.shape[:2], *self._packer.shape)
+        if self._host_frames is None:
+            return self._frames[self._to_device(rows)].mT.reshape(shape).contiguous()
+        stacks = rows.reshape(-1, self._packer.stack)
+        frames = _interleave(self._host_frames, stacks, tuple(range(self._packer.stack)))
+        return torch.from_numpy(frames.reshape(shape))
+
+    def _to_device(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array).to(self._frames.device, non_blocking=True)
+
+    def get_state(self, member: int) -> State:
+        first = member * (self._slots + 1) + 1
+        filled = self._frames[first : first + min(self._written[member], self._slots)]
+        transitions = self._transitions[member, : self.added]
+        return {
+            "frames": filled.cpu().numpy(),
+            **{name: transitions[name] for name in _TRANSITION.names or ()},
+            "counts": np.array(
+                [self.added, self._written[member], self._depth[member], self._oldest[member]]
+            ),
+        }
+
+    def set_state(self, member: int, state: State) -> None:
+        added, written, depth, oldest = state["counts"].tolist()
+        lengths = len(state["action"]), len(state["frames"])
+        if lengths != (min(added, self._capacity), min(written, self._slots)):
+            message = "the checkpoint's replay was filled under another replay_capacity"
+            raise InputError(message, ("config", "replay_capacity"))
+        self.added = added
+        self._written[member], self._depth[member], self._oldest[member] = written, depth, oldest
+        for name in _TRANSITION.names or ():
+            self._transitions[name][member, :added] = state[name]
+        first = member * (self._slots + 1) + 1
+        rows = slice(first, first + len(state["frames"]))
+        if self._host_frames is not None:
+            self._host_frames[rows] = state["frames"]
+        else:
+            self._frames[rows].copy_(torch.tensor(state["frames"]))
+
+
+@numba.njit(cache=True)
+def _record(newest: Any, written: Any, depth: Any, actions: Any, rewards: Any, ends: Any) -> None:
+    for m, transition in enumerate(newest):
+        transition.frame = written[m] - 1
+        transition.depth = depth[m]
+        transition.action = actions[m]
+        transition.reward = rewards[m]
+        transition.terminal = transition.last = ends[m]
+
+
+@numba.njit(cache=True)
+def _claim_rows(
+    transitions: Any,
+    written: Any,
+    depth: Any,
+    oldest: Any,
+    added: int,
+    slots: int,
+    stack: int,
+    members: Any,
+) -> Any:
+    """The rows for these members' next frames. Forgets the transitions that this overwrites."""
+    capacity = transitions.shape[1]
+    rows = np.empty_like(members)
+    for i, m in enumerate(members):
+        rows[i] = m * (slots + 1) + 1 + written[m] % slots
+        written[m] += 1
+        depth[m] = min(depth[m] + 1, stack)
+        oldest[m] = max(oldest[m], added - capacity)
+        while oldest[m] < added - 1:
+            transition = transitions[m, oldest[m] % capacity]
+            if transition.frame - transition.depth + 1 >= written[m] - slots:
+                break
+            oldest[m] += 1
+    return rows
+
+
+@numba.njit(cache=True)
+def _look_up(
+    transitions: Any,
+    oldest: Any,
+    added: int,
+    slots: int,
+    stack: int,
+    uniforms: Any,
+    n_step: int,
+    gamma: float,
+) -> Any:
+    """Rows of the three observations; actions; and reward, n-step return and discount."""
+    members, size = uniforms.shape
+    capacity = transitions.shape[1]
+    rows = np.empty((3, members, size, stack), np.int64)
+    actions = np.empty((members, size), np.int64)
+    numbers = np.empty((3, members, size), np.float32)
+    for m in range(members):
+        black = m * (slots + 1)
+        for b in range(size):
+            start = oldest[m] + int(uniforms[m, b] * (added - oldest[m]))
+            first = final = transitions[m, start % capacity]
+            total, discount, steps = float(first.reward), gamma, 1
+            while steps < n_step and start + steps < added and not final.last:
+                final = transitions[m, (start + steps) % capacity]
+                total += discount * final.reward
+                discount *= gamma
+                steps += 1
+            actions[m, b] = first.action
+            numbers[0, m, b] = first.reward
+            numbers[1, m, b] = total
+            numbers[2, m, b] = 0.0 if final.terminal else discount
+            for which, ahead in enumerate((0, 1, steps)):
+                for age in range(stack):
+                    row = black + 1 + (first.frame + ahead - age) % slots
+                    rows[which, m, b, -1 - age] = row if age < first.depth + ahead else black
+    return rows, actions, numbers
+
+
+@numba.njit(cache=True)
+def _interleave(frames: Any, stacks: Any, channels: tuple[int, ...]) -> Any:
+    """Gathers straight into channels-last, several times as fast as torch permutes bytes.
+
+    The length of the tuple `channels` is known when compiling, which lets the loops vectorise.
+    """
+    count, size = len(channels), frames.shape[1]
+    out = np.empty((len(stacks), size * count), frames.dtype)
+    for i in range(len(stacks)):
+        for channel in range(count):
+            row = stacks[i, channel]
+            for pixel in range(size):
+                out[i, pixel * count + channel] = frames[row, pixel]
+    return out
