@@ -1,7 +1,8 @@
 """The compiled loops.
 
-They share one file because Numba's cache notices a change only in a function's own file. Their
-parts take pointers, not arrays, which spares the handling of negative indices on every access.
+They share one file because Numba's cache notices a change only in a function's own file: after
+changing `layout` or `intrinsics`, touch this one. Their parts take pointers, and they index by
+unsigned numbers, to spare the handling of negative indices on every access.
 """
 
 import contextlib
@@ -12,9 +13,9 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
-from numba.extending import intrinsic
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
+from qsweep_algos.tabular.intrinsics import at, largest_mask, on_stack
 from qsweep_algos.tabular.layout import (
     RECENT_EPISODES,
     SLOT_BITS,
@@ -28,9 +29,9 @@ from qsweep_algos.tabular.layout import (
 
 Pointer = Any
 
-# One seed's steps form a chain, each waiting for the last. Several seeds' steps overlap in the
-# CPU, as long as their tables stay in its cache.
-LANES = 4
+# One seed's steps form a chain, each waiting for the last. So this many seeds take each stage of
+# a step together: their chains overlap in the CPU, and the stages without branches become SIMD.
+LANES = 32
 
 # Random number USES·t + use of a seed's stream serves step t, so a stream has no state.
 STEP, TIE, COIN, RESET, USES = range(5)
@@ -47,17 +48,6 @@ def _kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     with contextlib.suppress(RuntimeError):  # No folder is writable: each process compiles.
         compiled.enable_caching()
     return compiled
-
-
-@intrinsic
-def _at(typing_context: Any, array: Any, index: Any) -> Any:
-    """A pointer to element `index` of a contiguous array, counted flat."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        return builder.gep(data, [arguments[1]])
-
-    return numba.types.CPointer(array.dtype)(array, numba.intp), generate
 
 
 @_part
@@ -77,13 +67,19 @@ def _slot(count: int) -> int:
 
 
 @_part
-def _sample(sampler: Sampler, row: int, random: int) -> Any:
-    bounds = _at(sampler.indptr, row)
+def _pick(sampler: Sampler, row: int, random: int) -> int:
+    """The index of one of the row's outcomes."""
+    bounds = at(sampler.indptr, row)
     scaled = random * (bounds[1] - bounds[0])  # its high half picks a column, its low half a side
     index = bounds[0] + (scaled >> 32)
     column = sampler.outcomes[np.uint64(index)]
-    index += column.alias & (column.keep - (scaled & LOW_BITS)) >> 63
-    return sampler.outcomes[np.uint64(index)]
+    # A mask, not a branch, which the CPU could not predict.
+    return index + (column.alias & ((column.keep - (scaled & LOW_BITS)) >> 63))
+
+
+@_part
+def _sample(sampler: Sampler, row: int, random: int) -> Any:
+    return sampler.outcomes[np.uint64(_pick(sampler, row, random))]
 
 
 @_part
@@ -100,22 +96,23 @@ def _largest(q: Pointer, actions: int) -> float:
 
 
 @_part
-def _epsilon_greedy(q: Pointer, actions: int, epsilon: float, key: int, step: int) -> int:
-    best, greedy, ties = _largest(q, actions), 0, 0
+def _greedy(q: Pointer, actions: int, key: int, step: int) -> int:
+    """One of the best actions, all equally likely."""
+    best, ties, action = _largest(q, actions), 0, 0
     for a in range(actions):
-        tied = q[a] == best
-        greedy += a * tied
-        ties += tied
-    if ties != 1:
-        skip = _draw(key, step, TIE)[0] * ties >> 32
-        greedy = 0
-        for a in range(actions - 1):
-            skip -= q[a] == best
-            greedy += skip >= 0
-    scaled = _draw(key, step, STEP)[0] * actions
-    # A mask, not a branch, which the CPU would guess wrong about as often as we explore.
-    explores = (scaled & LOW_BITS) - int(epsilon * 2.0**32) >> 63
-    return greedy + ((scaled >> 32) - greedy & explores)
+        ties += q[a] == best
+    skip = (_draw(key, step, TIE)[0] * ties) >> 32
+    for a in range(actions - 1):
+        skip -= q[a] == best
+        action += skip >= 0
+    return action
+
+
+@_part
+def _explore(random: int, actions: int, epsilon: float) -> int:
+    """A uniform action with probability ε, and otherwise −1."""
+    scaled = random * actions
+    return scaled >> 32 if (scaled & LOW_BITS) < int(epsilon * 2.0**32) else -1
 
 
 @_part
@@ -133,8 +130,8 @@ def _value(rule: Rule, i: int, state: int, q: Pointer, judge: Pointer, terms: Po
     """v(state) when `q` chooses the actions and `judge` values them. Only Double Q has two."""
     actions = rule.weights.shape[1]
     if rule.soft:
-        tau = _at(rule.temperature, i)[0]
-        best, total = _soft_terms(q, _at(rule.weights, state * actions), actions, tau, terms)
+        tau = at(rule.temperature, i)[0]
+        best, total = _soft_terms(q, at(rule.weights, state * actions), actions, tau, terms)
         value = best + tau * math.log(total)
         for a in range(actions * rule.double):
             value += terms[a] / total * (judge[a] - q[a])
@@ -150,23 +147,23 @@ def _choose(rule: Rule, i: int, team: Population, member: int, spare: Pointer) -
     walker, step = team.walkers[member], rule.first_step + i
     _, states, actions = team.q.shape
     row = (member * states + walker.state) * actions
-    q = _at(team.q, row)
+    q = at(team.q, row)
     if rule.double:
         for a in range(actions):
-            spare[a] = (q[a] + _at(team.other_q, row)[a]) / 2
+            spare[a] = (q[a] + at(team.other_q, row)[a]) / 2
         q = spare
     if rule.exploration_by_visits:
         count = 1
         for a in range(actions):
-            count += _at(team.visits, row)[a] + (
-                _at(team.other_visits, row)[a] if rule.double else 0
-            )
+            count += at(team.visits, row)[a] + (at(team.other_visits, row)[a] if rule.double else 0)
         i = _slot(count)
-    level = _at(rule.exploration, i)[0]
+    level = at(rule.exploration, i)[0]
+    random = _draw(walker.key, step, STEP)[0]
     if not rule.boltzmann:
-        return _epsilon_greedy(q, actions, level, walker.key, step)
-    _, total = _soft_terms(q, _at(rule.weights, walker.state * actions), actions, level, spare)
-    left, action = _draw(walker.key, step, STEP)[0] * 2.0**-32 * total, 0
+        action = _explore(random, actions, level)
+        return _greedy(q, actions, walker.key, step) if action < 0 else action
+    _, total = _soft_terms(q, at(rule.weights, walker.state * actions), actions, level, spare)
+    left, action = random * 2.0**-32 * total, 0
     for a in range(actions - 1):
         left -= spare[a]
         action += left >= 0
@@ -183,26 +180,26 @@ def _update(rule: Rule, i: int, q: Pointer, visits: Pointer, outcome: Any, value
     """The Q-learning step for one pair, given v of the state that followed."""
     count = visits[0] + 1
     visits[0] = count
-    alpha = _at(rule.step_size, _slot(count) if rule.step_size_by_visits else i)[0]
+    alpha = at(rule.step_size, _slot(count) if rule.step_size_by_visits else i)[0]
     q[0] += alpha * (_target(outcome, rule.gamma, value) - q[0])
 
 
 @_part
 def _learn(
-    rule: Rule, i: int, team: Population, member: int, action: int, outcome: Any, spare: Pointer
+    rule: Rule, i: int, team: Population, member: int, pair: int, outcome: Any, spare: Pointer
 ) -> None:
     walker = team.walkers[member]
     _, states, actions = team.q.shape
-    pair = (member * states + walker.state) * actions + action
+    pair += member * states * actions
     q, visits, judge = team.q, team.visits, team.other_q if rule.double else team.q
     if rule.double and _draw(walker.key, rule.first_step + i, COIN)[0] & 1:
         q, visits, judge = judge, team.other_visits, q
     row = (member * states + outcome.next_state) * actions
-    value = _value(rule, i, outcome.next_state, _at(q, row), _at(judge, row), spare)
-    _update(rule, i, _at(q, pair), _at(visits, pair), outcome, value)
+    value = _value(rule, i, outcome.next_state, at(q, row), at(judge, row), spare)
+    _update(rule, i, at(q, pair), at(visits, pair), outcome, value)
     if rule.averaged:
-        average = _at(team.other_q, pair)
-        average[0] += (_at(q, pair)[0] - average[0]) / _at(visits, pair)[0]
+        average = at(team.other_q, pair)
+        average[0] += (at(q, pair)[0] - average[0]) / at(visits, pair)[0]
 
 
 @_part
@@ -224,34 +221,52 @@ def walk(plain_actions: int) -> Callable[..., None]:
         seeds, states, actions = team.q.shape
         if plain_actions:
             actions = plain_actions
-        for member in range(seeds * (rule.first_step == 0)):
-            team.walkers[member].state = _start(sampler, team.walkers[member].key, 0)
+        keys, explored, chances = on_stack(LANES), on_stack(LANES), on_stack(LANES)
+        pairs, picks = on_stack(LANES), on_stack(LANES)
         for first in range(0, seeds, LANES):
+            lanes = min(LANES, seeds - first)
+            for lane in range(lanes):
+                walker = team.walkers[np.uint64(first + lane)]
+                keys[lane] = walker.key
+                if rule.first_step == 0:
+                    walker.state = _start(sampler, walker.key, 0)
             for i in range(rule.steps):
                 step = rule.first_step + i
-                for member in range(first, min(first + LANES, seeds)):
-                    walker = team.walkers[np.uint64(member)]
-                    key, table = walker.key, member * states * actions
-                    row = walker.state * actions
+                epsilon = at(rule.exploration, i)[0] if plain_actions else 0.0
+                for lane in range(lanes):
+                    random, chances[lane] = _draw(np.uint64(keys[lane]), step, STEP)
+                    explored[lane] = _explore(random, actions, epsilon)
+                for lane in range(lanes):
+                    walker = team.walkers[np.uint64(first + lane)]
                     if plain_actions:
-                        epsilon = _at(rule.exploration, i)[0]
-                        q = _at(team.q, table + row)
-                        action = _epsilon_greedy(q, actions, epsilon, key, step)
+                        q = at(team.q, ((first + lane) * states + walker.state) * actions)
+                        best = largest_mask(q, plain_actions)
+                        tied = best & (best - 1)
+                        action = (
+                            _greedy(q, actions, walker.key, step) if tied else trailing_zeros(best)
+                        )
+                        action = action if explored[lane] < 0 else explored[lane]
                     else:
-                        action = _choose(rule, i, team, member, _at(spare, 0))
-                    outcome = _sample(sampler, row + action, _draw(key, step, STEP)[1])
+                        action = _choose(rule, i, team, first + lane, at(spare, 0))
+                    pairs[lane] = walker.state * actions + action
+                for lane in range(lanes):
+                    picks[lane] = _pick(sampler, pairs[lane], chances[lane])
+                for lane in range(lanes):
+                    walker = team.walkers[np.uint64(first + lane)]
+                    outcome = sampler.outcomes[np.uint64(picks[lane])]
                     if plain_actions:
-                        pair = table + row + action
-                        value = _largest(_at(team.q, table + outcome.next_state * actions), actions)
-                        _update(rule, i, _at(team.q, pair), _at(team.visits, pair), outcome, value)
+                        table = (first + lane) * states * actions
+                        value = _largest(at(team.q, table + outcome.next_state * actions), actions)
+                        pair = table + pairs[lane]
+                        _update(rule, i, at(team.q, pair), at(team.visits, pair), outcome, value)
                     else:
-                        _learn(rule, i, team, member, action, outcome, _at(spare, 0))
+                        _learn(rule, i, team, first + lane, pairs[lane], outcome, at(spare, 0))
                     _move(walker, outcome)
                     if outcome.terminated or walker.length == sampler.time_limit:
                         walker.recent[walker.episodes % RECENT_EPISODES] = walker.score
                         walker.episodes += 1
                         walker.length, walker.score = 0, 0.0
-                        walker.state = _start(sampler, key, step + 1)
+                        walker.state = _start(sampler, walker.key, step + 1)
 
     # Its own cache files: processes that fill one index at once can mix up their entries.
     kernel.__qualname__ = f"walk_{plain_actions}"
@@ -262,7 +277,7 @@ def walk(plain_actions: int) -> Callable[..., None]:
 def choose(rule: Rule, i: int, team: Population, chosen: Ints, spare: Floats) -> None:
     """The first half of `walk`'s step, for an env that Python steps."""
     for member in range(len(chosen)):
-        chosen[member] = _choose(rule, i, team, member, _at(spare, 0))
+        chosen[member] = _choose(rule, i, team, member, at(spare, 0))
 
 
 @_kernel
@@ -271,8 +286,10 @@ def learn(
 ) -> None:
     """The second half."""
     for member in range(len(chosen)):
-        _learn(rule, i, team, member, chosen[member], outcomes[member], _at(spare, 0))
-        _move(team.walkers[member], outcomes[member])
+        walker = team.walkers[member]
+        pair = walker.state * team.q.shape[2] + chosen[member]
+        _learn(rule, i, team, member, pair, outcomes[member], at(spare, 0))
+        _move(walker, outcomes[member])
 
 
 @_kernel
@@ -282,17 +299,17 @@ def sweep(rule: Rule, team: Population, sampler: Sampler, values: Floats, spare:
     `values` has two rows, for v by `q` and by `other_q`.
     """
     seeds, states, actions = team.q.shape
-    pairs, terms, gamma = states * actions, _at(spare, 0), rule.gamma
-    v, other_v = _at(values, 0), _at(values, values.shape[1])
+    pairs, terms, gamma = states * actions, at(spare, 0), rule.gamma
+    v, other_v = at(values, 0), at(values, values.shape[1])
     for member in range(seeds):
         key, table = team.walkers[member].key, member * pairs
-        q, other_q = _at(team.q, table), _at(team.other_q, table)
+        q, other_q = at(team.q, table), at(team.other_q, table)
         for i in range(rule.steps):
-            step, alpha = rule.first_step + i, _at(rule.step_size, i)[0]
+            step, alpha = rule.first_step + i, at(rule.step_size, i)[0]
             for s in range(states):
                 row, other_row = (
-                    _at(team.q, table + s * actions),
-                    _at(team.other_q, table + s * actions),
+                    at(team.q, table + s * actions),
+                    at(team.other_q, table + s * actions),
                 )
                 v[s] = _value(rule, i, s, row, other_row if rule.double else row, terms)
                 if rule.double or rule.speedy:
@@ -331,9 +348,8 @@ def play(
             for _ in range(cap):
                 first, second = _draw(key, step, STEP)
                 step += 1
-                scaled = first * actions
-                explores = scaled & LOW_BITS < epsilon * 2.0**32
-                action = scaled >> 32 if explores else policies[member, state]
+                action = _explore(first, actions, epsilon)
+                action = policies[member, state] if action < 0 else action
                 outcome = _sample(sampler, state * actions + action, second)
                 state, score = outcome.next_state, score + outcome.reward
                 if outcome.terminated:
