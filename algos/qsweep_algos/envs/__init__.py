@@ -12,5 +12,8 @@ for _name, _entry_point, _limit in [
     ("Hard", "tables:hard", None),
     ("Chain", "tables:chain", None),
     ("GridWorld", "tables:grid_world", None),
+    ("DonutWorld", "donut:DonutWorld", 100),
+    ("DonutGrid", "donut:DonutGrid", 100),
+    ("PixelGrid", "pixel_grid:PixelGrid", 50),
 ]:
     gym.register(f"qsweep/{_name}-v0", f"{__name__}.{_entry_point}", max_episode_steps=_limit)

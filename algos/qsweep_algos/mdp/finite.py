@@ -1,6 +1,6 @@
 """A finite MDP, stored as a sparse list of outcomes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -159,6 +159,32 @@ class FiniteMDP:
             (self.probability[on], (self.pair[on], self.next_state[on])),
             shape=(self.states * self.actions, self.states),
         )
+
+    def with_ending(self) -> tuple[sparse.csr_array, Floats]:
+        """Transitions and expected rewards, an ending being a move to one more, unpaid, state."""
+        end, own = self.states, np.arange(self.actions)
+        pairs = np.append(self.pair, end * self.actions + own)
+        after = np.append(np.where(self.terminated, end, self.next_state), np.full(own.size, end))
+        probability = np.append(self.probability, np.ones(own.size))
+        transitions = sparse.csr_array((probability, (pairs, after)))
+        return transitions, np.vstack([self.expected_reward, np.zeros(self.actions)])
+
+    def merged(self, chosen: Ints, image: Ints) -> "FiniteMDP":
+        """The MDP whose state i acts as state `chosen[i]`, and that calls s `image[s]`."""
+        rank = np.full(self.states, -1)
+        rank[chosen] = np.arange(chosen.size)
+        kept = rank[self.pair // self.actions] >= 0
+        s, a = np.divmod(self.pair[kept], self.actions)
+        smaller = FiniteMDP.from_outcomes(
+            rank[s],
+            a,
+            image[self.next_state[kept]],
+            self.probability[kept],
+            self.reward[kept],
+            self.terminated[kept],
+            np.bincount(image, self.start, chosen.size),
+        )
+        return replace(smaller, time_limit=self.time_limit)
 
     @cached_property
     def live(self) -> Mask:

@@ -1,7 +1,7 @@
 """The model of an env, where there is one that can be trusted."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -47,6 +47,12 @@ def require_model(spec: EnvSpec) -> FiniteMDP:
     raise InputError(f"{spec.label} has no exact model: {model}", ("env",))
 
 
+def changing_wrapper(env: gym.Env) -> str | None:
+    """The name of a wrapper that may change rewards, observations, actions or endings."""
+    kinds = (type(wrapper) for wrapper in _wrappers(env))
+    return next((kind.__name__ for kind in kinds if kind not in HARMLESS_WRAPPERS), None)
+
+
 def _cached(spec: EnvSpec) -> FiniteMDP | str:
     source: Hashable = None  # what the spec stands for at present
     if spec.factory is None:
@@ -62,7 +68,10 @@ def _cached(spec: EnvSpec) -> FiniteMDP | str:
 def _model_or_reason(spec: EnvSpec, source: Hashable) -> FiniteMDP | str:
     try:
         with spec.make() as env:
-            limit = _time_limit(env)
+            if name := changing_wrapper(env):
+                raise _NoModel(f"the wrapper {name} may change what its table describes")
+            limits = (w for w in _wrappers(env) if isinstance(w, wrappers.TimeLimit))
+            limit = min((wrapper._max_episode_steps for wrapper in limits), default=None)
             if isinstance(env.unwrapped, ListedEnv):
                 return dataclasses.replace(env.unwrapped.mdp, time_limit=limit)
             mdp = _read_table(env)
@@ -75,16 +84,10 @@ def _model_or_reason(spec: EnvSpec, source: Hashable) -> FiniteMDP | str:
         return str(reason)
 
 
-def _time_limit(env: gym.Env) -> int | None:
-    """Walks down the wrappers, any other of which may change rewards, states or endings."""
-    limits = []
+def _wrappers(env: gym.Env) -> Iterator[gym.Wrapper]:
     while isinstance(env, gym.Wrapper):
-        if type(env) not in HARMLESS_WRAPPERS:
-            raise _NoModel(f"the wrapper {type(env).__name__} may change what its table describes")
-        if isinstance(env, wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
+        yield env
         env = env.env
-    return min(limits, default=None)
 
 
 def _read_table(env: gym.Env) -> FiniteMDP:

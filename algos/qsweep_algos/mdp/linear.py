@@ -3,11 +3,13 @@
 import numpy as np
 from numba import njit
 from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import bicgstab, spsolve
 
 from qsweep_algos.mdp.finite import Floats, Ints
 
 MAX_BLOCK = 256  # the most mutually reachable states that are solved by dense elimination
+PRECISION = 1e-11
 
 
 def discounted_sum(matrix: sparse.csr_array, rows: Ints, b: Floats, gamma: float) -> Floats:
@@ -16,13 +18,26 @@ def discounted_sum(matrix: sparse.csr_array, rows: Ints, b: Floats, gamma: float
     indptr, indices = (np.asarray(part, np.int64) for part in (matrix.indptr, matrix.indices))
     if _by_blocks(indptr, indices, matrix.data, rows, np.array(b, np.float64), float(gamma), x):
         return x
-    system = sparse.eye_array(b.size, format="csr") - gamma * matrix[rows]
-    # A chain that mixes fast (a random graph) suits Krylov's method and would fill an LU
-    # factorisation in. One that mixes slowly (a grid) is the reverse.
-    x, status = bicgstab(system, b, rtol=1e-13, maxiter=300)
-    if status == 0 and np.abs(system @ x - b).max() <= 1e-11 * np.abs(x).max():
+    step = gamma * matrix[rows]
+    system = sparse.eye_array(b.size, format="csr") - step
+    # Krylov's method needs a few dozen products if the chain mixes fast, as on a random graph.
+    with np.errstate(all="ignore"):  # On one that drifts, it may break down.
+        x, status = bicgstab(system, b, rtol=PRECISION / 100, atol=0, maxiter=80)
+    if status == 0 and np.abs(system @ x - b).max() <= PRECISION * np.abs(x).max():
         return x
-    return spsolve(system.tocsc(), b)
+    sweeps = int(-np.log(PRECISION) / (1 - gamma))
+    if _bandwidth(system) ** 3 < sweeps * step.nnz:  # LU costs about a narrowest cut, cubed.
+        return spsolve(system.tocsc(), b)
+    x, term = b.copy(), b
+    while np.abs(term).max() > PRECISION * (1 - gamma) * np.abs(b).max():
+        term = step @ term
+        x += term
+    return x
+
+
+def _bandwidth(system: sparse.csr_array) -> int:
+    rank, entries = np.argsort(reverse_cuthill_mckee(system)), system.tocoo()
+    return int(np.abs(rank[entries.row] - rank[entries.col]).max())
 
 
 @njit(cache=True, nogil=True)

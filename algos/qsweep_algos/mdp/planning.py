@@ -16,6 +16,7 @@ Form = Literal["entropy", "kl"]
 
 RESIDUAL = 1e-13  # the Bellman residual at which values count as exact, as a share of the largest
 MAX_ROUNDS = 200
+NO_PRIOR = np.ones(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +59,9 @@ def solve(
     return _solve(mdp, gamma, temperature or 0.0, weights.tobytes())
 
 
-def backup(mdp: FiniteMDP, gamma: float, v: Floats) -> Floats:
+def backup(continuing: sparse.csr_array, rewards: Floats, gamma: float, v: Floats) -> Floats:
     """Q = R + γ·E[v(s')], with nothing after an ending."""
-    return mdp.expected_reward + gamma * (mdp.continuing @ v).reshape(mdp.states, mdp.actions)
+    return rewards + gamma * (continuing @ v).reshape(rewards.shape)
 
 
 def improve(q: Floats, temperature: float, weights: Floats) -> tuple[Floats, Floats]:
@@ -76,13 +77,37 @@ def improve(q: Floats, temperature: float, weights: Floats) -> tuple[Floats, Flo
     return mass / total[:, None], top + temperature * np.log(total)
 
 
-def transitions_under(mdp: FiniteMDP, policy: Floats) -> sparse.csr_array:
-    """(states, states): where a policy of probabilities leads, endings left out."""
-    pairs = np.flatnonzero(policy)
-    mixer = sparse.csr_array(
-        (policy.ravel()[pairs], (pairs // mdp.actions, pairs)), shape=(mdp.states, policy.size)
-    )
-    return mixer @ mdp.continuing
+def transitions_under(continuing: sparse.csr_array, policy: Floats) -> sparse.csr_array:
+    """(states, states): where a policy of probabilities leads."""
+    pairs, (states, actions) = np.flatnonzero(policy), policy.shape
+    weights = (policy.ravel()[pairs], (pairs // actions, pairs))
+    return sparse.csr_array(weights, shape=(states, policy.size)) @ continuing
+
+
+def fixed_point(
+    continuing: sparse.csr_array,
+    rewards: Floats,
+    gamma: float,
+    v: Floats,
+    temperature: float = 0.0,
+    weights: Floats = NO_PRIOR,
+) -> tuple[Floats, Floats]:
+    """The optimal (q, v), from a first guess at v.
+
+    This is policy iteration, written as Newton's method so that it serves hard and soft values.
+    """
+    for round_ in range(MAX_ROUNDS):
+        q = backup(continuing, rewards, gamma, v)
+        policy, better = improve(q, temperature, weights)
+        # The log of a sum near 1 is rounded by about 1e-16, and τ multiplies that.
+        scale = max(np.abs(q).max(), np.abs(v).max(), temperature / 100)
+        if np.abs(better - v).max() <= RESIDUAL * scale:
+            return q, better
+        v = v + _accumulate(continuing, gamma, policy, better - v)
+        # In a long corridor a round corrects one more state. So does a sweep, for far less.
+        for _ in range(round_**2):
+            v = improve(backup(continuing, rewards, gamma, v), temperature, weights)[1]
+    raise InputError(f"the values do not settle at gamma = {gamma!r}; try one further from 1")
 
 
 def as_probabilities(mdp: FiniteMDP, policy: ArrayLike) -> Floats:
@@ -102,7 +127,7 @@ def evaluate_policy(mdp: FiniteMDP, gamma: float, policy: ArrayLike) -> Floats:
     """V^π, for an action in each state or for probabilities (states, actions)."""
     check_gamma(gamma)
     mix = as_probabilities(mdp, policy)
-    return _accumulate(mdp, gamma, mix, (mix * mdp.expected_reward).sum(axis=1))
+    return _accumulate(mdp.continuing, gamma, mix, (mix * mdp.expected_reward).sum(axis=1))
 
 
 def q_error(mdp: FiniteMDP, q: ArrayLike, q_star: Floats) -> Floats:
@@ -136,27 +161,16 @@ def _gaps(mdp: FiniteMDP, gamma: float) -> Floats:
 
 @lru_cache(maxsize=8)
 def _solve(mdp: FiniteMDP, gamma: float, temperature: float, packed_weights: bytes) -> Solution:
-    """Policy iteration, written as Newton's method so that it serves hard and soft values alike."""
     weights = np.frombuffer(packed_weights).reshape(-1, mdp.actions)
     # Under the uniform policy every state feels every reward, which points the first policy well.
-    v = evaluate_policy(mdp, gamma, np.full((mdp.states, mdp.actions), 1 / mdp.actions))
-    for round_ in range(MAX_ROUNDS):
-        q = backup(mdp, gamma, v)
-        policy, better = improve(q, temperature, weights)
-        # The log of a sum near 1 is rounded by about 1e-16, and τ multiplies that.
-        scale = max(np.abs(q).max(), np.abs(v).max(), temperature / 100)
-        if np.abs(better - v).max() <= RESIDUAL * scale:
-            q.flags.writeable = better.flags.writeable = False
-            return Solution(q, better, float(mdp.start @ better))
-        v = v + _accumulate(mdp, gamma, policy, better - v)
-        # In a long corridor a round corrects one more state. So does a sweep, for far less.
-        for _ in range(round_**2):
-            v = improve(backup(mdp, gamma, v), temperature, weights)[1]
-    raise InputError(f"the values do not settle at gamma = {gamma!r}; try one further from 1")
+    guess = evaluate_policy(mdp, gamma, np.full((mdp.states, mdp.actions), 1 / mdp.actions))
+    q, v = fixed_point(mdp.continuing, mdp.expected_reward, gamma, guess, temperature, weights)
+    q.flags.writeable = v.flags.writeable = False
+    return Solution(q, v, float(mdp.start @ v))
 
 
-def _accumulate(mdp: FiniteMDP, gamma: float, policy: Floats, paid: Floats) -> Floats:
-    return discounted_sum(transitions_under(mdp, policy), np.arange(mdp.states), paid, gamma)
+def _accumulate(continuing: sparse.csr_array, gamma: float, policy: Floats, paid: Floats) -> Floats:
+    return discounted_sum(transitions_under(continuing, policy), np.arange(paid.size), paid, gamma)
 
 
 def _policy(name: str, mdp: FiniteMDP, values: ArrayLike) -> Floats:
