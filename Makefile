@@ -24,3 +24,25 @@ lint: install
 bench: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks
+
+# Clusters: see docs/clusters.md.
+.PHONY: test-cluster image test-image
+IMAGE ?= qsweep:0.1.0
+BUILDER ?= buildah bud --layers
+
+.tools/bin/bwrap:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --override-channels \
+		--channel conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd=3.4 \
+		postgresql=18 seaweedfs=4.18 bubblewrap
+
+# In a network of their own that has only loopback, where the manifests' ports are free.
+test-cluster: install .tools/bin/bwrap
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster]'
+	.tools/bin/bwrap --dev-bind / / --unshare-user --unshare-net --die-with-parent \
+		$(BIN)/pytest -m cluster tests/cluster
+
+image:
+	$(BUILDER) --file k8s/Dockerfile --tag $(IMAGE) $(BUILD_FLAGS) .
+
+test-image:
+	tests/cluster/image.sh

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from qsweep.cli import cluster
 from qsweep_algos.errors import InputError
 
 __all__ = ["main"]
@@ -19,6 +20,10 @@ app = typer.Typer(
 @app.callback()
 def _qsweep() -> None:
     pass
+
+
+app.command()(cluster.submit)
+app.add_typer(cluster.k8s, name="k8s")
 
 
 def main() -> None:

@@ -1,0 +1,101 @@
+"""`qsweep submit` and `qsweep k8s render`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qsweep.cli.options import DEFAULT_STORAGE, Overrides, Storage, SweepFile, TrackingUri
+
+k8s = typer.Typer(help="Runs sweeps on Kubernetes.", no_args_is_help=True)
+
+
+def submit(
+    file: SweepFile,
+    address: Annotated[
+        str, typer.Option(metavar="URL", envvar="RAY_ADDRESS", help="The cluster's dashboard.")
+    ] = "http://127.0.0.1:8265",
+    storage: Storage = DEFAULT_STORAGE,
+    tracking_uri: TrackingUri = None,
+    overrides: Overrides = None,
+    detach: Annotated[bool, typer.Option("--detach", help="Print the job's id and leave.")] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="Checkpoint and stop the job.")] = False,
+) -> None:
+    """Sends a sweep to a running Ray cluster and follows its log.
+
+    While the job runs, the same command follows it again. Ctrl-C leaves it running.
+    """
+    from qsweep.engine.bundle import pack
+    from qsweep.engine.submit import connect
+    from qsweep.spec.plan import plan_sweep
+
+    plan = plan_sweep(file, overrides or ())
+    name = plan.spec.name
+    if stop:
+        with connect(address) as jobs:
+            print(f"Stopped job {jobs.stop(name)}. Submit it again to resume.", file=sys.stderr)
+        return
+    # The job runs in a temporary folder, where a relative path would lose the results.
+    storage = storage if "://" in storage else str(Path(storage).resolve())
+    bundle = pack(plan, storage, tracking_uri)
+    with connect(address) as jobs:
+        job_id = jobs.start(bundle)
+        print(f"{name} runs as job {job_id}, and is stored in {storage}.", file=sys.stderr)
+        if detach:
+            print(job_id)
+            return
+        try:
+            code = jobs.follow(job_id)
+        except KeyboardInterrupt:
+            print(
+                "\nThe job goes on. Repeat the command to follow it, or add --stop.",
+                file=sys.stderr,
+            )
+            code = 130
+    raise typer.Exit(code)
+
+
+@k8s.command()
+def render(
+    file: SweepFile,
+    overrides: Overrides = None,
+    image: Annotated[
+        str | None, typer.Option(help="By default, that of k8s/base/kustomization.yaml.")
+    ] = None,
+    namespace: Annotated[
+        str | None, typer.Option(help="By default, that of k8s/base/kustomization.yaml.")
+    ] = None,
+    # These two ignore the variables of this shell, whose addresses mean nothing inside a pod.
+    storage: Annotated[
+        str | None, typer.Option(metavar="s3://...", help="By default, that of the overlay.")
+    ] = None,
+    tracking_uri: Annotated[
+        str | None, typer.Option(metavar="URI", help="By default, http://mlflow:5000.")
+    ] = None,
+    max_workers: Annotated[
+        int, typer.Option(min=1, help="The most worker pods. With GPUs, each has one.")
+    ] = 8,
+    upload: Annotated[
+        str | None,
+        typer.Option(metavar="s3://...", help="Put the sweep's files here, not in a ConfigMap."),
+    ] = None,
+) -> None:
+    """Prints the sweep's RayJob and ConfigMap, for `kubectl create -f -`."""
+    from qsweep.engine.bundle import pack
+    from qsweep.k8s import render as manifests
+    from qsweep.k8s.sizing import size_workers
+    from qsweep.spec.plan import plan_sweep
+
+    with redirect_stdout(sys.stderr):  # The user's modules may print as they are imported.
+        plan = plan_sweep(file, overrides or ())
+    bundle = pack(plan, storage, tracking_uri)
+    workers = size_workers(plan, max_workers)
+    print(manifests.render(bundle, workers, image, namespace, upload), end="")
+    print(
+        f"RayJob {manifests.job_name(bundle.name)}. Workers: up to {workers.count}. Each has "
+        f"{workers.cpus} CPU, {workers.gpus} GPU and {workers.memory_mib:,} MiB, and runs "
+        f"{workers.trials} at a time.",
+        file=sys.stderr,
+    )

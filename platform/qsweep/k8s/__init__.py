@@ -1,0 +1,1 @@
+"""Turns a sweep into a KubeRay RayJob."""

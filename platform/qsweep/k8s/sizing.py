@@ -1,0 +1,59 @@
+"""How large a sweep's worker pods are, and how many it can use."""
+
+import math
+from dataclasses import dataclass
+
+from qsweep.spec.model import SweepSpec
+from qsweep.spec.plan import Plan
+
+MIB, GIB = 2**20, 2**30
+OBJECT_STORE_BYTES = 256 * MIB
+NODE_BYTES = GIB  # the raylet, its agents and the object store
+PROCESS_BYTES = GIB  # a trial's interpreter and libraries
+CUDA_PROCESS_BYTES = 3 * GIB  # the same with a CUDA context, cuDNN and cuBLAS
+# Trials share a CPU pod only while it stays small enough to place on a common node.
+SHARED_POD_CPUS = 4
+SHARED_POD_BYTES = 12 * GIB
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int
+    trials: int  # that run at once in each
+    cpus: int
+    gpus: int
+    memory_mib: int
+
+
+def size_workers(plan: Plan, max_workers: int) -> Workers:
+    spec = plan.spec
+    cpu, gpu = spec.resources.cpu, spec.resources.gpu
+    seeds = _per_trial(len(spec.seeds), spec)
+    # Optuna's trials are not planned ahead.
+    configurations = len(plan.points) or spec.search.samples or 1
+    total = configurations * len(spec.env) * math.ceil(len(spec.seeds) / seeds)
+    at_once = min(total, spec.max_concurrent or total)
+    # A confirming trial may carry more seeds than those of the search.
+    most_seeds = max(seeds, _per_trial((spec.confirm and spec.confirm.seeds) or 0, spec))
+    trial_bytes = plan.memory_bytes * most_seeds // seeds
+    trial_bytes += CUDA_PROCESS_BYTES if gpu else PROCESS_BYTES
+    if gpu:
+        room = _times(gpu, within=1)
+    else:
+        room = min(_times(cpu, SHARED_POD_CPUS), (SHARED_POD_BYTES - NODE_BYTES) // trial_bytes)
+    trials = max(1, min(room, at_once))
+    return Workers(
+        count=min(max_workers, math.ceil(at_once / trials)),
+        trials=trials,
+        cpus=math.ceil(round(trials * cpu, 4)),
+        gpus=math.ceil(gpu),
+        memory_mib=math.ceil((NODE_BYTES + trials * trial_bytes) / MIB),
+    )
+
+
+def _times(share: float, within: float) -> int:
+    return math.floor(round(within / share, 4))  # plain `1 // 0.1` is 9
+
+
+def _per_trial(seeds: int, spec: SweepSpec) -> int:
+    return min(seeds, spec.seeds_per_trial or seeds)
