@@ -5,7 +5,6 @@ changing `layout` or `intrinsics`, touch this one. Their parts take pointers, an
 unsigned numbers, to spare the handling of negative indices on every access.
 """
 
-import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -15,6 +14,7 @@ import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
+from qsweep_algos.compiling import compiled
 from qsweep_algos.tabular.intrinsics import at, largest_mask, on_stack
 from qsweep_algos.tabular.layout import (
     RECENT_EPISODES,
@@ -41,13 +41,7 @@ COLDEST = 1e-300  # stands for a temperature of 0
 # Nothing here allocates, so reference counts (`_nrt`) would only cost time.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _part = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-
-
-def _kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # No folder is writable: each process compiles.
-        compiled.enable_caching()
-    return compiled
+_kernel = functools.partial(compiled, **_OPTIONS)
 
 
 @_part

@@ -96,7 +96,9 @@ class TabularQSettings(Settings):
                 )
             return Verdict("unproven", "Speedy Q's guarantee is for α = 1/n")
         if self.variant == "averaged" and verdict.label == "converges":
-            reason = "Σα = ∞ and Σα² < ∞; the error of the average falls as n^-0.5"
+            reason = (
+                "Σα = ∞ and Σα² < ∞; unless best actions tie, the average's error falls as n^-0.5"
+            )
             return Verdict("converges", reason, -0.5)
         return verdict
 

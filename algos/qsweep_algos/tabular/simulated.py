@@ -75,13 +75,13 @@ def sampler_of(mdp: FiniteMDP) -> Sampler:
     outcomes["reward"][: len(mdp.reward)] = mdp.reward
     outcomes["terminated"][: len(mdp.reward)] = mdp.terminated
     start = np.cumsum(mdp.start[starts])
-    outcomes["keep"], outcomes["alias"] = _alias(
+    outcomes["keep"], outcomes["alias"] = alias_tables(
         indptr, np.append(mdp.cumulative, start / start[-1])
     )
     return Sampler(indptr, outcomes, mdp.time_limit or 0)
 
 
-def _alias(indptr: Ints, cumulative: Floats) -> tuple[Ints, Ints]:
+def alias_tables(indptr: Ints, cumulative: Floats) -> tuple[Ints, Ints]:
     """The alias tables of all rows at once, as the `keep` and `alias` of `OUTCOME`.
 
     Lay the light outcomes' deficits end to end, and beside them the heavy ones' excesses. A light
