@@ -113,6 +113,7 @@ def test_the_soft_forms_disagree_on_leaving(form, stay, greedy, sampling):
     assert agent.act([0]) == [greedy]
     assert agent.evaluate()["q_error"] < 1e-9
     assert agent.evaluate()["regret"] == pytest.approx(greedy)
+    assert agent.evaluate()["limit_regret"] == pytest.approx(greedy)
 
 
 @pytest.mark.parametrize("prior", [[0.2, 0.8], [[0.2, 0.8]]])

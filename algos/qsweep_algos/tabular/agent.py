@@ -25,6 +25,7 @@ from qsweep_algos.tabular.layout import (
     RECENT_EPISODES,
     WALKER,
     Floats,
+    Ints,
     Population,
     Rule,
     slot_counts,
@@ -45,6 +46,8 @@ def _metrics(settings: TabularQSettings, problem: Problem) -> dict[str, Metric]:
         metrics["q_error"] = Q_ERROR
         estimated = Metric(f"{REGRET.label}, from estimated start states", "min")
         metrics["regret"] = estimated if mdp.start_is_estimated else REGRET
+        if isinstance(settings, SoftQSettings):
+            metrics["limit_regret"] = Metric("Regret of the fixed point's greedy policy", "min")
     if settings.synchronous:
         return metrics
     if mdp is None or mdp.time_limit or mdp.terminated.any():
@@ -136,13 +139,12 @@ class TabularQAgent(Agent):
         limits = [limit for limit in (plan.max_episode_steps, self._problem.time_limit) if limit]
         cap = min(limits, default=_EVALUATION_CAP_STEPS)
         returns = self._world.returns(policies, float(plan.epsilon or 0), cap, self._steps)
-        values = {"return": returns.mean(axis=1)}
+        values: dict[str, Any] = {"return": returns.mean(axis=1)}
         if mdp is not None:
-            values["q_error"] = q_error(mdp, q, self._fixed_point(mdp))
-            values["regret"] = regret(mdp, self.settings.gamma, policies)
+            values |= self._exact(mdp, q, policies)
         if not self.settings.synchronous:
             values |= self._experience()
-        diverged = ~np.isfinite(q).all(axis=(1, 2))
+        diverged: Any = ~np.isfinite(q).all(axis=(1, 2))
         values = {name: np.where(diverged, np.nan, values[name]) for name in self._metrics}
         return values | {"diverged": diverged.astype(np.float64)}
 
@@ -156,7 +158,7 @@ class TabularQAgent(Agent):
 
     def set_state(self, state: State) -> None:
         for key, array in self._arrays().items():
-            if np.shape(state.get(key)) != array.shape:
+            if key not in state or state[key].shape != array.shape:
                 raise InputError(f"the saved {key} is for another env, variant or number of seeds")
         for key, array in self._arrays().items():
             array[...] = state[key]
@@ -207,6 +209,13 @@ class TabularQAgent(Agent):
 
     def _fixed_point(self, mdp: FiniteMDP) -> Floats:
         return solve(mdp, self.settings.gamma).q
+
+    def _exact(self, mdp: FiniteMDP, q: Floats, policies: Ints) -> dict[str, Floats]:
+        gamma, limit = self.settings.gamma, self._fixed_point(mdp)
+        values = {"q_error": q_error(mdp, q, limit), "regret": regret(mdp, gamma, policies)}
+        if "limit_regret" in self._metrics:
+            values["limit_regret"] = np.full(len(q), regret(mdp, gamma, limit.argmax(axis=1)))
+        return values
 
     def _experience(self) -> dict[str, Floats]:
         team, mdp = self._team, self._problem.mdp

@@ -1,14 +1,20 @@
-"""Three things that Numba's Python cannot say, in LLVM's portable instructions."""
+"""What Numba's Python cannot say, in LLVM's portable instructions."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
+# Typed as Any, since callers do not pass the `typing_context` that these functions take first.
+_instruction: Any = intrinsic(prefer_literal=True)
+leading_zeros: Any = numbers.leading_zeros
+trailing_zeros: Any = numbers.trailing_zeros
 
-@intrinsic
+
+@_instruction
 def at(typing_context: Any, array: Any, index: Any) -> Any:
     """A pointer to element `index` of a contiguous array, counted flat."""
 
@@ -19,7 +25,7 @@ def at(typing_context: Any, array: Any, index: Any) -> Any:
     return types.CPointer(array.dtype)(array, types.intp), generate
 
 
-@intrinsic(prefer_literal=True)
+@_instruction
 def on_stack(typing_context: Any, length: Any) -> Any:
     """Room for a constant number of int64, which the compiler knows to overlap no array."""
 
@@ -29,7 +35,7 @@ def on_stack(typing_context: Any, length: Any) -> Any:
     return types.CPointer(types.int64)(length), generate
 
 
-@intrinsic(prefer_literal=True)
+@_instruction
 def largest_mask(typing_context: Any, values: Any, length: Any) -> Any:
     """Bit k is set if values[k] is the largest of a constant number of float64. Never 0."""
     size = length.literal_value

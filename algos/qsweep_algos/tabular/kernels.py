@@ -12,10 +12,15 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from qsweep_algos.compiling import compiled
-from qsweep_algos.tabular.intrinsics import at, largest_mask, on_stack
+from qsweep_algos.tabular.intrinsics import (
+    at,
+    largest_mask,
+    leading_zeros,
+    on_stack,
+    trailing_zeros,
+)
 from qsweep_algos.tabular.layout import (
     RECENT_EPISODES,
     SLOT_BITS,
@@ -34,14 +39,16 @@ Pointer = Any
 LANES = 32
 
 # Random number USES·t + use of a seed's stream serves step t, so a stream has no state.
+# STEP's first half chooses the action and its second the outcome.
 STEP, TIE, COIN, RESET, USES = range(5)
 LOW_BITS = 2**32 - 1
 COLDEST = 1e-300  # stands for a temperature of 0
 
 # Nothing here allocates, so reference counts (`_nrt`) would only cost time.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_part = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-_kernel = functools.partial(compiled, **_OPTIONS)
+_INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+_part: Any = numba.njit(**_INLINED, **_OPTIONS)
+_kernel: Any = functools.partial(compiled, **_OPTIONS)
 
 
 @_part
@@ -203,6 +210,13 @@ def _move(walker: Any, outcome: Any) -> None:
     walker.length += 1
 
 
+@_part
+def _end_episode(walker: Any) -> None:
+    walker.recent[walker.episodes % RECENT_EPISODES] = walker.score
+    walker.episodes += 1
+    walker.length, walker.score = 0, 0.0
+
+
 @functools.cache
 def walk(plain_actions: int) -> Callable[..., None]:
     """The kernel that follows a trajectory for each seed.
@@ -235,10 +249,9 @@ def walk(plain_actions: int) -> Callable[..., None]:
                     if plain_actions:
                         q = at(team.q, ((first + lane) * states + walker.state) * actions)
                         best = largest_mask(q, plain_actions)
-                        tied = best & (best - 1)
-                        action = (
-                            _greedy(q, actions, walker.key, step) if tied else trailing_zeros(best)
-                        )
+                        action = trailing_zeros(best)
+                        if best & (best - 1):  # a tie
+                            action = _greedy(q, actions, walker.key, step)
                         action = action if explored[lane] < 0 else explored[lane]
                     else:
                         action = _choose(rule, i, team, first + lane, at(spare, 0))
@@ -257,9 +270,7 @@ def walk(plain_actions: int) -> Callable[..., None]:
                         _learn(rule, i, team, first + lane, pairs[lane], outcome, at(spare, 0))
                     _move(walker, outcome)
                     if outcome.terminated or walker.length == sampler.time_limit:
-                        walker.recent[walker.episodes % RECENT_EPISODES] = walker.score
-                        walker.episodes += 1
-                        walker.length, walker.score = 0, 0.0
+                        _end_episode(walker)
                         walker.state = _start(sampler, walker.key, step + 1)
 
     # Its own cache files: processes that fill one index at once can mix up their entries.
@@ -276,7 +287,7 @@ def choose(rule: Rule, i: int, team: Population, chosen: Ints, spare: Floats) ->
 
 @_kernel
 def learn(
-    rule: Rule, i: int, team: Population, chosen: Ints, outcomes: Records, spare: Floats
+    rule: Rule, i: int, team: Population, chosen: Ints, outcomes: Records, ended: Any, spare: Floats
 ) -> None:
     """The second half."""
     for member in range(len(chosen)):
@@ -284,6 +295,8 @@ def learn(
         pair = walker.state * team.q.shape[2] + chosen[member]
         _learn(rule, i, team, member, pair, outcomes[member], at(spare, 0))
         _move(walker, outcomes[member])
+        if ended[member]:
+            _end_episode(walker)
 
 
 @_kernel
@@ -301,15 +314,12 @@ def sweep(rule: Rule, team: Population, sampler: Sampler, values: Floats, spare:
         for i in range(rule.steps):
             step, alpha = rule.first_step + i, at(rule.step_size, i)[0]
             for s in range(states):
-                row, other_row = (
-                    at(team.q, table + s * actions),
-                    at(team.other_q, table + s * actions),
-                )
+                row = at(team.q, table + s * actions)
+                other_row = at(team.other_q, table + s * actions)
                 v[s] = _value(rule, i, s, row, other_row if rule.double else row, terms)
                 if rule.double or rule.speedy:
-                    other_v[s] = _value(
-                        rule, i, s, other_row, row if rule.double else other_row, terms
-                    )
+                    judge = row if rule.double else other_row
+                    other_v[s] = _value(rule, i, s, other_row, judge, terms)
             for pair in range(pairs):
                 first, second = _draw(key, step * pairs + pair, STEP)
                 outcome = _sample(sampler, pair, first)

@@ -55,7 +55,7 @@ class Population(NamedTuple):
     other_visits: Ints  # of Double Q's second table
 
     def part(self, members: slice) -> "Population":
-        return Population(*(array[members] for array in self))
+        return Population._make(array[members] for array in self)
 
 
 class Rule(NamedTuple):

@@ -60,9 +60,8 @@ def _problem(spec: EnvSpec, mdp: FiniteMDP | None) -> Problem:
             f"a table needs discrete observations; those of {spec.label} are not. Try DeepQ",
             ("env",),
         )
-    if sum(math.log(digit.stop - digit.start) for digit in digits) > math.log(
-        MAX_PAIRS / actions.n
-    ):
+    log_states = sum(math.log(digit.stop - digit.start) for digit in digits)
+    if log_states > math.log(MAX_PAIRS / int(actions.n)):
         raise InputError(
             f"{spec.label} has more than {MAX_PAIRS:,} pairs of state and action, "
             "the limit for a table. Try DeepQ",
@@ -73,9 +72,11 @@ def _problem(spec: EnvSpec, mdp: FiniteMDP | None) -> Problem:
 
 
 def _digits(space: gym.Space) -> list[range] | None:
+    low: Any
+    high: Any
     match space:
         case spaces.Discrete():
-            low, high = space.start, space.start + space.n - 1
+            low, high = space.start, int(space.start) + int(space.n) - 1
         case spaces.MultiDiscrete():
             low, high = space.start, space.start + space.nvec - 1
         case spaces.MultiBinary():

@@ -9,7 +9,7 @@ import numpy as np
 from qsweep_algos import seeding
 from qsweep_algos.agent import State, Task
 from qsweep_algos.tabular import kernels
-from qsweep_algos.tabular.layout import OUTCOME, RECENT_EPISODES, Floats, Ints, Population, Rule
+from qsweep_algos.tabular.layout import OUTCOME, Floats, Ints, Population, Rule
 from qsweep_algos.tabular.problem import Problem
 
 
@@ -32,21 +32,16 @@ class SteppedWorld:
         team, walkers = self._team, self._team.walkers
         chosen = np.zeros(len(walkers), np.int64)
         outcomes = np.zeros(len(walkers), OUTCOME)
-        spare = np.empty(self._problem.actions)
+        ended, spare = np.zeros(len(walkers), bool), np.empty(self._problem.actions)
         for i in range(rule.steps):
             kernels.choose(rule, i, team, chosen, spare)
-            ended = []
             for member, action in enumerate(chosen.tolist()):
                 state, reward, terminated, truncated = self._step(self._envs[member], action)
                 outcomes[member] = reward, state, terminated, 0, 0
                 self._actions[member].append(action)
-                if terminated or truncated:
-                    ended.append(member)
-            kernels.learn(rule, i, team, chosen, outcomes, spare)
-            for member in ended:
-                walker = walkers[member]
-                walker["recent"][walker["episodes"] % RECENT_EPISODES] = walker["score"]
-                walker["episodes"] += 1
+                ended[member] = terminated or truncated
+            kernels.learn(rule, i, team, chosen, outcomes, ended, spare)
+            for member in np.flatnonzero(ended).tolist():
                 self._begin_episode(member)
 
     def returns(self, policies: Ints, epsilon: float, cap: int, step: int) -> Floats:

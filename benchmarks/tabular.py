@@ -1,0 +1,93 @@
+"""Q-learning on FrozenLake8x8 through `qsweep run`, beside a Gymnasium loop and JAX.
+
+Steady state is the difference between a long run and a short one, in the CPU time of every process
+that the command starts: the driver, Ray's services and the worker.
+"""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from benchmarks.table import Row, show
+from benchmarks.tabular_peers import ENV, EPSILON, GAMMA, POWER, SEEDS
+from qsweep_algos.agent import Task
+from qsweep_algos.catalog import built_in_agent
+from qsweep_algos.envs.spec import EnvSpec
+
+CONFIG = {"gamma": GAMMA, "epsilon": EPSILON, "step_size": {"kind": "polynomial", "power": POWER}}
+SHORT_STEPS, LONG_STEPS = 10**6, 150 * 10**6
+
+
+def command_seconds(steps: int) -> float:
+    sweep = {"algorithm": "TabularQ", "env": ENV, "seeds": SEEDS, "steps": steps, "config": CONFIG}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "speed.yaml").write_text(json.dumps(sweep))
+        command = [Path(sys.executable).with_name("qsweep"), "run", "speed.yaml"]
+        driver = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+        # Ray's processes are not waited for, so `getrusage` would miss them.
+        seconds = {}
+        while driver.poll() is None:
+            for process in [driver, *driver.children(recursive=True)]:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    seconds[process] = sum(process.cpu_times()[:2])
+            time.sleep(0.2)
+    if driver.returncode:
+        raise subprocess.CalledProcessError(driver.returncode, command)
+    return sum(seconds.values())
+
+
+def agent_rate(algorithm: str, steps: int, **changes: object) -> float:
+    kind = built_in_agent(algorithm)
+    agent = kind(
+        kind.settings_type(**CONFIG, **changes), Task(EnvSpec(id=ENV), tuple(range(SEEDS)))
+    )
+    agent.train(steps // 4)  # compiles, and gets past the ties of an empty table
+    began = time.process_time()
+    agent.train(steps)
+    return SEEDS * steps / (time.process_time() - began)
+
+
+def peer_rate(name: str) -> float:
+    """In a process of its own on one core, so that JAX spends nothing on idle threads."""
+    core = max(os.sched_getaffinity(0))
+    command = ["taskset", "-c", str(core), sys.executable, "-m", "benchmarks.tabular_peers", name]
+    return float(subprocess.check_output(command).split()[0])
+
+
+def measure() -> Iterator[Row]:
+    def peers() -> tuple[float, float]:
+        return peer_rate("loop"), max(peer_rate("jax"), peer_rate("jax-bulk"))
+
+    alone = agent_rate("TabularQ", 8 * 10**6)  # first, so that neither command compiles
+    before = peers()
+    extra_seconds = command_seconds(LONG_STEPS) - command_seconds(SHORT_STEPS)
+    # A shared machine's speed drifts, so the peers run on both sides of us.
+    loop, jax = ((a + b) / 2 for a, b in zip(before, peers(), strict=True))
+    ours = SEEDS * (LONG_STEPS - SHORT_STEPS) / extra_seconds
+
+    def row(work: str, rate: float, peer: str = "", peers_rate: float = 0) -> Row:
+        return Row(
+            work, f"{rate / 1e6:.0f}M steps/CPU-s", peer, rate / peers_rate if peer else None
+        )
+
+    work, jax_label = (
+        f"Q-learning, FrozenLake8x8, {SEEDS} seeds",
+        f"JAX vmap and scan: {jax / 1e6:.1f}M",
+    )
+    yield row(f"{work}, `qsweep run`", ours, f"Gymnasium and NumPy: {loop / 1e3:.0f}k", loop)
+    yield row(f"{work}, `qsweep run`", ours, jax_label, jax)
+    yield row(f"{work}, the agent alone", alone, jax_label, jax)
+    yield row("Double Q, the agent alone", agent_rate("TabularQ", 10**6, variant="double"))
+    yield row("Soft Q, the agent alone", agent_rate("SoftQ", 10**6, form="kl", temperature=0.01))
+
+
+if __name__ == "__main__":
+    show(measure())
