@@ -61,6 +61,10 @@ class DeepQAgent(Agent):
         self._evaluator = Evaluator(blueprint)
         self._told: set[tuple[str, int]] = set()
 
+    @property
+    def _steps(self) -> int:
+        return self._cohorts[0].steps
+
     def train(self, steps: int) -> None:
         with device.computing(self.task.threads):
             for cohort in self._cohorts:
@@ -75,8 +79,7 @@ class DeepQAgent(Agent):
             for member in healthy:
                 outputs = self._probed(probe.observations, member)
                 for name, value in probe.measure(**outputs).items():
-                    if name in results:
-                        results[name][member] = value
+                    results[name][member] = value
         if "human_normalised" in results and (scale := random_and_human(self.task.env.id)):
             results["human_normalised"] = (results["return"] - scale[0]) / (scale[1] - scale[0])
         self._tell("diverged", results["diverged"], "its weights or values are no longer finite")
@@ -95,7 +98,11 @@ class DeepQAgent(Agent):
         return values | {"diverged": diverged.astype(np.float64)}
 
     def _probed(self, observations: Any, member: int) -> dict[str, Any]:
-        return {"q": self.q_values(observations, member)}
+        outputs: dict[str, Any] = {"q": self.q_values(observations, member)}
+        if self.settings.temperature is not None:  # A soft learner has its own fixed point.
+            temperature = self._blueprint.value(self.settings.temperature, max(self._steps, 1))
+            outputs |= {"temperature": temperature or None, "form": self.settings.form}
+        return outputs
 
     def _tell(self, event: str, flags: Floats, detail: str) -> None:
         """Notes an event once for each seed that it befalls."""
@@ -103,7 +110,7 @@ class DeepQAgent(Agent):
         if seeds := [seed for seed in flagged if (event, seed) not in self._told]:
             self._told.update((event, seed) for seed in seeds)
             who = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
-            self.notes.append(f"{event} in {who} by step {self._cohorts[0].steps:,}: {detail}")
+            self.notes.append(f"{event} in {who} by step {self._steps:,}: {detail}")
 
     def act(self, observations: Any, member: int = 0) -> NDArray[np.int64]:
         return self.q_values(observations, member).argmax(1) + self._blueprint.first_action
@@ -164,7 +171,7 @@ class DeepQAgent(Agent):
             atari = self._blueprint.is_atari
             cause = "Atari's emulator cannot be saved" if atari else "the env ignores its seed"
             self.notes.append(
-                f"restarted the episodes in progress at step {self._cohorts[0].steps:,}, as "
+                f"restarted the episodes in progress at step {self._steps:,}, as "
                 f"truncations: {cause}. Everything else was restored"
             )
 

@@ -1,11 +1,10 @@
 """What a deep trial will report, and what is logged with it."""
 
-from typing import Any
-
 from qsweep_algos.agent import RETURN, TRAIN_RETURN, Description, Metric
 from qsweep_algos.deep.blueprint import Blueprint
 from qsweep_algos.envs import atari
 from qsweep_algos.envs.atari_scores import random_and_human
+from qsweep_algos.mdp.probes import Probe, probe_of
 
 _Q_METRICS = {
     "return": RETURN,
@@ -24,8 +23,11 @@ _MODEL_METRICS = {
 }
 
 
-def exact_probe(blueprint: Blueprint) -> Any:
-    return None
+def exact_probe(blueprint: Blueprint) -> Probe | None:
+    """The truth to measure against, if it is known. It is for the env's own, unclipped rewards."""
+    if blueprint.is_atari or blueprint.clip_rewards:
+        return None
+    return probe_of(blueprint.task.env, blueprint.settings.gamma)
 
 
 def describe(blueprint: Blueprint) -> Description:

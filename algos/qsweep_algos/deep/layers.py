@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor
-from torch.nn import functional
 
 from qsweep_algos import seeding
+from qsweep_algos.deep.compiled import convolve, dense
 from qsweep_algos.errors import InputError
 from qsweep_algos.importing import import_named
 
@@ -58,13 +58,13 @@ class _Affine:
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {self._weight: (self.outputs, self.inputs), self._bias: (self.outputs,)}
+        return {self._weight: (self.inputs, self.outputs), self._bias: (self.outputs,)}
 
     def initial(self, seed: int) -> Weights:
         """Kaiming's normal, or else torch's default. A layer's numbers depend on no other layer."""
         random = seeding.generator(seed, self.name)
         shape = self.shapes[self._weight]
-        scale = 1 / math.sqrt(math.prod(shape[1:]))
+        scale = 1 / math.sqrt(math.prod(shape) / self.outputs)
         if self.kaiming:
             weight, bias = random.normal(0, math.sqrt(2) * scale, shape), np.zeros(self.outputs)
         else:
@@ -76,9 +76,7 @@ class Dense(_Affine):
     """(M, B, inputs) to (M, B, outputs)."""
 
     def __call__(self, weights: Weights, x: Tensor) -> Tensor:
-        weight = weights[self._weight]
-        y = torch.baddbmm(weights[self._bias].unsqueeze(1), x.to(weight.dtype), weight.mT)
-        return y.relu_() if self.relu else y
+        return dense(x, weights[self._weight], weights[self._bias], self.relu)
 
 
 def dense_layers(name: str, *sizes: int, relu_last: bool = False) -> list[Layer]:
@@ -112,13 +110,8 @@ class Conv(_Affine):
     def __call__(self, weights: Weights, x: Tensor) -> Tensor:
         weight, bias = weights[self._weight], weights[self._bias]
         # Member by member: a grouped convolution may multiply one member's NaN by another's 0.
-        members = zip(_split(x.to(weight.dtype)), _split(weight), _split(bias), strict=True)
-        return _join([self._convolve(*member) for member in members])
-
-    def _convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        x, weight = x.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2)
-        y = functional.conv2d(x, weight, bias, self.stride, self.padding)
-        return (y.relu_() if self.relu else y).permute(0, 2, 3, 1)
+        members = zip(_split(x), _split(weight), _split(bias), strict=True)
+        return _join([convolve(*each, self.stride, self.padding, self.relu) for each in members])
 
 
 class UserEncoder:

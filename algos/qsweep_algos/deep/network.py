@@ -48,6 +48,8 @@ class QNetwork:
         self.layers = self._trunk + self._bottleneck + self._head
         self.support = torch.linspace(settings.v_min, settings.v_max, settings.atoms)
         self._background: Tensor | None = None
+        plain = settings.input_scale == 1 and not settings.subtract_background
+        self._reads_packed = plain and name in _CONVOLUTIONS  # A convolution scales bytes itself.
 
     def _make_trunk(
         self, name: str, hidden: tuple[int, ...]
@@ -89,7 +91,7 @@ class QNetwork:
         return x if self._settings.input_scale == 1 else x * self._settings.input_scale
 
     def encode(self, weights: Weights, packed: Tensor) -> Tensor:
-        x = self.inputs(packed)
+        x = packed if self._reads_packed else self.inputs(packed)
         x = run(self._trunk, weights, x.flatten(2) if self.encoder_name == "mlp" else x).flatten(2)
         return run(self._bottleneck, weights, x).sigmoid() if self._bottleneck else x
 

@@ -142,8 +142,10 @@ class Replay:
         shape = (*rows.shape[:2], *self._packer.shape)
         if self._host_frames is None:
             return self._frames[self._to_device(rows)].mT.reshape(shape).contiguous()
-        stacks = rows.reshape(-1, self._packer.stack)
-        frames = _interleave(self._host_frames, stacks, tuple(range(self._packer.stack)))
+        if self._packer.stack == 1:
+            frames = self._host_frames.take(rows, axis=0)
+        else:
+            frames = _stack_of_four(self._host_frames, rows.reshape(-1, 4))
         return torch.from_numpy(frames.reshape(shape))
 
     def _to_device(self, array: NDArray[Any]) -> Tensor:
@@ -248,24 +250,22 @@ def _look_up(
             numbers[0, m, b] = first.reward
             numbers[1, m, b] = total
             numbers[2, m, b] = 0.0 if final.terminal else discount
-            for which, ahead in enumerate((0, 1, steps)):
+            slot = first.frame % slots
+            for which in range(3):
+                ahead = steps if which == 2 else which
                 for age in range(stack):
-                    row = black + 1 + (first.frame + ahead - age) % slots
+                    near = slot + ahead - age  # Division is slow, and seldom needed.
+                    row = black + 1 + (near if 0 <= near < slots else near % slots)
                     rows[which, m, b, -1 - age] = row if age < first.depth + ahead else black
     return rows, actions, numbers
 
 
 @numba.njit(cache=True)
-def _interleave(frames: Any, stacks: Any, channels: tuple[int, ...]) -> Any:
-    """Gathers straight into channels-last, several times as fast as torch permutes bytes.
-
-    The length of the tuple `channels` is known when compiling, which lets the loops vectorise.
-    """
-    count, size = len(channels), frames.shape[1]
-    out = np.empty((len(stacks), size * count), frames.dtype)
-    for i in range(len(stacks)):
-        for channel in range(count):
-            row = stacks[i, channel]
-            for pixel in range(size):
-                out[i, pixel * count + channel] = frames[row, pixel]
-    return out
+def _stack_of_four(frames: Any, stacks: Any) -> Any:
+    """Gathers Atari's frames straight into channels-last: torch is slow to permute bytes."""
+    out = np.empty((len(stacks), frames.shape[1]), np.uint32)
+    for i, rows in enumerate(stacks):
+        a, b, c, d = frames[rows[0]], frames[rows[1]], frames[rows[2]], frames[rows[3]]
+        for p in range(len(a)):
+            out[i, p] = a[p] | b[p] << 8 | c[p] << 16 | d[p] << 24  # little-endian
+    return out.view(np.uint8)

@@ -1,0 +1,147 @@
+"""A compiled fp32 matrix product for one CPU thread, callable from other compiled code.
+
+The BLAS in torch leaves AVX-512 unused on AMD processors, is slow on narrow matrices, and adds the
+bias and ReLU in passes of their own. Here, too, every sum runs in one fixed order, so a member's
+result cannot depend on the size of its population.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+# A tile of the result stays in registers, and only AVX-512 has enough of them for the wider ones.
+_ROWS = 4
+_WIDEST = 64 if binding.get_host_cpu_features().get("avx512f") else 16
+_PANEL = 8192  # floats of the right matrix that stay in cache while the rows go by
+_BYTES = 4
+
+
+@numba.njit(inline="always")
+def _matrix(array: Any) -> tuple[int, int, int]:
+    """Its address in bytes, and its strides in floats."""
+    return np.int64(array.ctypes.data), array.strides[0] // _BYTES, array.strides[1] // _BYTES
+
+
+@numba.njit(inline="always")
+def _at(matrix: tuple[int, int, int], row: int, column: int) -> tuple[int, int, int]:
+    return matrix[0] + _BYTES * (row * matrix[1] + column * matrix[2]), matrix[1], matrix[2]
+
+
+@numba.njit(cache=True)
+def _copy(rows: int, columns: int, source: Any, target: Any) -> None:
+    read, write = _floats(source[0]), _floats(target[0])
+    if source[2] == 1 and columns >= 8:
+        for i in range(rows):
+            for j in range(columns):
+                write[i * target[1] + j] = read[i * source[1] + j]
+    else:  # Transposed or narrow: the long, contiguous direction is down the columns.
+        for j in range(columns):
+            for i in range(rows):
+                write[i * target[1] + j] = read[i * source[1] + j * source[2]]
+
+
+@intrinsic
+def _floats(typing_context: Any, address: Any) -> Any:
+    """The address as a pointer, to be indexed."""
+    pointer = types.CPointer(types.float32)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(pointer))
+
+    return pointer(address), generate
+
+
+@intrinsic(prefer_literal=True)
+def _tile(typing_context: Any, width: Any, arguments: Any) -> Any:
+    """c = max(floor, start + a·b) for up to 4 rows and exactly `width` columns.
+
+    Numba has no vector type, so this innermost loop is written in LLVM's own terms. Addresses are
+    in bytes, and strides in floats.
+    """
+    lanes = width.literal_value
+    vector = ir.VectorType(ir.FloatType(), lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        unpacked = cgutils.unpack_tuple(builder, values[1])
+        rows, depth, a, a_row, a_deep, b, b_deep, start, start_row, c, c_row, floor = unpacked
+        kind = ir.FunctionType(vector, [vector] * 3)
+        fma = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{lanes}f32")
+
+        def at(address: Any, index: Any, stride: Any) -> Any:
+            return builder.add(address, builder.mul(builder.mul(index, stride), index.type(_BYTES)))
+
+        def load(address: Any, of: Any) -> Any:
+            return builder.load(builder.inttoptr(address, of.as_pointer()), align=_BYTES)
+
+        def repeated(number: Any) -> Any:
+            first = builder.insert_element(vector(None), number, ir.IntType(32)(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), lanes)(None))
+
+        # Past the last row, repeat it: the same numbers go to the same place.
+        last, numbers = builder.sub(rows, rows.type(1)), map(rows.type, range(_ROWS))
+        indices = [builder.select(builder.icmp_signed("<", i, rows), i, last) for i in numbers]
+        starts = [load(at(start, i, start_row), vector) for i in indices]
+        sums = [cgutils.alloca_once_value(builder, value) for value in starts]
+        with cgutils.for_range(builder, depth) as loop:
+            right = load(at(b, loop.index, b_deep), vector)
+            for i, total in zip(indices, sums, strict=True):
+                left = repeated(load(at(at(a, i, a_row), loop.index, a_deep), vector.element))
+                builder.store(builder.call(fma, [left, right, builder.load(total)]), total)
+        for i, total in zip(indices, sums, strict=True):
+            value, least = builder.load(total), repeated(floor)
+            value = builder.select(builder.fcmp_ordered("<", value, least), least, value)
+            target = builder.inttoptr(at(c, i, c_row), vector.as_pointer())
+            builder.store(value, target, align=_BYTES)
+        return context.get_dummy_value()
+
+    return types.none(width, arguments), generate
+
+
+@numba.njit("void(f4[:, :], f4[:, :], f4[:, :], f4[:, :], b1)", cache=True)
+def multiply(left: Any, right: Any, addend: Any, out: Any, relu: bool) -> None:
+    """out = addend + left·right, rectified if `relu`. `addend` is one row, or `out` itself.
+
+    `left` and `right` may have any strides. The rows of the other two must be contiguous.
+    """
+    (rows, depth), columns = left.shape, right.shape[1]
+    # What follows reads raw memory, so nothing else would catch a mismatch.
+    assert len(right) == depth and out.shape == (rows, columns)
+    assert addend.shape[1] == columns and len(addend) in (1, rows)
+    assert columns == 1 or addend.strides[1] == out.strides[1] == _BYTES
+    a, b, c, start = _matrix(left), _matrix(right), _matrix(out), _matrix(addend)
+    if len(addend) == 1:
+        start = (start[0], 0, 1)
+    width = min(_WIDEST, 64 if columns > 32 else 32 if columns > 16 else 16)
+    block = _PANEL // width
+    # Columns that do not fill a tile are worked in scratch space, whose spare lanes are ignored.
+    scratch = np.empty((block + (rows if columns % width else 0), width), np.float32)
+    panel = _matrix(scratch)
+    for k in range(0, depth, block):
+        deep = min(block, depth - k)
+        floor = np.float32(0.0 if relu and k + deep == depth else -np.inf)
+        for j in range(0, columns, width):
+            wide = min(width, columns - j)
+            b_block, before, after = _at(b, k, j), _at(c if k else start, 0, j), _at(c, 0, j)
+            if b_block[2] != 1 or wide < width:
+                _copy(deep, wide, b_block, panel)
+                b_block = panel
+            if wide < width:
+                after = _at(panel, block, 0)
+                _copy(rows if before[1] else 1, wide, before, after)
+                before = (after[0], width if before[1] else 0, 1)
+            for i in range((rows - 1) // _ROWS * _ROWS, -1, -_ROWS):  # Row 0 may hold the start.
+                a_block, begin, end = _at(a, i, k), _at(before, i, 0), _at(after, i, 0)
+                arguments = (rows - i, deep, *a_block, *b_block[:2], *begin[:2], *end[:2], floor)
+                if width == 64:
+                    _tile(64, arguments)
+                elif width == 32:
+                    _tile(32, arguments)
+                else:
+                    _tile(16, arguments)
+            if wide < width:
+                _copy(rows, wide, after, _at(c, 0, j))
+    scratch[0, 0] = 0  # Numba frees an array after its last use by name, not by address.
