@@ -255,7 +255,7 @@ def test_kernels_run_where_no_folder_can_hold_their_cache():
     code = (
         "from tabular.cases import trained; from qsweep_algos.tabular import kernels\n"
         "assert trained('FrozenLake-v1', 10).get_state()['visits'].sum() == 10\n"
-        "assert kernels.walk(4).stats.cache_path is None"
+        "assert kernels.play.stats.cache_path is None"
     )
     # Leaves Numba only the cache in a folder that the user names, and names none.
     env = os.environ | {

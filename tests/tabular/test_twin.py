@@ -67,5 +67,5 @@ def test_envs_with_many_ties(env):
     compare(EnvSpec(id=env), 4000, step_size=0.5)
 
 
-def test_more_actions_than_the_unrolled_kernel_takes():
+def test_more_actions_than_a_mask_holds():
     compare(env_of([[[(1.0, 0, a / 40, a % 2 == 0)] for a in range(40)]]), 300)

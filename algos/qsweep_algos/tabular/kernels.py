@@ -127,9 +127,10 @@ def _soft_terms(q: Pointer, w: Pointer, actions: int, tau: float, terms: Pointer
 
 
 @_part
-def _value(rule: Rule, i: int, state: int, q: Pointer, judge: Pointer, terms: Pointer) -> float:
+def _value(
+    rule: Rule, i: int, state: int, q: Pointer, judge: Pointer, actions: int, terms: Pointer
+) -> float:
     """v(state) when `q` chooses the actions and `judge` values them. Only Double Q has two."""
-    actions = rule.weights.shape[1]
     if rule.soft:
         tau = at(rule.temperature, i)[0]
         best, total = _soft_terms(q, at(rule.weights, state * actions), actions, tau, terms)
@@ -137,17 +138,17 @@ def _value(rule: Rule, i: int, state: int, q: Pointer, judge: Pointer, terms: Po
         for a in range(actions * rule.double):
             value += terms[a] / total * (judge[a] - q[a])
         return value
-    best = 0
+    best, value = q[0], judge[0]
     for a in range(1, actions):
-        best = a if q[a] > q[best] else best
-    return judge[best]
+        value = judge[a] if q[a] > best else value
+        best = q[a] if q[a] > best else best
+    return value
 
 
 @_part
-def _choose(rule: Rule, i: int, team: Population, member: int, spare: Pointer) -> int:
+def _choose(rule: Rule, i: int, team: Population, member: int, actions: int, spare: Pointer) -> int:
     walker, step = team.walkers[member], rule.first_step + i
-    _, states, actions = team.q.shape
-    row = (member * states + walker.state) * actions
+    row = (member * team.q.shape[1] + walker.state) * actions
     q = at(team.q, row)
     if rule.double:
         for a in range(actions):
@@ -161,8 +162,8 @@ def _choose(rule: Rule, i: int, team: Population, member: int, spare: Pointer) -
     level = at(rule.exploration, i)[0]
     random = _draw(walker.key, step, STEP)[0]
     if not rule.boltzmann:
-        action = _explore(random, actions, level)
-        return _greedy(q, actions, walker.key, step) if action < 0 else action
+        explored, greedy = _explore(random, actions, level), _greedy(q, actions, walker.key, step)
+        return greedy if explored < 0 else explored
     _, total = _soft_terms(q, at(rule.weights, walker.state * actions), actions, level, spare)
     left, action = random * 2.0**-32 * total, 0
     for a in range(actions - 1):
@@ -187,16 +188,22 @@ def _update(rule: Rule, i: int, q: Pointer, visits: Pointer, outcome: Any, value
 
 @_part
 def _learn(
-    rule: Rule, i: int, team: Population, member: int, pair: int, outcome: Any, spare: Pointer
+    rule: Rule,
+    i: int,
+    team: Population,
+    member: int,
+    actions: int,
+    pair: int,
+    outcome: Any,
+    spare: Pointer,
 ) -> None:
-    walker = team.walkers[member]
-    _, states, actions = team.q.shape
+    walker, states = team.walkers[member], team.q.shape[1]
     pair += member * states * actions
     q, visits, judge = team.q, team.visits, team.other_q if rule.double else team.q
     if rule.double and _draw(walker.key, rule.first_step + i, COIN)[0] & 1:
         q, visits, judge = judge, team.other_visits, q
     row = (member * states + outcome.next_state) * actions
-    value = _value(rule, i, outcome.next_state, at(q, row), at(judge, row), spare)
+    value = _value(rule, i, outcome.next_state, at(q, row), at(judge, row), actions, spare)
     _update(rule, i, at(q, pair), at(visits, pair), outcome, value)
     if rule.averaged:
         average = at(team.other_q, pair)
@@ -218,19 +225,17 @@ def _end_episode(walker: Any) -> None:
 
 
 @functools.cache
-def walk(plain_actions: int) -> Callable[..., None]:
-    """The kernel that follows a trajectory for each seed.
+def walk(actions: int, plain_choice: bool, plain_update: bool) -> Callable[..., None]:
+    """The kernel that follows a trajectory for each seed, unrolled for this many actions.
 
-    Standard ε-greedy Q-learning has a faster one for each number of actions. 0 gives the one that
-    serves every rule.
+    Each half of a step has a faster form for the usual case: ε-greedy on one table with ε counted
+    in steps, and the standard update with a hard maximum.
     """
 
     def kernel(rule: Rule, team: Population, sampler: Sampler, spare: Floats) -> None:
-        seeds, states, actions = team.q.shape
-        if plain_actions:
-            actions = plain_actions
+        seeds, states, _ = team.q.shape
         keys, explored, chances = on_stack(LANES), on_stack(LANES), on_stack(LANES)
-        pairs, picks = on_stack(LANES), on_stack(LANES)
+        pairs, picks, terms = on_stack(LANES), on_stack(LANES), at(spare, 0)
         for first in range(0, seeds, LANES):
             lanes = min(LANES, seeds - first)
             for lane in range(lanes):
@@ -240,49 +245,49 @@ def walk(plain_actions: int) -> Callable[..., None]:
                     walker.state = _start(sampler, walker.key, 0)
             for i in range(rule.steps):
                 step = rule.first_step + i
-                epsilon = at(rule.exploration, i)[0] if plain_actions else 0.0
+                epsilon = at(rule.exploration, i)[0] if plain_choice else 0.0
                 for lane in range(lanes):
                     random, chances[lane] = _draw(np.uint64(keys[lane]), step, STEP)
                     explored[lane] = _explore(random, actions, epsilon)
                 for lane in range(lanes):
                     walker = team.walkers[np.uint64(first + lane)]
-                    if plain_actions:
+                    if plain_choice:
                         q = at(team.q, ((first + lane) * states + walker.state) * actions)
-                        best = largest_mask(q, plain_actions)
+                        best = largest_mask(q, actions)
                         action = trailing_zeros(best)
                         if best & (best - 1):  # a tie
                             action = _greedy(q, actions, walker.key, step)
                         action = action if explored[lane] < 0 else explored[lane]
                     else:
-                        action = _choose(rule, i, team, first + lane, at(spare, 0))
+                        action = _choose(rule, i, team, first + lane, actions, terms)
                     pairs[lane] = walker.state * actions + action
                 for lane in range(lanes):
                     picks[lane] = _pick(sampler, pairs[lane], chances[lane])
                 for lane in range(lanes):
                     walker = team.walkers[np.uint64(first + lane)]
                     outcome = sampler.outcomes[np.uint64(picks[lane])]
-                    if plain_actions:
+                    if plain_update:
                         table = (first + lane) * states * actions
                         value = _largest(at(team.q, table + outcome.next_state * actions), actions)
                         pair = table + pairs[lane]
                         _update(rule, i, at(team.q, pair), at(team.visits, pair), outcome, value)
                     else:
-                        _learn(rule, i, team, first + lane, pairs[lane], outcome, at(spare, 0))
+                        _learn(rule, i, team, first + lane, actions, pairs[lane], outcome, terms)
                     _move(walker, outcome)
                     if outcome.terminated or walker.length == sampler.time_limit:
                         _end_episode(walker)
                         walker.state = _start(sampler, walker.key, step + 1)
 
     # Its own cache files: processes that fill one index at once can mix up their entries.
-    kernel.__qualname__ = f"walk_{plain_actions}"
+    kernel.__qualname__ = f"walk_{actions}_{plain_choice:d}{plain_update:d}"
     return _kernel(kernel)
 
 
 @_kernel
 def choose(rule: Rule, i: int, team: Population, chosen: Ints, spare: Floats) -> None:
-    """The first half of `walk`'s step, for an env that Python steps."""
+    """The first half of `walk`'s step, for an env that Python steps. `spare` is one row."""
     for member in range(len(chosen)):
-        chosen[member] = _choose(rule, i, team, member, at(spare, 0))
+        chosen[member] = _choose(rule, i, team, member, len(spare), at(spare, 0))
 
 
 @_kernel
@@ -292,8 +297,8 @@ def learn(
     """The second half."""
     for member in range(len(chosen)):
         walker = team.walkers[member]
-        pair = walker.state * team.q.shape[2] + chosen[member]
-        _learn(rule, i, team, member, pair, outcomes[member], at(spare, 0))
+        pair = walker.state * len(spare) + chosen[member]
+        _learn(rule, i, team, member, len(spare), pair, outcomes[member], at(spare, 0))
         _move(walker, outcomes[member])
         if ended[member]:
             _end_episode(walker)
@@ -316,10 +321,10 @@ def sweep(rule: Rule, team: Population, sampler: Sampler, values: Floats, spare:
             for s in range(states):
                 row = at(team.q, table + s * actions)
                 other_row = at(team.other_q, table + s * actions)
-                v[s] = _value(rule, i, s, row, other_row if rule.double else row, terms)
+                v[s] = _value(rule, i, s, row, other_row if rule.double else row, actions, terms)
                 if rule.double or rule.speedy:
                     judge = row if rule.double else other_row
-                    other_v[s] = _value(rule, i, s, other_row, judge, terms)
+                    other_v[s] = _value(rule, i, s, other_row, judge, actions, terms)
             for pair in range(pairs):
                 first, second = _draw(key, step * pairs + pair, STEP)
                 outcome = _sample(sampler, pair, first)

@@ -12,8 +12,7 @@ from qsweep_algos.mdp import FiniteMDP
 from qsweep_algos.tabular import kernels
 from qsweep_algos.tabular.layout import OUTCOME, Floats, Ints, Population, Rule, Sampler
 
-# Beyond this, a kernel compiled for the number of actions gains nothing from unrolling.
-_MOST_PLAIN_ACTIONS = 32
+_MASK_BITS = 32  # the plain choice holds a bit for each action
 
 
 class SimulatedWorld:
@@ -39,9 +38,13 @@ class SimulatedWorld:
         if self._synchronous:
             kernels.sweep(rule, team, self._sampler, np.empty((2, states + 8)), spare)
             return
-        special = rule.double or rule.averaged or rule.soft or rule.boltzmann
-        plain = not (special or rule.exploration_by_visits) and actions <= _MOST_PLAIN_ACTIONS
-        kernels.walk(actions if plain else 0)(rule, team, self._sampler, spare)
+        special_choice = rule.double or rule.boltzmann or rule.exploration_by_visits
+        walk = kernels.walk(
+            actions,
+            plain_choice=not special_choice and actions <= _MASK_BITS,
+            plain_update=not (rule.double or rule.averaged or rule.soft),
+        )
+        walk(rule, team, self._sampler, spare)
 
     def returns(self, policies: Ints, epsilon: float, cap: int, step: int) -> Floats:
         """(seeds, episodes)"""
