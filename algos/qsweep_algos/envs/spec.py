@@ -10,6 +10,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as Registration
 from pydantic import Field, ValidationError
 
+from qsweep_algos.envs import atari
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.fields import Model
 
@@ -77,6 +78,8 @@ class EnvSpec(Model):
             # Gymnasium would draw a new map for every instance, and no model could fit them all.
             args["desc"] = generate_random_map(seed=args.pop("map_seed", 0))
         try:
+            if game := atari.game_of(entry.id):  # under one protocol for every algorithm
+                return atari.AtariGame(game, **args)
             return gym.make(entry.id, disable_env_checker=True, **args)
         except Exception as error:  # The constructor is the user's code, or gets their arguments.
             if isinstance(error, InputError) and error.key:
