@@ -7,6 +7,7 @@ from hypothesis import settings
 # Set before Ray, MLflow or an AWS client is imported: they read these once.
 os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     MLFLOW_DISABLE_TELEMETRY="true",
     MLFLOW_MODEL_CATALOG_URI="",

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.fields import Count, Model, Probability
 from qsweep_algos.schedules import BaseSchedule, Verdict
+from qsweep_algos.validation import validated
 
 __all__ = ["Agent", "Description", "Evaluation", "Metric", "Settings", "State", "Task"]
 
@@ -20,6 +21,10 @@ State = dict[str, Any]
 
 class Settings(Model):
     """An algorithm's `config` keys. Subclass it with one pydantic field for each."""
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return validated(cls, config, ("config",))
 
     def schedules(self) -> dict[str, BaseSchedule]:
         return {name: value for name, value in self if isinstance(value, BaseSchedule)}

@@ -1,8 +1,11 @@
-"""The built-in agents by name, imported only when asked for."""
+"""Finds the agent that a sweep file's `algorithm` names, importing no more than that takes."""
 
+import functools
 import pkgutil
 
 from qsweep_algos.agent import Agent
+from qsweep_algos.errors import InputError
+from qsweep_algos.importing import import_named
 
 AGENTS = {
     "TabularQ": "qsweep_algos.tabular.agent:TabularQAgent",
@@ -12,5 +15,22 @@ AGENTS = {
 }
 
 
+@functools.cache
 def built_in_agent(name: str) -> type[Agent]:
     return pkgutil.resolve_name(AGENTS[name])
+
+
+def agent_class(algorithm: str) -> type[Agent]:
+    """For one of ours, one of RLlib's, or `module:Class` naming an agent or an RLlib algorithm."""
+    if algorithm in AGENTS:
+        return built_in_agent(algorithm)
+    if ":" in algorithm:
+        named = import_named(algorithm, ("algorithm",))
+        if isinstance(named, type) and issubclass(named, Agent):
+            if missing := ", ".join(sorted(named.__abstractmethods__)):
+                raise InputError(f"{algorithm} does not define {missing}", ("algorithm",))
+            return named
+
+    from qsweep_algos.rllib.algorithms import algorithm_class
+
+    return algorithm_class(algorithm).agent_type()

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+MAX_SEEDS = 10_000
 
 
 class Model(BaseModel):
@@ -20,3 +22,25 @@ Whole = Annotated[int, Field(ge=0, le=10**15), BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(ge=1, le=10**15), BeforeValidator(_not_boolean)]
 Probability = Annotated[Number, Field(ge=0, le=1)]
 Positive = Annotated[Number, Field(gt=0)]
+
+
+def _seed_list(value: Any) -> Any:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        if not 1 <= value <= MAX_SEEDS or value != int(value):
+            raise ValueError(f"a count of seeds is a whole number from 1 to {MAX_SEEDS:,}")
+        return list(range(int(value)))
+    return value
+
+
+def distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if len(set(values)) < len(values):
+        raise ValueError("an entry is listed twice")
+    return values
+
+
+Seeds = Annotated[
+    tuple[Whole, ...],
+    Field(min_length=1, max_length=MAX_SEEDS),
+    BeforeValidator(_seed_list, json_schema_input_type=int | list[int]),
+    AfterValidator(distinct),
+]

@@ -4,7 +4,9 @@ import sys
 
 import typer
 
-from qsweep.cli import cluster
+from qsweep.cli import cluster, ground_truth, prepare, run, status, ui
+from qsweep.errors import SweepError
+from qsweep.redaction import redact
 from qsweep_algos.errors import InputError
 
 __all__ = ["main"]
@@ -22,6 +24,16 @@ def _qsweep() -> None:
     pass
 
 
+app.command()(prepare.init)
+app.command()(prepare.check)
+app.command()(run.run)
+app.command()(status.status)
+app.command()(status.results)
+app.command()(ui.ui)
+app.command()(run.sync)
+app.command()(ground_truth.solve)
+app.command()(ground_truth.bisim)
+app.command()(ground_truth.certify)
 app.command()(cluster.submit)
 app.add_typer(cluster.k8s, name="k8s")
 
@@ -29,6 +41,6 @@ app.add_typer(cluster.k8s, name="k8s")
 def main() -> None:
     try:
         app()
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+    except (InputError, SweepError) as error:
+        print(f"error: {redact(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_STORAGE = "qsweep-runs"
+from qsweep.store import DEFAULT_STORAGE as DEFAULT_STORAGE
 
 SweepFile = Annotated[Path, typer.Argument(metavar="FILE", help="A sweep file.")]
 SweepName = Annotated[str, typer.Argument(metavar="NAME", help="A sweep in the storage.")]

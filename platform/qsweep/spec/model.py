@@ -6,26 +6,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from qsweep_algos.agent import Evaluation
 from qsweep_algos.envs.spec import EnvSpec
-from qsweep_algos.fields import Count, Model, Number, Positive, Whole
+from qsweep_algos.fields import MAX_SEEDS, Count, Model, Number, Positive, Seeds, Whole, distinct
 
 MAX_TRIALS = 20_000
-MAX_SEEDS = 10_000
 MAX_POINTS = 2_000
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
-
-
-def _seed_list(value: Any) -> Any:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        if not 1 <= value <= MAX_SEEDS or value != int(value):
-            raise ValueError(f"a count of seeds is a whole number from 1 to {MAX_SEEDS:,}")
-        return list(range(int(value)))
-    return value
-
-
-def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    if len(set(values)) < len(values):
-        raise ValueError("an entry is listed twice")
-    return values
 
 
 def _env_list(value: Any) -> Any:
@@ -107,14 +92,9 @@ class SweepSpec(Model):
         BeforeValidator(
             _env_list, json_schema_input_type=str | dict[str, Any] | list[str | dict[str, Any]]
         ),
-        AfterValidator(_distinct),
+        AfterValidator(distinct),
     ]
-    seeds: Annotated[
-        tuple[Whole, ...],
-        Field(min_length=1, max_length=MAX_SEEDS),
-        BeforeValidator(_seed_list, json_schema_input_type=int | list[int]),
-        AfterValidator(_distinct),
-    ] = tuple(range(5))
+    seeds: Seeds = tuple(range(5))
     steps: Count
     objective: Annotated[Objective, _short_for("metric", Objective)] = Objective(metric="return")
     config: dict[str, Any] = Field(default_factory=dict)
@@ -133,3 +113,4 @@ class SweepSpec(Model):
     seeds_per_trial: Count | None = None
     max_concurrent: Count | None = None
     time_limit_s: Positive | None = None
+    checkpoint_every_s: Positive = 30

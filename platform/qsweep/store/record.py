@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, field_serializer
 
 from qsweep.spec.model import SweepSpec
 from qsweep_algos.agent import Metric
@@ -13,6 +13,7 @@ from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.schedules import Verdict
 
 Status = Literal["pending", "running", "finished", "pruned", "failed", "killed"]
+SweepStatus = Literal["running", "finished", "failed", "interrupted"]
 
 
 class Trial(BaseModel, frozen=True):
@@ -37,6 +38,30 @@ class Trial(BaseModel, frozen=True):
     verdict: Verdict | None = None
     facts: dict[str, str] = {}
     memory_bytes: int = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.config_id} {self.label} on {self.env.label}"
+
+
+class Header(BaseModel, frozen=True):
+    """What one start of the driver ran. `SweepRecord` explains the fields that it shares."""
+
+    sweep_id: str  # the same at every start; MLflow's runs are found by it
+    spec: SweepSpec
+    document: dict[str, Any]
+    text: str
+    folder: str
+    report_steps: list[int]
+    metrics: dict[str, Metric]
+    provenance: dict[str, str]
+    tables: dict[str, str]  # the digest of each file that an env reads
+    tracking: tuple[str, str] | None  # a tracking URI as it was given, and made absolute
+
+    @field_serializer("spec")
+    def _in_the_files_syntax(self, spec: SweepSpec) -> dict[str, Any]:
+        envs = [{"id": env.id, **env.args} for env in spec.env]
+        return {**spec.model_dump(mode="json"), "env": envs}
 
 
 @dataclass
@@ -68,5 +93,5 @@ class SweepRecord:
     report_steps: list[int]  # every trial is evaluated at exactly these; the last is `spec.steps`
     metrics: dict[str, Metric]
     provenance: dict[str, str]  # "code", package versions, "python", "cpu", "host"
-    status: Literal["running", "finished", "failed", "interrupted"]
+    status: SweepStatus
     trials: list[TrialRecord]

@@ -1,0 +1,1 @@
+"""Makes agents into RLlib algorithms, and RLlib algorithms into agents."""

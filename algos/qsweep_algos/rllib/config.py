@@ -1,0 +1,139 @@
+"""The `AlgorithmConfig` of every agent: settings as attributes, and nothing silently ignored."""
+
+import functools
+from typing import Any, Self
+
+from pydantic_core import to_jsonable_python
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+
+from qsweep_algos.agent import Evaluation, Settings, Task
+from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.errors import InputError, suggestion
+from qsweep_algos.fields import Count, Model, Seeds
+from qsweep_algos.validation import validated
+
+# The inherited keys that we act on, and those that RLlib and Tune set in passing.
+_HONOURED = {
+    "env",
+    "env_config",
+    "seed",
+    "lr",
+    "evaluation_interval",
+    "evaluation_duration",
+    "evaluation_config",
+    "min_sample_timesteps_per_iteration",
+    "num_cpus_for_main_process",
+    "num_gpus_per_learner",
+    "callbacks_class",
+    "callbacks_on_algorithm_init",
+    "callbacks_on_train_result",
+    "callbacks_on_evaluate_start",
+    "callbacks_on_evaluate_end",
+    "callbacks_on_checkpoint_loaded",
+    "log_level",
+    "log_sys_usage",
+    "policies",
+    "stats_cls_lookup",
+    "algo_class",
+    "class",
+    "__stdout_file__",
+    "__stderr_file__",
+}
+_INSTEAD = {
+    "num_gpus": "Write .learners(num_gpus_per_learner=...).",
+    "num_env_runners": "An agent steps its own envs; give it threads by num_cpus_for_main_process.",
+}
+
+
+class _Population(Model):
+    seeds: Seeds
+    total_steps: Count | None
+    min_sample_timesteps_per_iteration: Count
+
+
+class AgentConfig(AlgorithmConfig):
+    """`training(...)` takes the agent's settings, and also `seeds` and `total_steps`."""
+
+    def __init__(self, algo_class: Any) -> None:
+        super().__init__(algo_class)
+        agent = algo_class.agent_type()
+        self.seeds: int | list[int] = 1  # a count starts at RLlib's `seed`
+        self.total_steps: int | None = None  # only for schedules that end with the run
+        self.min_sample_timesteps_per_iteration = 10_000 if agent.spacing == "log" else 1_000
+        self.evaluation_interval = 1
+        self.evaluation_duration = Evaluation().episodes
+        self.log_sys_usage = False
+        self.lr = None  # type: ignore[assignment]
+        self._settings_type: type[Settings] = agent.settings_type
+        self._agent_settings: dict[str, Any] = {}  # for names that AlgorithmConfig has methods for
+        self._set(_defaults(self._settings_type))
+
+    def training(self, **settings: Any) -> Self:  # type: ignore[override]
+        known = [*self._settings_type.model_fields, "seeds", "total_steps", "lr"]
+        for name in settings:
+            if name not in known:
+                raise InputError(f"unknown setting {name!r}. {suggestion(name, known)}")
+        self._set(settings)
+        return self
+
+    def _set(self, settings: dict[str, Any]) -> None:
+        for name, value in settings.items():
+            if hasattr(AlgorithmConfig, name):
+                self._agent_settings[name] = value
+            else:
+                setattr(self, name, value)
+
+    def validate(self) -> None:
+        """Replaces RLlib's checks, which concern env runners and learners that we do not build."""
+        untouched = _untouched(self.algo_class)
+        ours = {*self._settings_type.model_fields, "seeds", "total_steps"}
+        for name, value in vars(self).items():
+            if name in ours or name in _HONOURED or name.startswith("_"):
+                continue
+            if name not in untouched:
+                raise InputError(f"unknown setting {name!r}. {suggestion(name, sorted(ours))}")
+            if value != untouched[name]:
+                raise InputError(
+                    f"RLlib's {name!r} would have no effect on {self.algo_class.__name__}. "
+                    + _INSTEAD.get(name, suggestion(name, sorted(ours)))
+                )
+
+    def settings(self) -> Settings:
+        values = {**vars(self), **self._agent_settings}
+        defaults = _defaults(self._settings_type)
+        given = {
+            name: values[name]
+            for name in self._settings_type.model_fields
+            if name in values and (name not in defaults or values[name] != defaults[name])
+        }
+        if self.lr is not None and "lr" not in self._settings_type.model_fields:
+            if "step_size" in given:
+                raise InputError("`lr` is another name for `step_size`: give one of them")
+            given["step_size"] = self.lr
+        return validated(self._settings_type, given)
+
+    def task(self, env: EnvSpec) -> Task:
+        population = validated(_Population, {name: self[name] for name in _Population.model_fields})
+        first = (self.seed or 0) if isinstance(self.seeds, int) else 0
+        evaluation = {"episodes": self.evaluation_duration, **(self.evaluation_config or {})}
+        return Task(
+            env=env,
+            seeds=tuple(first + seed for seed in population.seeds),
+            total_steps=population.total_steps,
+            evaluation=validated(Evaluation, evaluation, ("evaluation_config",)),
+            threads=max(1, int(self.num_cpus_for_main_process)),
+            gpu=self.num_gpus_per_learner,
+        )
+
+
+def _defaults(settings_type: type[Settings]) -> dict[str, Any]:
+    return {
+        name: to_jsonable_python(field.get_default(call_default_factory=True))
+        for name, field in settings_type.model_fields.items()
+        if not field.is_required()
+    }
+
+
+@functools.cache
+def _untouched(algo_class: Any) -> dict[str, Any]:
+    return vars(AgentConfig(algo_class))

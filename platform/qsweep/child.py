@@ -1,0 +1,119 @@
+"""A helper process that exchanges lines of JSON with the driver, and never outlives it.
+
+Tune and the MLflow mirror each run in one. That keeps their logs, environment variables and signal
+handlers out of the user's process, and lets the driver end either, whatever it is waiting for.
+"""
+
+import contextlib
+import json
+import os
+import queue
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from qsweep.redaction import redact
+
+Message = dict[str, Any]
+_CHANNEL = "QSWEEP_CHANNEL"
+
+
+class Child:
+    """The driver's end. `on_message` runs on a thread, and gets `{"exit": code}` last."""
+
+    def __init__(
+        self, module: str, env: Mapping[str, str], on_message: Callable[[Message], None]
+    ) -> None:
+        # Ray puts sockets in here, and their paths must be short.
+        self._scratch = Path(tempfile.mkdtemp(prefix="qs", dir=os.getenv("RAY_TMPDIR", "/tmp")))
+        reader, writer = os.pipe()
+        paths = os.pathsep.join(str(Path(path).absolute()) for path in sys.path)
+        with (self._scratch / "log").open("wb") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", f"import {module} as child; child.main()"],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd=self._scratch,
+                env={**os.environ, **env, "PYTHONPATH": paths, _CHANNEL: str(writer)},
+                pass_fds=[writer],
+                start_new_session=True,  # so that Ctrl-C reaches the driver alone
+            )
+        os.close(writer)
+        threading.Thread(target=self._listen, args=(reader, on_message), daemon=True).start()
+
+    def _listen(self, reader: int, on_message: Callable[[Message], None]) -> None:
+        with os.fdopen(reader) as lines:
+            for line in lines:
+                if line.endswith("\n"):
+                    on_message(json.loads(line))
+        on_message({"exit": self._process.wait()})
+
+    def send(self, message: Message) -> None:
+        assert self._process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):  # Its exit is reported as a message.
+            self._process.stdin.write(json.dumps(message).encode() + b"\n")
+            self._process.stdin.flush()
+
+    def terminate(self) -> None:
+        self._process.terminate()
+
+    def close(self) -> str:
+        """Ends the process and all that it started, and returns what they printed."""
+        _kill_session(self._process.pid)
+        self._process.wait()
+        assert self._process.stdin is not None
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.close()
+        log = self._scratch / "log"
+        text = log.read_text("utf-8", "replace") if log.exists() else ""
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        return redact(text)
+
+
+def listen() -> "queue.SimpleQueue[Message]":
+    """The child's end: the driver's messages. When the driver is gone, this process ends too."""
+    os.set_inheritable(int(os.environ[_CHANNEL]), False)
+    messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
+    scratch = Path.cwd()
+
+    def read() -> None:
+        with os.fdopen(os.dup(0)) as lines:
+            for line in lines:
+                if line.endswith("\n"):
+                    messages.put(json.loads(line))
+        _kill_session(os.getpid())
+        shutil.rmtree(scratch, ignore_errors=True)
+        os._exit(1)
+
+    threading.Thread(target=read, daemon=True).start()
+    return messages
+
+
+def tell(**message: Any) -> None:
+    """From the child to the driver."""
+    with contextlib.suppress(BrokenPipeError):
+        os.write(int(os.environ[_CHANNEL]), json.dumps(message).encode() + b"\n")
+
+
+def _kill_session(leader: int) -> None:
+    """By session, since Ray's workers make process groups of their own."""
+    while members := [pid for pid in psutil.pids() if pid != os.getpid() and _is_in(pid, leader)]:
+        for pid in members:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+
+def _is_in(pid: int, session: int) -> bool:
+    try:
+        return os.getsid(pid) == session and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except (OSError, psutil.Error):
+        return False

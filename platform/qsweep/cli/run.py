@@ -1,0 +1,44 @@
+"""`qsweep run` and `qsweep sync`."""
+
+import typer
+
+from qsweep.cli.options import (
+    DEFAULT_STORAGE,
+    Address,
+    Overrides,
+    Storage,
+    SweepFile,
+    SweepName,
+    TrackingUri,
+)
+
+
+def run(
+    file: SweepFile,
+    overrides: Overrides = None,
+    storage: Storage = DEFAULT_STORAGE,
+    tracking_uri: TrackingUri = None,
+    address: Address = None,
+) -> None:
+    """Start a sweep, or resume it."""
+    from qsweep.analysis.terminal import print_leaderboard
+    from qsweep.engine.driver import run_sweep
+    from qsweep.spec.plan import plan_sweep
+
+    plan = plan_sweep(file, overrides or ())
+    outcome = run_sweep(plan, storage, tracking_uri, address, print_leaderboard)
+    if outcome.signal:
+        raise typer.Exit(128 + outcome.signal)
+    if any(trial.status == "failed" for trial in outcome.record.trials):
+        raise typer.Exit(1)
+
+
+def sync(
+    name: SweepName, storage: Storage = DEFAULT_STORAGE, tracking_uri: TrackingUri = None
+) -> None:
+    """Bring an MLflow store, even an empty one, up to date with a sweep."""
+    from qsweep.engine.progress import say
+    from qsweep.store import delivery
+    from qsweep.store.folder import SweepFolder
+
+    delivery.sync(SweepFolder.open(storage, name), tracking_uri, say)

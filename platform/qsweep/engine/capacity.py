@@ -1,0 +1,57 @@
+"""Whether trials fit the machines, and how many at a time. Tune itself would wait for ever."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from qsweep.spec.model import Resources
+from qsweep_algos.errors import InputError
+
+WORKER_BYTES = 500 * 10**6  # Python, Ray and torch
+
+
+@dataclass(frozen=True)
+class Amounts:
+    cpu: float
+    gpu: float
+    memory: float
+
+    def __str__(self) -> str:
+        return f"{self.cpu:g} CPU, {self.gpu:g} GPU and {self.memory / 1e9:.1f} GB of memory"
+
+    def holds(self, need: "Amounts") -> int:
+        counts = [self.cpu / need.cpu, self.memory / need.memory]
+        if need.gpu:
+            counts.append(self.gpu * math.floor(1 / need.gpu + 1e-9))  # no trial spans two GPUs
+        return math.floor(min(counts) + 1e-9)
+
+
+def trial_need(resources: Resources, memory_bytes: int) -> Amounts:
+    """The same for all of a sweep's trials, since Tune reuses a worker only for an equal need."""
+    return Amounts(resources.cpu, resources.gpu, memory_bytes + WORKER_BYTES)
+
+
+def this_machine(need: Amounts) -> Amounts:
+    # Ray's own counts, which respect a container's limits.
+    from ray._common.utils import get_system_memory
+    from ray._private.utils import get_num_cpus
+
+    gpus = 0
+    if need.gpu:
+        import torch
+
+        gpus = torch.cuda.device_count()
+    return Amounts(get_num_cpus(), gpus, 0.85 * get_system_memory())
+
+
+def slots(need: Amounts, nodes: Iterable[Amounts], where: str) -> int:
+    """How many trials can run at once; an error if none can."""
+    nodes = list(nodes)
+    if count := sum(node.holds(need) for node in nodes):
+        return count
+    supply = "; ".join(dict.fromkeys(map(str, nodes))) or "nothing"
+    raise InputError(
+        f"a trial needs {need}, but {where} has {supply}. "
+        "Lower `resources`, or for memory, `seeds_per_trial`.",
+        ("resources",),
+    )

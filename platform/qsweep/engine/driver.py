@@ -1,0 +1,249 @@
+"""`qsweep run`: holds the lock, starts Tune and the MLflow mirror, and shows the outcome."""
+
+import contextlib
+import dataclasses
+import math
+import queue
+import signal
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from qsweep.child import Child, Message
+from qsweep.engine import ray_start
+from qsweep.engine.capacity import slots, this_machine, trial_need
+from qsweep.engine.progress import SweepProgress, say
+from qsweep.engine.provenance import provenance
+from qsweep.errors import SweepError
+from qsweep.spec.extension import extend, next_config_index
+from qsweep.spec.plan import Plan
+from qsweep.spec.sources import table_digests, user_files
+from qsweep.store import lock
+from qsweep.store.delivery import Delivery
+from qsweep.store.files import StorageError
+from qsweep.store.folder import SweepFolder
+from qsweep.store.outputs import write_outputs
+from qsweep.store.record import Header, SweepRecord
+from qsweep.store.tracking import remembered, tracking_uri_for
+from qsweep_algos.errors import InputError
+
+_LOG_BYTES = 10**6
+
+
+@dataclass
+class Outcome:
+    record: SweepRecord
+    signal: int | None  # that interrupted the run
+
+
+def run_sweep(
+    plan: Plan,
+    storage: str | Path,
+    tracking_uri: str | None,
+    address: str | None,
+    show: Callable[[SweepRecord], None] = lambda _: None,
+) -> Outcome:
+    """`show` gets the results as soon as they are known, before the report and MLflow are done."""
+    folder = SweepFolder(storage, plan.spec.name)
+    tracking_uri_for(folder, tracking_uri)  # refuses a bad one before anything is written
+    with plan.source.locating():
+        order = _order(plan, address)
+    events: queue.SimpleQueue[Message] = queue.SimpleQueue()
+    with (
+        lock.locked(folder.files, say, lambda: events.put({"lost": True})) as start,
+        _signals_to(events),
+    ):
+        folder.refresh()
+        for damage in folder.damage:
+            say(f"warning: {damage}")
+        record = _prepare(plan, folder, start, tracking_uri)
+        driver = _Driver(folder, events, Delivery(folder, tracking_uri, say))
+        with contextlib.closing(driver.delivery):
+            if record.status == "finished":
+                say(f"{folder.name} is already finished: there is nothing to run.")
+            else:
+                driver.tune(record, {**order, "start": start})
+                record = folder.read(ended=True)
+            driver.conclude(record, show)
+    return Outcome(record, driver.signal)
+
+
+def _order(plan: Plan, address: str | None) -> Message:
+    """What Tune's process is told, with the checks that need no Ray."""
+    spec = plan.spec
+    need = trial_need(spec.resources, plan.memory_bytes)
+    order = {"need": dataclasses.asdict(need), "address": None if address == "local" else address}
+    if order["address"]:
+        if spec.scheduler.kind == "pbt" and spec.max_concurrent:
+            raise InputError("on a cluster, PBT takes no `max_concurrent`", ("max_concurrent",))
+        return order | {"files": {name: str(path) for name, path in user_files(plan).items()}}
+    supply = this_machine(need)
+    count = slots(need, [supply], "this machine")
+    if count < supply.cpu // need.cpu:
+        say(f"Trials run {count} at a time: each needs {need}, and this machine has {supply}.")
+    count = min(count, spec.max_concurrent or count)
+    # Ray is given room for that many and no more, which also spares it idle workers.
+    supply = dataclasses.replace(
+        supply, cpu=math.ceil(count * need.cpu), memory=(count + 0.5) * need.memory
+    )
+    return order | {"supply": dataclasses.asdict(supply)}
+
+
+def _prepare(plan: Plan, folder: SweepFolder, start: int, tracking_uri: str | None) -> SweepRecord:
+    """Stores what this start adds to the sweep, if anything."""
+    old = folder.header
+    with plan.source.locating():
+        extension = extend(plan, old, list(folder.trials.values()))
+    tracking = remembered(folder, tracking_uri)
+    if old and not extension.trials and (old.spec, old.tracking) == (extension.spec, tracking):
+        record = folder.read(ended=True)
+        if record.status == "finished":
+            return record
+    header = Header(
+        sweep_id=old.sweep_id if old else uuid.uuid4().hex,
+        spec=extension.spec,
+        document=plan.document,
+        text=plan.text,
+        folder=str(plan.folder),
+        report_steps=extension.report_steps,
+        metrics=(old.metrics if old else {}) | plan.metrics,
+        provenance=provenance(plan.folder),
+        tables=table_digests(plan),
+        tracking=tracking,
+    )
+    folder.add_plan(start, extension.trials, header)
+    record = folder.read(ended=True)
+    if old and not _may_add_trials(record) and not _remaining(record):
+        folder.mark_complete(start)
+        record.status = "finished"
+    return record
+
+
+def _remaining(record: SweepRecord) -> int:
+    return sum(each.status not in ("finished", "pruned") for each in record.trials)
+
+
+def _may_add_trials(record: SweepRecord) -> bool:
+    return record.spec.confirm is not None or _samples_left(record) > 0
+
+
+def _samples_left(record: SweepRecord) -> int:
+    search = record.spec.search
+    drawn = next_config_index([each.trial for each in record.trials])
+    return (search.samples or 0) - drawn if search.method == "optuna" else 0
+
+
+@contextlib.contextmanager
+def _signals_to(events: "queue.SimpleQueue[Message]") -> Iterator[None]:
+    on_main = threading.current_thread() is threading.main_thread()
+    previous = {
+        number: signal.signal(number, lambda number, _: events.put({"signal": number}))
+        for number in ((signal.SIGINT, signal.SIGTERM) if on_main else ())
+    }
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+class _Driver:
+    def __init__(
+        self, folder: SweepFolder, events: "queue.SimpleQueue[Message]", delivery: Delivery
+    ) -> None:
+        self._folder, self._events, self.delivery = folder, events, delivery
+        self.signal: int | None = None
+        self._failure: Exception | None = None
+        self._stopping = False
+
+    def tune(self, record: SweepRecord, order: Message) -> None:
+        folder = self._folder
+        self._announce(record)
+        order |= {"storage": folder.storage.location, "name": folder.name}
+        engine = Child(
+            "qsweep.engine.tuning", ray_start.environment(order["address"]), self._events.put
+        )
+        try:
+            engine.send(order)
+            with SweepProgress(record, len(record.trials) + _samples_left(record)) as progress:
+                code = self._follow(engine, progress)
+        finally:
+            log = engine.close()[-_LOG_BYTES:]
+        with contextlib.suppress(StorageError):  # A full disk has been reported already.
+            folder.files.write(f"logs/{order['start']:06}.log", log.encode())
+        if code and not self._stopping:
+            tail = "\n".join(log.splitlines()[-15:])
+            self._failure = SweepError(f"Tune ended with code {code}. Its last lines:\n{tail}")
+
+    def _announce(self, record: SweepRecord) -> None:
+        spec, left = record.spec, _remaining(record) + _samples_left(record)
+        size = f"{len(spec.seeds)} seeds × {spec.steps:,} steps"
+        if any(each.status != "pending" or len(each.steps) for each in record.trials):
+            say(f"Resuming {spec.name} in {record.location}: {left} trials to go, of {size}.")
+        else:
+            say(f"Starting {spec.name} in {record.location}: {left} trials of {size}.")
+
+    def _follow(self, engine: Child, progress: SweepProgress) -> int:
+        limit = self._folder.current.spec.time_limit_s
+        deadline = time.monotonic() + (limit or math.inf)
+        while True:
+            if time.monotonic() > deadline and not self._stopping:
+                self._stop(engine, f"The time limit of {limit:g} s is reached.")
+            try:
+                event = self._events.get(timeout=0.5)
+            except queue.Empty:
+                continue
+            match event:
+                case {"exit": code}:
+                    return code
+                case {"trial": trial_id}:
+                    progress.update(event, self._folder.trials[trial_id].title)
+                    self.delivery.changed(trial_id, event.get("checkpoint_step"), event["done"])
+                case {"added": trial_ids}:
+                    self._folder.refresh()
+                    progress.add(trial_ids)
+                case {"say": text}:
+                    say(text)
+                case {"signal": number} if self.signal is None:
+                    self.signal = number
+                    self._stop(engine, "Interrupted (again to stop at once).")
+                case {"signal": signal.SIGINT}:
+                    return 0
+                case {"refused": text}:
+                    self._failure = InputError(text)
+                case {"fatal": text}:
+                    self._failure = SweepError(
+                        f"{text}\nNothing stored is lost. Run again to go on."
+                    )
+                case {"lost": True}:
+                    raise SweepError("another driver has taken this sweep over")
+
+    def _stop(self, engine: Child, reason: str) -> None:
+        say(f"{reason} Saving checkpoints.")
+        self._stopping = True
+        engine.terminate()
+
+    def conclude(self, record: SweepRecord, show: Callable[[SweepRecord], None]) -> None:
+        verdict = None
+        try:
+            if self._failure:
+                raise self._failure
+            if any(len(each.steps) for each in record.trials):
+                show(record)
+                verdict = write_outputs(self._folder, record)
+                say(f"Report: {self._folder.files.locate('report.html')}")
+        finally:
+            self.delivery.finish(verdict, self._interrupted)
+        if record.status != "finished":
+            again = "retry the failed trials" if record.status == "failed" else "go on"
+            say(f"Run the same command again to {again}.")
+
+    def _interrupted(self) -> bool:
+        while not self._events.empty():
+            if number := self._events.get().get("signal"):
+                self.signal = self.signal or number
+                return True
+        return False

@@ -1,0 +1,124 @@
+"""Starts a private Ray on this machine, or joins a cluster and checks that the sweep can run."""
+
+import os
+import secrets
+import socket
+from pathlib import Path
+from unittest import mock
+
+from qsweep.child import tell
+from qsweep.engine.capacity import Amounts, slots
+from qsweep.store.files import Files
+from qsweep.store.lock import newest_start
+from qsweep_algos.errors import InputError
+
+AUTOSCALER_WAIT_S = 900
+UNSHARED = (
+    "the node {node} cannot see {location}. On a cluster, --storage must be an s3:// URI "
+    "or a folder that every node mounts at the same path."
+)
+
+
+def environment(address: str | None) -> dict[str, str]:
+    """For the process that runs Tune. Ray reads most of these once, on import."""
+    tune = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the journal is the record
+        "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # and so Tune's snapshots are never read
+        "TUNE_DISABLE_SIGINT_HANDLER": "1",
+        "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+        "RAY_AIR_NEW_OUTPUT": "0",
+        "PYTHONUNBUFFERED": "1",
+    }
+    if address:
+        return tune
+    return tune | {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, keeps Ray on loopback
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # else Ray writes one to ~/.ray
+    }
+
+
+def start_here(supply: Amounts) -> None:
+    import ray
+    from ray._private.node import Node
+
+    # Ray's API server asks the cloud metadata addresses which provider it is on, even with the
+    # dashboard and usage statistics off. A sweep needs nothing from it, nor from the autoscaler.
+    with mock.patch.object(Node, "start_api_server"), mock.patch.object(Node, "start_monitor"):
+        ray.init(
+            address="local",
+            num_cpus=int(supply.cpu),
+            num_gpus=int(supply.gpu),
+            object_store_memory=200 * 10**6,
+            include_dashboard=False,
+            _memory=int(supply.memory),
+            _temp_dir=str(Path.cwd()),
+            _node_ip_address="127.0.0.1",
+            _system_config={"enable_metrics_collection": False},
+        )
+
+
+def join(address: str, need: Amounts, files: Files, start: int) -> int:
+    """Returns how many trials the cluster's present nodes can run at once."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    try:
+        ray.init(address=address)
+    except Exception as error:
+        raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
+    count = _wait_for_room(need)
+    look = ray.remote(num_cpus=0)(unseen)
+    looks = [
+        look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)).remote(
+            files.location, start
+        )
+        for node, amounts in _nodes().items()
+        if amounts.holds(need)
+    ]
+    for message in filter(None, ray.get(looks)):
+        raise InputError(message)
+    return count
+
+
+def unseen(location: str, start: int) -> str | None:
+    """A message if this node does not see the driver's claim on the sweep."""
+    try:
+        if newest_start(Files(location)) >= start:
+            return None
+        cause = ""
+    except (OSError, InputError) as error:
+        cause = f" ({error})"
+    return UNSHARED.format(node=socket.gethostname(), location=location + cause)
+
+
+def _nodes() -> dict[str, Amounts]:
+    import ray
+
+    return {
+        node["NodeID"]: Amounts(
+            *(node["Resources"].get(key, 0) for key in ("CPU", "GPU", "memory"))
+        )
+        for node in ray.nodes()
+        if node["Alive"]
+    }
+
+
+def _wait_for_room(need: Amounts) -> int:
+    from ray.util.placement_group import placement_group, remove_placement_group
+
+    if not any(node.holds(need) for node in _nodes().values()) and _autoscales():
+        tell(say=f"No node has {need}. Waiting up to {AUTOSCALER_WAIT_S} s for the autoscaler.")
+        demand = placement_group([{"CPU": need.cpu, "GPU": need.gpu, "memory": need.memory}])
+        demand.wait(AUTOSCALER_WAIT_S)
+        remove_placement_group(demand)
+    return slots(need, _nodes().values(), "each node")
+
+
+def _autoscales() -> bool:
+    """On KubeRay, or on a cluster from `ray up`."""
+    from ray._private.state import state
+
+    groups = getattr(state.get_cluster_config(), "node_group_configs", ())
+    return bool(groups) or "RAY_CLUSTER_NAME" in os.environ

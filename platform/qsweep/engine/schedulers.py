@@ -1,0 +1,134 @@
+"""Tune's ASHA and PBT, with their memory in the journal, which Tune itself would lose at a kill.
+
+Both see `score` only at the steps where every trial reports it, so they compare at equal steps.
+"""
+
+import random
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from ray import tune
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
+from ray.tune.schedulers.pbt import _PBTTrialState
+
+from qsweep.analysis.scores import search_score
+from qsweep.spec.model import Asha, Pbt
+from qsweep.spec.space import Domain, Space
+from qsweep.spec.steps import decision_steps
+from qsweep.store.folder import SweepFolder
+from qsweep.store.record import TrialRecord
+from qsweep.store.rounds import Move, read_round, write_round
+from qsweep_algos import seeding
+
+
+class JournaledAsha(ASHAScheduler):
+    def __init__(self, options: Asha, folder: SweepFolder, stored: list[TrialRecord]) -> None:
+        spec = folder.current.spec
+        super().__init__(
+            time_attr="step",
+            metric="score",
+            mode="max",
+            max_t=2 * spec.steps,  # trials end by themselves
+            grace_period=options.grace_steps or 1,
+            reduction_factor=options.reduction_factor,
+        )
+        self._folder = folder
+        rungs = decision_steps(spec, folder.current.report_steps)
+        for record in stored:
+            if record.trial.phase != "search":
+                continue
+            # A trial that goes on reports again from its checkpoint, and is judged then.
+            settled = np.inf if record.status in ("finished", "pruned") else record.checkpoint_step
+            for row, step in enumerate(record.steps):
+                if step in rungs and step < settled:
+                    values = {name: curve[: row + 1] for name, curve in record.values.items()}
+                    score = search_score(spec.objective, record.steps[: row + 1], values)
+                    self._judge(record.trial.id, {"step": step, "score": score})
+
+    def _judge(self, trial_id: str, result: dict[str, Any]) -> str:
+        """Under our id for the trial, since Tune gives it a new one at every start."""
+        ours: Any = SimpleNamespace(trial_id=trial_id)
+        super().on_trial_add(None, ours)  # type: ignore[arg-type]
+        return super().on_trial_result(None, ours, result)  # type: ignore[arg-type]
+
+    def on_trial_result(
+        self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]
+    ) -> str:
+        decision = self._judge(trial.config["id"], result)
+        if decision == self.STOP:
+            self._folder.mark_pruned(trial.config["id"])
+        return decision
+
+    def on_trial_complete(self, tune_controller: Any, trial: TuneTrial, result: Any) -> None:
+        """Its last result has been judged already."""
+
+
+class JournaledPbt(PopulationBasedTraining):
+    """Synchronous PBT. Tune ranks and perturbs; the trials copy each other's stored checkpoints."""
+
+    def __init__(self, options: Pbt, folder: SweepFolder, space: Space) -> None:
+        header = folder.current
+        self._files, self._seed = folder.files, header.spec.search.seed
+        self._domains = {domain.name: domain for domain in space.domains}
+        super().__init__(
+            time_attr="step",
+            metric="score",
+            mode="max",
+            perturbation_interval=options.interval_steps or 1,
+            hyperparam_mutations={name: _mutation(d) for name, d in self._domains.items()},
+            quantile_fraction=options.quantile,
+            synch=True,
+            log_config=False,
+        )
+        rounds = decision_steps(header.spec, header.report_steps)
+        undecided = (step for step in rounds if read_round(self._files, step) is None)
+        self._next_perturbation_sync = next(undecided, header.spec.steps)
+
+    def on_trial_add(self, tune_controller: Any, trial: TuneTrial) -> None:
+        """Tune's own refuses every searcher, though ours only lists the population."""
+        self._trial_state[trial] = _PBTTrialState(trial)
+
+    def on_trial_result(
+        self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]
+    ) -> str:
+        if "score" not in result:
+            return self.CONTINUE
+        self._save_trial_state(self._trial_state[trial], result["step"], result, trial)
+        tune_controller.pause_trial(trial, should_checkpoint=False)
+        return self.NOOP
+
+    def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
+        """A round is decided here, and not on a result, since its last trial may fail."""
+        live = [trial for trial in self._trial_state if not trial.is_finished()]
+        reached = {self._trial_state[trial].last_train_time for trial in live}
+        if reached and min(reached) >= self._next_perturbation_sync:
+            self._decide(min(reached))
+        return super().choose_trial_to_run(tune_controller)
+
+    def _decide(self, step: int) -> None:
+        seed = seeding.integer(self._seed, "pbt", step)
+        random.seed(seed)  # Tune's PBT draws from the global streams.
+        np.random.seed(seed)  # noqa: NPY002
+        lower, upper = self._quantiles()
+        moves = {}
+        for trial in lower:
+            source = random.choice(upper)
+            values = self._perturbed(source)
+            moves[trial.config["id"]] = Move(source=source.config["id"], values=values)
+        write_round(self._files, step, moves)
+        self._next_perturbation_sync = step + 1
+
+    def _perturbed(self, source: TuneTrial) -> dict[str, float]:
+        holder: Any = SimpleNamespace(config=dict(self._trial_state[source].last_result["values"]))
+        values = self._get_new_config(holder, holder)[0]
+        # Tune's factors would take a value out of the range that the user gave.
+        bounds = {
+            name: sorted(d.values) if d.is_list else d.ends() for name, d in self._domains.items()
+        }
+        return {name: min(max(v, bounds[name][0]), bounds[name][-1]) for name, v in values.items()}
+
+
+def _mutation(domain: Domain) -> Any:
+    return sorted(domain.values) if domain.is_list else getattr(tune, domain.kind)(*domain.values)

@@ -1,0 +1,187 @@
+"""Reads a sweep file into plain data, and remembers the line of every key."""
+
+import contextlib
+import io
+import json
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from qsweep.redaction import redact
+from qsweep_algos.errors import InputError, KeyPath
+
+MAX_FILE_BYTES = 256 * 1024
+MAX_VALUES = 100_000  # with aliases expanded
+MAX_DEPTH = 32
+
+
+@dataclass
+class Document:
+    data: dict[str, Any]
+    text: str
+    folder: Path  # the user's modules and tables are found here
+    filename: str | None = None
+    lines: dict[KeyPath, int] = field(default_factory=dict)
+    overridden: list[KeyPath] = field(default_factory=list)
+
+    @contextlib.contextmanager
+    def locating(self) -> Iterator[None]:
+        """Starts the message of any `InputError` with the place that caused it."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self._place(error.key)}{error}") from None
+
+    def rename(self, old: KeyPath, new: KeyPath) -> None:
+        """Lets messages about `new` point at where the user wrote `old`."""
+
+        def renamed(path: KeyPath) -> KeyPath:
+            return (*new, *path[len(old) :]) if path[: len(old)] == old else path
+
+        self.lines = {renamed(path): line for path, line in self.lines.items()}
+        self.overridden = [renamed(path) for path in self.overridden]
+
+    def _place(self, key: KeyPath) -> str:
+        for path in self.overridden:
+            if key[: len(path)] == path:
+                return f"--set {'.'.join(map(str, path))}: "
+        while key and key not in self.lines:
+            key = key[:-1]
+        if self.filename is None:
+            return ""
+        return f"{self.filename}:{self.lines[key]}: " if key else f"{self.filename}: "
+
+
+def read_document(source: str | Path | Mapping[str, Any], overrides: Iterable[str]) -> Document:
+    document = _from_mapping(source) if isinstance(source, Mapping) else _from_file(Path(source))
+    for override in overrides:
+        _apply(document, override)
+    for text in (document.text, json.dumps(document.data)):
+        if redact(text) != text:
+            raise InputError(
+                "the sweep holds a password in a URI, and is stored and logged whole. "
+                "Pass the password in an environment variable."
+            )
+    # `config:` with nothing under it means the same as no `config`.
+    document.data = {key: value for key, value in document.data.items() if value is not None}
+    return document
+
+
+def as_yaml(data: Any) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.dump(data, text)
+    return text.getvalue()
+
+
+def _from_mapping(source: Mapping[str, Any]) -> Document:
+    try:
+        data = to_jsonable_python(source, fallback=lambda value: value.tolist())
+    except (PydanticSerializationError, AttributeError) as error:
+        raise InputError(
+            "a sweep holds only numbers, text, lists and dicts. Write a domain as "
+            f"{{'loguniform': [1e-4, 1e-2]}} and a class as 'module:Class' ({error})"
+        ) from None
+    return Document(data, as_yaml(data), Path.cwd())
+
+
+def _from_file(path: Path) -> Document:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES // 1024} KiB")
+        text = path.read_text("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8.") from None
+    data, lines = _parse(text, lambda line: f"{path}:{line}")
+    if not isinstance(data, dict):
+        raise InputError(f"{path}: expected `key: value` lines. `qsweep init` writes an example.")
+    return Document({"name": path.stem, **data}, text, path.absolute().parent, str(path), lines)
+
+
+def _apply(document: Document, override: str) -> None:
+    dotted, equals, text = override.partition("=")
+    path = tuple(dotted.strip().split("."))
+    if not equals or not all(path):
+        raise InputError(f"--set {override}: write KEY=VALUE, as in config.gamma=0.9")
+    value, _ = _parse(text, lambda _: f"--set {dotted}")
+    parent = document.data
+    for depth, key in enumerate(path[:-1]):
+        child = parent.get(key)
+        if depth == 0 and key in _SHORT_FORMS and isinstance(child, str):
+            child = {_SHORT_FORMS[key]: child}
+        if not isinstance(child, dict | None):
+            raise InputError(f"--set {dotted}: `{key}` has no keys of its own. Set all of it.")
+        parent[key] = dict(child or {})  # a copy, since an alias may share it
+        parent = parent[key]
+    parent[path[-1]] = value
+    document.overridden.append(path)
+
+
+_SHORT_FORMS = {"env": "id", "objective": "metric", "search": "method", "scheduler": "kind"}
+
+
+def _parse(text: str, place: Callable[[int], str]) -> tuple[Any, dict[KeyPath, int]]:
+    """`place` names a line for messages."""
+    yaml = YAML(typ="safe", pure=True)
+    lines: dict[KeyPath, int] = {}
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of anchors that are used twice
+            root = yaml.compose(text)
+            if root is None:
+                return None, lines
+            # The nodes share what aliases repeat, so they are measured before anything is built.
+            _survey(root, (), lines, place)
+            return to_jsonable_python(yaml.constructor.construct_document(root)), lines
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        cause = " ".join(filter(None, (error.context, error.problem)))
+        hint = " Indent with spaces, not tabs." if "'\\t'" in cause else ""
+        raise InputError(f"{place(mark.line + 1)}: not valid YAML: {cause}.{hint}") from None
+    except RecursionError:
+        raise InputError(f"{place(1)}: nested deeper than the limit of {MAX_DEPTH}") from None
+    except (YAMLError, ValueError) as error:
+        raise InputError(f"{place(1)}: not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _survey(
+    node: Node, path: KeyPath, lines: dict[KeyPath, int], place: Callable[[int], str]
+) -> None:
+    here = place(node.start_mark.line + 1)
+    lines.setdefault(path, node.start_mark.line + 1)
+    if len(path) > MAX_DEPTH:
+        raise InputError(f"{here}: nested deeper than the limit of {MAX_DEPTH}")
+    if len(lines) > MAX_VALUES:
+        raise InputError(f"{here}: aliases expand past the limit of {MAX_VALUES:,} values")
+    if isinstance(node, SequenceNode):
+        for index, item in enumerate(node.value):
+            _survey(item, (*path, index), lines, place)
+    elif isinstance(node, MappingNode):
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, ScalarNode):
+                raise InputError(f"{place(line)}: a key must be a name")
+            if first := lines.get((*path, key.value)):
+                raise InputError(
+                    f"{place(line)}: `{key.value}` is given twice, first on line {first}"
+                )
+            if value.tag.endswith(":null") and (hint := _hint_for_lone(key.value)):
+                raise InputError(f"{place(line)}: `{key.value}` has no value. {hint}")
+            lines[(*path, key.value)] = line
+            _survey(value, (*path, key.value), lines, place)
+    elif node.tag.endswith(":timestamp") or (path == ("name",) and node.value):
+        node.tag = "tag:yaml.org,2002:str"
+
+
+def _hint_for_lone(key: str) -> str | None:
+    """`{power:0.5}` and `{power: 0,5}` are valid YAML, with keys that nobody meant."""
+    if ":" in key:
+        return "Put a space after the colon."
+    return "Write decimals with a point, and no comma in a number." if key.isdigit() else None

@@ -1,0 +1,63 @@
+"""The journal as one table: a row for each configuration, env, seed and step."""
+
+import io
+from collections.abc import Iterable
+from typing import Any, TextIO
+
+import numpy as np
+import pandas as pd
+
+from qsweep.store.record import TrialRecord
+
+_KEYS = ("config_id", "env", "seed", "step")
+
+
+def results_frame(trials: Iterable[TrialRecord], *, final: bool = False) -> pd.DataFrame:
+    """`final` keeps each trial's last row. `phase` is a column only if a sweep has confirmed."""
+    stored = [trial for trial in trials if len(trial.steps)]
+    if not stored:
+        return pd.DataFrame(columns=list(_KEYS))
+    rows = slice(-1, None) if final else slice(None)
+    sizes = [len(each.steps[rows]) * len(each.trial.seeds) for each in stored]
+
+    def repeated(values: list[Any]) -> pd.Series:
+        return pd.Series(values).repeat(sizes).reset_index(drop=True)
+
+    columns: dict[str, Any] = {
+        "config_id": repeated([each.trial.config_id for each in stored]),
+        "env": repeated([each.trial.env.label for each in stored]),
+        "seed": np.concatenate([np.repeat(e.trial.seeds, len(e.steps[rows])) for e in stored]),
+        "step": np.concatenate([np.tile(e.steps[rows], len(e.trial.seeds)) for e in stored]),
+    }
+    metrics = dict.fromkeys(name for each in stored for name in each.values)
+    for name in dict.fromkeys(name for each in stored for name in each.trial.swept):
+        column = f"config.{name}" if name in (*_KEYS, *metrics, "phase") else name
+        columns[column] = repeated([each.trial.swept.get(name) for each in stored])
+    for name in sorted(metrics, key=lambda name: name == "diverged"):
+        columns[f"metric.{name}" if name in (*_KEYS, "phase") else name] = np.concatenate(
+            [
+                each.values[name][rows].T.ravel() if name in each.values else np.full(size, np.nan)
+                for each, size in zip(stored, sizes, strict=True)
+            ]
+        )
+    if any(each.trial.phase == "confirm" for each in stored):
+        columns["phase"] = repeated([each.trial.phase for each in stored])
+    return pd.DataFrame(columns, copy=False)
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    text = io.StringIO()
+    write_csv(frame, text)
+    return text.getvalue()
+
+
+def write_csv(frame: pd.DataFrame, out: TextIO) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    frame = frame.rename(columns=_inert)
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[name] = frame[name].map(_inert)
+    frame.to_csv(out, index=False, lineterminator="\n")
+
+
+def _inert(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

@@ -1,0 +1,45 @@
+"""Which MLflow store a sweep goes to."""
+
+from pathlib import Path
+
+from qsweep.redaction import redact
+from qsweep.store import DEFAULT_STORAGE
+from qsweep.store.files import Files
+from qsweep.store.folder import SweepFolder
+from qsweep_algos.errors import InputError
+
+SQLITE = "sqlite:///"
+# MLflow would otherwise send usage data, and fetch a catalogue of models.
+PRIVATE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+
+
+def default_uri(storage: Files) -> str:
+    """A bucket cannot hold a database, so the default local folder does it instead."""
+    folder = Path(storage.location if storage.is_local else DEFAULT_STORAGE)
+    return f"{SQLITE}{folder.absolute() / 'mlflow.db'}"
+
+
+def absolute_uri(uri: str) -> str:
+    if uri.startswith(SQLITE):
+        return f"{SQLITE}{Path(uri.removeprefix(SQLITE)).expanduser().absolute()}"
+    if uri.startswith(("file:", "sqlite:")) or not ("://" in uri or uri == "databricks"):
+        raise InputError(
+            f"{redact(uri)!r} is no tracking URI. Write sqlite:///FILE, a database's URI, "
+            "or an MLflow server's http(s):// address."
+        )
+    return uri
+
+
+def tracking_uri_for(folder: SweepFolder, given: str | None) -> str:
+    """A sweep stays with the store that it was last given, from whatever folder it is resumed."""
+    last = folder.header.tracking if folder.header else None
+    if last and (not given or given == last[0]):
+        return last[1]
+    return absolute_uri(given) if given else default_uri(folder.storage)
+
+
+def remembered(folder: SweepFolder, given: str | None) -> tuple[str, str] | None:
+    """What to store of it: nothing for the default, which moves with the folder, or a password."""
+    if not given:
+        return folder.header.tracking if folder.header else None
+    return (given, tracking_uri_for(folder, given)) if redact(given) == given else None
