@@ -4,9 +4,10 @@ The metric is the fixed point of F(d)(s, t) = max_a (1−γ)·|R(s,a) − R(t,a)
 after Ferns, Panangaden and Precup (2004). An ending is a move to an added absorbing, unpaid state.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import sparse
@@ -113,17 +114,19 @@ def _metric(
     left, right = ((side[:, None] * actions + np.arange(actions)).ravel() for side in (s, t))
     pair_of = squareform(np.arange(s.size)).ravel()
     deterministic = transitions.nnz == transitions.shape[0]
-    d, round_ = paid.max(axis=1), 0
-    while True:
-        round_ += 1
-        plans = _all_couplings(transitions, left, right, squareform(d), progress, round_)
+    d, gap = paid.max(axis=1), ""
+    for round_ in itertools.count(1):
+        coupling = partial(progress, f"Round {round_}{gap}: coupling")
+        plans = _all_couplings(transitions, left, right, squareform(d), coupling)
         moves = sparse.csr_array(
             (plans.data, pair_of[plans.indices], plans.indptr), shape=(left.size, s.size)
         )
         del plans
-        if np.abs(backup(moves, paid, gamma, d).max(axis=1) - d).max() <= TOLERANCE * d.max():
+        residual = np.abs(backup(moves, paid, gamma, d).max(axis=1) - d).max()
+        if residual <= TOLERANCE * d.max():
             break
-        progress(f"Round {round_}: solving on {s.size:,} pairs", 1.0)
+        gap = f" (error below {residual / (1 - gamma):.2g})"
+        progress(f"Round {round_}{gap}: solving on {s.size:,} pairs", 1.0)
         d = fixed_point(moves, paid, gamma, d)[1]
         if deterministic:  # There is only one way to couple two points.
             break
@@ -136,13 +139,12 @@ def _all_couplings(
     left: Ints,
     right: Ints,
     cost: Floats,
-    progress: Progress,
-    round_: int,
+    progress: Callable[[float], None],
 ) -> sparse.csr_array:
     batch = max(1, int(BATCH_CELLS / (transitions.nnz / transitions.shape[0]) ** 2))
     parts = []
     for first in range(0, left.size, batch):
-        progress(f"Round {round_}: coupling", first / left.size)
+        progress(first / left.size)
         span = slice(first, first + batch)
         parts.append(couplings(transitions, left[span], right[span], cost))
     return sparse.vstack(parts, format="csr")

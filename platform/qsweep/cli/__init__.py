@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from qsweep.cli import cluster, ground_truth, prepare, run, status, ui
+from qsweep.cli import cluster, evaluate, ground_truth, prepare, run, status, ui, report
 from qsweep.errors import SweepError
 from qsweep.redaction import redact
 from qsweep_algos.errors import InputError
@@ -31,6 +31,9 @@ app.command()(status.status)
 app.command()(status.results)
 app.command()(ui.ui)
 app.command()(run.sync)
+app.command()(report.report)
+app.command()(report.compare)
+app.command()(evaluate.evaluate)
 app.command()(ground_truth.solve)
 app.command()(ground_truth.bisim)
 app.command()(ground_truth.certify)
