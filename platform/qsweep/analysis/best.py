@@ -23,16 +23,17 @@ def best_sweep_file(record: SweepRecord, board: Leaderboard | None = None) -> st
     document = {key: v for key, v in record.document.items() if key not in _SEARCH_KEYS}
     name = f"{record.spec.name[: _LONGEST_NAME - len('-best')]}-best"
     document = {"name": name} | document | {"name": name, "config": replay_config(best.trials[0])}
+    comment = f"# The best configuration of {record.spec.name} ({board.best}), on the same seeds.\n"
+    return comment + as_yaml(document)
 
+
+def as_yaml(document: dict[str, Any]) -> str:
     yaml = YAML(typ="safe", pure=True)
     yaml.default_flow_style = None
     yaml.width = 100
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.representer.ignore_aliases = lambda _: True
     text = io.StringIO()
-    text.write(
-        f"# The best configuration of {record.spec.name} ({board.best}), on the same seeds.\n"
-    )
     yaml.dump(document, text)
     return text.getvalue()
 

@@ -27,6 +27,10 @@ class Row:
     def label(self) -> str:
         return self.standing.contender.label
 
+    @property
+    def full_name(self) -> str:
+        return self.label if self.label.startswith(self.name) else f"{self.name} {self.label}"
+
 
 @dataclass(frozen=True)
 class Board:

@@ -62,7 +62,7 @@ class Configuration:
 
     def curves(self, env: str, metric: str) -> tuple[NDArray[np.int64], Floats]:
         """The steps and a metric as (steps, seeds), NaN from where a seed diverged or ends."""
-        trials = [trial for trial in self.by_env[env] if metric in trial.values]
+        trials = [trial for trial in self.by_env.get(env, []) if metric in trial.values]
         steps = np.unique(np.concatenate([np.zeros(0, np.int64), *(t.steps for t in trials)]))
         blocks = [np.zeros((len(steps), 0))]
         for trial in trials:

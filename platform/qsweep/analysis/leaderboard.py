@@ -12,7 +12,7 @@ from qsweep.analysis.settings import Setting, swept_settings
 from qsweep.spec.model import Objective
 from qsweep.store.record import SweepRecord
 
-_MOST_NOTES = 12
+_MOST_NOTES = 5
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,11 @@ def leaderboard(record: SweepRecord) -> Leaderboard:
         warnings.append("The reruns on fresh seeds are unfinished: the verdict is the search's.")
     if objective.normalise == "human" and scale.kind != "human":
         warnings.append("Human normalisation is not used: it needs returns on Atari games.")
-    warnings += _trial_notes(record)
+    notes = trial_notes(record)
+    warnings += [f"{names}: {note}" for names, note in notes[:_MOST_NOTES]]
+    if len(notes) > _MOST_NOTES:
+        more = wording.count(len(notes) - _MOST_NOTES, "more note")
+        warnings.append(f"The report's last sections list {more} from trials.")
     return Leaderboard(
         spec.name, metric, ranking, rows, sentence, warnings, searched, settings, step
     )
@@ -116,19 +120,13 @@ def _rows(
     return sorted(ordered, key=lambda row: row.mark not in COMPARED)
 
 
-def _trial_notes(record: SweepRecord) -> list[str]:
-    """What trials had to say, each message once, with the configurations that said it."""
+def trial_notes(record: SweepRecord) -> list[tuple[str, str]]:
+    """Which configurations said it, and what: each message of the trials once, failures first."""
     speakers: dict[str, dict[str, None]] = defaultdict(dict)
     for trial in record.trials:
         cause = (trial.error or "").strip().rpartition("\n")[2]
         failure = [f"Failed: {cause}" if cause else "Failed."] if trial.status == "failed" else []
         for note in (*failure, *trial.notes):
             speakers[note][trial.trial.config_id] = None
-    notes = []
-    for note in sorted(speakers, key=lambda note: not note.startswith("Failed"))[:_MOST_NOTES]:
-        names = list(speakers[note])
-        more = f" and {len(names) - 4:,} more" if len(names) > 4 else ""
-        notes.append(f"{', '.join(names[:4])}{more}: {note}")
-    if len(speakers) > _MOST_NOTES:
-        notes.append(f"The report lists {len(speakers) - _MOST_NOTES:,} more notes from trials.")
-    return notes
+    notes = sorted(speakers, key=lambda note: not note.startswith("Failed"))
+    return [(wording.some_of(list(speakers[note])), note) for note in notes]

@@ -56,7 +56,9 @@ class Standing:
 
     @cached_property
     def iqm(self) -> Estimate:
-        return statistics.iqm(self.scores, linked=self._linked)
+        # Where it ranks, it gets the resamples that steady the third digit of its interval.
+        resamples = statistics.RESAMPLES * (10 if self.scale.statistic == "iqm" else 1)
+        return statistics.iqm(self.scores, linked=self._linked, resamples=resamples)
 
     @property
     def score(self) -> Estimate:

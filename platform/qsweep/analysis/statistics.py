@@ -17,7 +17,8 @@ Floats = NDArray[np.float64]
 ALPHA = 0.05
 RESAMPLES = 2_000
 _FEWEST_RESAMPLES = 200
-_MOST_DRAWS = 10_000_000  # resamples × scores, which bounds the memory of a bootstrap
+_MOST_DRAWS = 60_000_000  # resamples × scores: the bytes that a bootstrap holds
+_BLOCK = 50_000  # draws worked on at once, to stay in the CPU's cache
 
 
 @np.errstate(all="ignore")
@@ -88,7 +89,12 @@ class Estimate:
         """The value, and the low and high ends of its interval."""
         variance, freedom = self.uncertainty
         half = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * math.sqrt(variance)
-        return self.value, self.value - half, self.value + half
+        if self.replicates is None or not 0 < half < math.inf:
+            return self.value, self.value - half, self.value + half
+        # The percentile interval, stretched as Student's is against the normal one.
+        stretch = half / (special.ndtri(1 - ALPHA / 2) * self.replicates.std())
+        low, high = np.quantile(self.replicates - self.value, [ALPHA / 2, 1 - ALPHA / 2]) * stretch
+        return self.value, self.value + min(0, float(low)), self.value + max(0, float(high))
 
 
 def _weights(scores: Floats) -> Floats:
@@ -108,7 +114,7 @@ def mean(scores: Floats, *, linked: bool = False) -> Estimate:
     return Estimate(float(value), shares, linked)
 
 
-def iqm(scores: Floats, *, linked: bool = False) -> Estimate:
+def iqm(scores: Floats, *, linked: bool = False, resamples: int = RESAMPLES) -> Estimate:
     """The mean of the middle half. With equal runs on each task, `scipy.stats.trim_mean`'s."""
     weights = _weights(scores)
     if np.isnan(weights).any():
@@ -124,23 +130,27 @@ def iqm(scores: Floats, *, linked: bool = False) -> Estimate:
         kept[kept < 1e-12] = 0  # rounding must not let in a sliver of a huge outlier
         return centre + kept @ (values - centre) / (1 - 2 * cut)
 
-    counts = _resample_counts(tuple(known.sum(axis=1).tolist()))
+    counts = _resample_counts(tuple(known.sum(axis=1).tolist()), resamples)
+    blocks = np.array_split(counts, math.ceil(counts.size / _BLOCK))
+    replicates = np.concatenate([middle(block.take(order, axis=1) * mass) for block in blocks])
     winsorised = scores.clip(values[dropped], values[-1 - dropped]) - centre
     shares = winsorised * weights / (1 - 2 * cut)
-    return Estimate(float(middle(mass)), shares, linked, middle(counts[:, order] * mass))
+    return Estimate(float(middle(mass)), shares, linked, replicates)
 
 
-@functools.lru_cache(maxsize=8)
-def _resample_counts(runs: tuple[int, ...]) -> NDArray[np.uint8]:
+@functools.lru_cache(maxsize=4)
+def _resample_counts(runs: tuple[int, ...], resamples: int) -> NDArray[np.uint8]:
     """How often each resample draws each score, as (resamples, scores), within each task.
 
     The draws depend on the shape alone, so estimates on the same seeds are resampled in pairs.
     """
-    resamples = min(RESAMPLES, max(_FEWEST_RESAMPLES, _MOST_DRAWS // sum(runs)))
+    resamples = min(resamples, max(_FEWEST_RESAMPLES, _MOST_DRAWS // sum(runs)))
     rng = np.random.default_rng(0)
-    return np.hstack(
-        [rng.multinomial(n, np.full(n, 1 / n), size=resamples).astype(np.uint8) for n in runs]
-    )
+    counts = []
+    for n in runs:
+        draws = rng.integers(n, size=(resamples, n)) + n * np.arange(resamples)[:, None]
+        counts.append(np.bincount(draws.ravel(), minlength=draws.size).astype(np.uint8))
+    return np.hstack([task.reshape(resamples, -1) for task in counts])
 
 
 @np.errstate(all="ignore")

@@ -11,14 +11,13 @@ from qsweep.analysis import wording
 from qsweep.analysis.board import Board, Row
 from qsweep.analysis.leaderboard import leaderboard
 from qsweep.analysis.ranking import COMPARED, IN_THE_RUNNING, Standing
+from qsweep.analysis.wording import MEANINGS, SIGNS
 from qsweep.store.record import SweepRecord
 
 _MOST_ROWS = 20
 _MOST_SEEDS_LISTED = 5
 _PIPE_WIDTH = 400  # so that a row stays one line
 _ENV_WIDTH = 28  # what a column of raw scores takes
-_SIGNS = {"winner": "*", "leader": ">", "tied": "="}
-_MEANINGS = {"winner": "winner", "leader": "leader", "tied": "cannot be told from the leader"}
 _STYLES = {"winner": "bold green", "leader": "bold", "tied": "", "behind": ""}
 
 Column = tuple[str, Callable[[Row], str]]
@@ -53,7 +52,7 @@ def print_board(board: Board) -> None:
             say("\nRerun on fresh seeds", "bold")
             console.print(_table(rerun, _confirm_columns()))
         marks = {row.mark for row in rows}
-        say("  ".join(f"{_SIGNS[m]} {_MEANINGS[m]}" for m in IN_THE_RUNNING if m in marks), "dim")
+        say("  ".join(f"{SIGNS[m]} {MEANINGS[m]}" for m in IN_THE_RUNNING if m in marks), "dim")
         console.line()
     for warning in board.warnings:
         say(f"Note: {warning}", "yellow")
@@ -65,10 +64,6 @@ def _plain(text: str, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() or c == "\n" else " " for c in text), style)
 
 
-def _name(row: Row) -> str:
-    return row.name if row.name == row.label else f"{row.name} {row.label}"
-
-
 def _seeds(standing: Standing) -> str:
     remark = wording.remark(standing)
     return (
@@ -76,19 +71,15 @@ def _seeds(standing: Standing) -> str:
     )
 
 
-def _every_seed(standing: Standing) -> str:
-    scores = sorted(standing.seed_scores())
-    if len(scores) > _MOST_SEEDS_LISTED:
-        return f"{wording.number(scores[0])} … {wording.number(scores[-1])}"
-    return " ".join(map(wording.number, scores))
-
-
 def _print_scores(console: Console, rows: Sequence[Row]) -> None:
     """With as many of the optional columns as fit."""
     mean: Column = ("mean (95% interval)", lambda row: wording.estimate(row.standing.mean))
     iqm: Column = ("IQM (95% interval)", lambda row: wording.estimate(row.standing.iqm))
     ranked, other = (iqm, mean) if rows[0].standing.scale.statistic == "iqm" else (mean, iqm)
-    optional: list[Column] = [other, ("scores", lambda row: _every_seed(row.standing))]
+    optional: list[Column] = [
+        other,
+        ("scores", lambda row: wording.every_seed(row.standing, _MOST_SEEDS_LISTED)),
+    ]
     last: list[Column] = [("seeds", lambda row: _seeds(row.standing))]
     if any(row.verdict for row in rows):
         last.append(("step size", lambda row: row.verdict.label if row.verdict else ""))
@@ -107,7 +98,7 @@ def _print_raw_scores(console: Console, board: Board, rows: Sequence[Row]) -> No
         def cell(row: Row) -> str:
             standing = board.ranking.by_env[env].by_name[row.name]
             lost = f" {standing.diverged} diverged" if standing.diverged else ""
-            return f"{_SIGNS.get(standing.mark, ' ')} {wording.estimate(standing.mean)}{lost}"
+            return f"{SIGNS.get(standing.mark, ' ')} {wording.estimate(standing.mean)}{lost}"
 
         return f"  {env}", cell
 
@@ -148,7 +139,7 @@ def _table(rows: Sequence[Row], columns: Sequence[Column], *, ids_only: bool = F
     for heading, _ in columns:
         table.add_column(_plain(heading), overflow="fold", no_wrap="interval" in heading)
     for row in rows:
-        name = f"  {row.name}" if ids_only else f"{_SIGNS.get(row.mark, ' ')} {_name(row)}"
+        name = f"  {row.name}" if ids_only else f"{SIGNS.get(row.mark, ' ')} {row.full_name}"
         style = _STYLES[row.mark] if row.mark in COMPARED else "dim"
         table.add_row(_plain(name), *(_plain(cell(row)) for _, cell in columns), style=style)
     return table

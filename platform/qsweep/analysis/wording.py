@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 
 from qsweep.analysis.contenders import Scale
 from qsweep.analysis.ranking import COMPARED, Ranking, Standing
@@ -10,10 +11,17 @@ from qsweep.spec.model import MAX_SEEDS
 
 NOTHING = "–"
 STATISTICS = {"mean": "mean", "iqm": "IQM"}
+SIGNS = {"winner": "*", "leader": ">", "tied": "="}
+MEANINGS = {"winner": "winner", "leader": "leader", "tied": "cannot be told from the leader"}
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], most: int = 4) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def number(value: float) -> str:
@@ -39,6 +47,14 @@ def value_and_interval(value: float, low: float, high: float) -> tuple[str, str]
 def estimate(of: Estimate) -> str:
     value, interval = value_and_interval(*of.interval)
     return f"{value} ({interval})" if interval else value
+
+
+def every_seed(standing: Standing, most: int) -> str:
+    """The scores in order or, if there are too many, the two extremes."""
+    scores = sorted(standing.seed_scores().tolist())
+    if len(scores) > most:
+        return f"{number(scores[0])} … {number(scores[-1])}"
+    return " ".join(map(number, scores))
 
 
 def quantity(metric: str, scale: Scale) -> str:
