@@ -21,7 +21,6 @@ from qsweep_algos.errors import InputError
 from qsweep_algos.schedules import BaseSchedule
 
 MEASURED_BATCH_SIZE = 256
-_STEP_CAP = 1_000  # on the evaluation episodes of an env with no time limit
 _BACKGROUND_RESETS = 65
 _EMULATOR_BYTES = 8 * 2**20
 _ACTIVATIONS_PER_INPUT = 8  # floats alive in an update, roughly, for each number of a sample
@@ -31,7 +30,6 @@ _ACTIVATIONS_PER_INPUT = 8  # floats alive in an update, roughly, for each numbe
 class EnvFacts:
     observation_space: spaces.Space
     action_space: spaces.Discrete
-    time_limit: int | None
     atari_protocol: str | None
 
 
@@ -44,10 +42,8 @@ def inspect_env(spec: EnvSpec) -> EnvFacts:
                 "RLlib's PPO takes any",
                 ("env",),
             )
-        both = env.observation_space, env.action_space
-        if isinstance(env, atari.AtariGame):
-            return EnvFacts(*both, env.max_episode_steps, env.protocol_name)
-        return EnvFacts(*both, env.spec.max_episode_steps if env.spec else None, None)
+        protocol = env.protocol_name if isinstance(env, atari.AtariGame) else None
+        return EnvFacts(env.observation_space, env.action_space, protocol)
 
 
 class Blueprint:
@@ -70,10 +66,6 @@ class Blueprint:
         self.clip_rewards = (
             self.is_atari if settings.clip_rewards is None else settings.clip_rewards
         )
-        epsilon = task.evaluation.epsilon
-        usual_epsilon = atari.EVALUATION_EPSILON if self.is_atari else 0.0
-        self.evaluation_epsilon = usual_epsilon if epsilon is None else epsilon
-        self.step_cap = task.evaluation.max_episode_steps or self.env.time_limit or _STEP_CAP
         self._check()
 
     def _check(self) -> None:

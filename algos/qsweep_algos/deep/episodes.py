@@ -12,6 +12,7 @@ from qsweep_algos import seeding
 from qsweep_algos.agent import State
 from qsweep_algos.deep.blueprint import Blueprint
 from qsweep_algos.deep.replay import Replay
+from qsweep_algos.envs.evaluation import evaluation_rules
 
 Policy = Callable[[NDArray[Any]], NDArray[np.int64]]
 """Packed observations (members, batch, ...) to greedy actions (members, batch), counted from 0."""
@@ -129,14 +130,15 @@ class Evaluator:
         self, policy: Policy, seeds: tuple[int, ...], step: int, episodes: range
     ) -> NDArray[np.float64]:
         blueprint, shape = self._blueprint, (len(seeds), len(episodes))
-        pack, epsilon = blueprint.packer.pack, blueprint.evaluation_epsilon
+        pack = blueprint.packer.pack
         randoms = [seeding.generator(s, "evaluation", step, e) for s in seeds for e in episodes]
         self._envs += [blueprint.task.env.make() for _ in randoms[len(self._envs) :]]
+        epsilon, cap = evaluation_rules(self._envs[0], blueprint.task.evaluation)
         lanes = list(zip(self._envs, randoms, strict=False))
         observations = pack([env.reset(seed=int(each.integers(2**31)))[0] for env, each in lanes])
         scores = np.zeros(len(lanes))
         playing = list(range(len(lanes)))
-        for _ in range(blueprint.step_cap):
+        for _ in range(cap):
             # Finished lanes stay in the batch: its shape must not depend on the other seeds.
             actions = policy(observations.reshape(*shape, *blueprint.packer.shape)).ravel().tolist()
             results = []

@@ -14,7 +14,7 @@ from gymnasium import spaces
 from torch import Tensor
 
 from qsweep_algos import seeding
-from qsweep_algos.deep.compiled import convolve, dense
+from qsweep_algos.deep.operations import convolve, dense
 from qsweep_algos.errors import InputError
 from qsweep_algos.importing import import_named
 

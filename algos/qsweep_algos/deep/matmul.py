@@ -13,6 +13,8 @@ from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from qsweep_algos.compiling import compiled
+
 # A tile of the result stays in registers, and only AVX-512 has enough of them for the wider ones.
 _ROWS = 4
 _WIDEST = 64 if binding.get_host_cpu_features().get("avx512f") else 16
@@ -31,7 +33,7 @@ def _at(matrix: tuple[int, int, int], row: int, column: int) -> tuple[int, int, 
     return matrix[0] + _BYTES * (row * matrix[1] + column * matrix[2]), matrix[1], matrix[2]
 
 
-@numba.njit(cache=True)
+@compiled
 def _copy(rows: int, columns: int, source: Any, target: Any) -> None:
     read, write = _floats(source[0]), _floats(target[0])
     if source[2] == 1 and columns >= 8:
@@ -101,7 +103,7 @@ def _tile(typing_context: Any, width: Any, arguments: Any) -> Any:
     return types.none(width, arguments), generate
 
 
-@numba.njit("void(f4[:, :], f4[:, :], f4[:, :], f4[:, :], b1)", cache=True)
+@compiled
 def multiply(left: Any, right: Any, addend: Any, out: Any, relu: bool) -> None:
     """out = addend + left·right, rectified if `relu`. `addend` is one row, or `out` itself.
 
@@ -112,9 +114,16 @@ def multiply(left: Any, right: Any, addend: Any, out: Any, relu: bool) -> None:
     assert len(right) == depth and out.shape == (rows, columns)
     assert addend.shape[1] == columns and len(addend) in (1, rows)
     assert columns == 1 or addend.strides[1] == out.strides[1] == _BYTES
-    a, b, c, start = _matrix(left), _matrix(right), _matrix(out), _matrix(addend)
-    if len(addend) == 1:
-        start = (start[0], 0, 1)
+    assert left.itemsize == right.itemsize == addend.itemsize == out.itemsize == _BYTES
+    start = _matrix(addend) if len(addend) > 1 else (_matrix(addend)[0], 0, 1)
+    _multiply(rows, depth, columns, _matrix(left), _matrix(right), start, _matrix(out), relu)
+
+
+@compiled
+def _multiply(
+    rows: int, depth: int, columns: int, a: Any, b: Any, start: Any, c: Any, relu: bool
+) -> None:
+    """On addresses, so that it is compiled once and not for every mix of array layouts."""
     width = min(_WIDEST, 64 if columns > 32 else 32 if columns > 16 else 16)
     block = _PANEL // width
     # Columns that do not fill a tile are worked in scratch space, whose spare lanes are ignored.

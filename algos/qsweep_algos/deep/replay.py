@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos.agent import State
+from qsweep_algos.compiling import compiled
 from qsweep_algos.deep.observations import Packer
 from qsweep_algos.errors import InputError
 
@@ -181,7 +181,7 @@ class Replay:
             self._frames[rows].copy_(torch.tensor(state["frames"]))
 
 
-@numba.njit(cache=True)
+@compiled
 def _record(newest: Any, written: Any, depth: Any, actions: Any, rewards: Any, ends: Any) -> None:
     for m, transition in enumerate(newest):
         transition.frame = written[m] - 1
@@ -191,7 +191,7 @@ def _record(newest: Any, written: Any, depth: Any, actions: Any, rewards: Any, e
         transition.terminal = transition.last = ends[m]
 
 
-@numba.njit(cache=True)
+@compiled
 def _claim_rows(
     transitions: Any,
     written: Any,
@@ -218,7 +218,7 @@ def _claim_rows(
     return rows
 
 
-@numba.njit(cache=True)
+@compiled
 def _look_up(
     transitions: Any,
     oldest: Any,
@@ -260,7 +260,7 @@ def _look_up(
     return rows, actions, numbers
 
 
-@numba.njit(cache=True)
+@compiled
 def _stack_of_four(frames: Any, stacks: Any) -> Any:
     """Gathers Atari's frames straight into channels-last: torch is slow to permute bytes."""
     out = np.empty((len(stacks), frames.shape[1]), np.uint32)

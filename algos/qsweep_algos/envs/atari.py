@@ -11,7 +11,6 @@ from qsweep_algos.errors import InputError, suggestion
 
 FRAMES_PER_STEP = 4
 STACK = 4
-EVALUATION_EPSILON = 0.001
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ Everywhere else they are torch's own operations, which the tests hold the compil
 
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from qsweep_algos.compiling import compiled
 from qsweep_algos.deep.matmul import multiply
 
 _PATCH_FLOATS = 2**16  # unfolded at a time
@@ -92,7 +92,7 @@ class _Convolution(torch.autograd.Function):
         return *(torch.from_numpy(each) if each.size else None for each in gradients), *[None] * 3
 
 
-@numba.njit(cache=True)
+@compiled
 def _dense_forward(x: Any, weight: Any, bias: Any, relu: bool) -> Any:
     y = np.empty((len(x), x.shape[1], weight.shape[2]), np.float32)
     for m in range(len(x)):
@@ -100,7 +100,7 @@ def _dense_forward(x: Any, weight: Any, bias: Any, relu: bool) -> Any:
     return y
 
 
-@numba.njit(cache=True)
+@compiled
 def _dense_backward(x: Any, weight: Any, y: Any, gradient: Any, relu: bool, to_x: bool) -> Any:
     (members, rows, inputs), outputs = x.shape, y.shape[2]
     into_x = np.empty((members * to_x, rows, inputs), np.float32)
@@ -122,7 +122,7 @@ def _dense_backward(x: Any, weight: Any, y: Any, gradient: Any, relu: bool, to_x
     return into_x, into_weight, into_bias
 
 
-@numba.njit(cache=True)
+@compiled
 def _pass_back(gradient: Any, y: Any, relu: bool, passed: Any, into_bias: Any) -> None:
     """What the ReLU lets through, which is also added up for the bias."""
     for i in range(len(y)):
@@ -132,7 +132,7 @@ def _pass_back(gradient: Any, y: Any, relu: bool, passed: Any, into_bias: Any) -
             into_bias[j] += passed[i, j]
 
 
-@numba.njit(cache=True)
+@compiled
 def _convolution_forward(
     x: Any, weight: Any, bias: Any, stride: int, padding: int, relu: bool
 ) -> Any:
@@ -150,7 +150,7 @@ def _convolution_forward(
     return y
 
 
-@numba.njit(cache=True)
+@compiled
 def _convolution_backward(
     x: Any, weight: Any, y: Any, gradient: Any, stride: int, padding: int, relu: bool, to_x: bool
 ) -> Any:
@@ -172,7 +172,7 @@ def _convolution_backward(
     return into_x, into_matrix.reshape(weight.shape), into_bias
 
 
-@numba.njit(cache=True)
+@compiled
 def _patches_for(y: Any, weight: Any) -> Any:
     """Room for some images' patches: (images, H', W', k, k·C)."""
     shape = (*y.shape[1:3], weight.shape[1], weight.shape[2] * weight.shape[3])
@@ -180,7 +180,7 @@ def _patches_for(y: Any, weight: Any) -> Any:
     return np.empty((min(max(images, 1), len(y)), *shape), np.float32)
 
 
-@numba.njit(cache=True)
+@compiled
 def _unfold(x: Any, patches: Any, stride: int, padding: int, fold: bool) -> Any:
     """Copies each output pixel's patch of x to a row. With `fold`, adds the rows back into x."""
     images, height, width, channels = x.shape

@@ -1,0 +1,162 @@
+"""One DQN library on one piece of work, as a process that `benchmarks.deep` times in turns.
+
+All libraries get the same network, batch, updates a step, target period, ε and loss, with plain
+DQN targets. The clock starts after the warm-up and some updates, and leaves out evaluation.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+STEPS_PER_UPDATE, TARGET_PERIOD, EPSILON, STEP_SIZE = 4, 500, 0.05, 5e-4
+
+
+@dataclass(frozen=True)
+class Work:
+    env: str
+    batch_size: int
+    capacity: int
+    warmup_steps: int
+    hidden: tuple[int, ...]
+    chunk_steps: int
+
+
+WORKS = {
+    "cartpole": Work("CartPole-v1", 64, 50_000, 1_000, (64, 64), 200),
+    "pong": Work("ALE/Pong-v5", 32, 10_000, 200, (512,), 40),
+}
+
+Train = Callable[[int], int]  # Takes about so many steps of each seed; returns the steps of all.
+
+
+def qsweep(work: Work, seeds: int = 1, algorithm: str = "DeepQ", **changes: Any) -> Train:
+    from qsweep_algos import EnvSpec, Task
+    from qsweep_algos.catalog import built_in_agent
+
+    kind = built_in_agent(algorithm)
+    settings = kind.settings_type(
+        step_size=STEP_SIZE,
+        epsilon=EPSILON,
+        batch_size=work.batch_size,
+        replay_capacity=work.capacity,
+        warmup_steps=work.warmup_steps,
+        steps_per_update=STEPS_PER_UPDATE,
+        target_period_steps=TARGET_PERIOD,
+        hidden=work.hidden,
+        double=False,
+        **changes,
+    )
+    agent = kind(settings, Task(EnvSpec(id=work.env), tuple(range(seeds))))
+
+    def train(steps: int) -> int:
+        agent.train(steps)
+        return steps * seeds
+
+    return train
+
+
+def _wrapped_pong() -> Any:
+    """The usual preprocessing, with the same sticky actions as ours."""
+    import ale_py
+    import gymnasium as gym
+
+    gym.register_envs(ale_py)
+    env = gym.wrappers.AtariPreprocessing(gym.make("ALE/Pong-v5", frameskip=1), noop_max=0)
+    return gym.wrappers.FrameStackObservation(env, 4)
+
+
+def stable_baselines3(work: Work) -> Train:
+    from stable_baselines3 import DQN
+
+    pong = work is WORKS["pong"]
+    model = DQN(
+        "CnnPolicy" if pong else "MlpPolicy",
+        _wrapped_pong() if pong else work.env,
+        policy_kwargs={"net_arch": [] if pong else list(work.hidden)},  # Its CNN ends in 512 units.
+        learning_rate=STEP_SIZE,
+        buffer_size=work.capacity,
+        learning_starts=work.warmup_steps,
+        batch_size=work.batch_size,
+        train_freq=STEPS_PER_UPDATE,
+        target_update_interval=TARGET_PERIOD,
+        exploration_initial_eps=EPSILON,
+        exploration_final_eps=EPSILON,
+        device="cpu",
+        seed=0,
+    )
+
+    def train(steps: int) -> int:
+        model.learn(steps, reset_num_timesteps=False)
+        return steps
+
+    return train
+
+
+def rllib(work: Work) -> Train:
+    import gymnasium as gym
+    import numpy as np
+    from ray.rllib.algorithms.dqn import DQN, DQNConfig
+    from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+
+    from qsweep_algos.rllib.base import NoLogFolder
+
+    class Pong(gym.wrappers.TransformObservation):
+        def __init__(self, config: Any) -> None:
+            space = gym.spaces.Box(0, 1, (84, 84, 4), np.float32)
+            scaled = lambda frames: frames.transpose(1, 2, 0) / np.float32(255)  # noqa: E731
+            super().__init__(_wrapped_pong(), scaled, space)
+
+    if work is WORKS["pong"]:
+        filters = [[32, 8, 4, "valid"], [64, 4, 2, "valid"], [64, 3, 1, "valid"]]
+        env: Any = Pong
+        model = DefaultModelConfig(conv_filters=filters, head_fcnet_hiddens=list(work.hidden))
+    else:
+        env = work.env
+        model = DefaultModelConfig(
+            fcnet_hiddens=list(work.hidden), fcnet_activation="relu", head_fcnet_hiddens=[]
+        )
+    config = DQNConfig().environment(env).rl_module(model_config=model).debugging(seed=0)
+    config.env_runners(num_env_runners=0, rollout_fragment_length=STEPS_PER_UPDATE)
+    config.reporting(
+        min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=work.chunk_steps
+    )
+    config.training(
+        lr=STEP_SIZE,
+        epsilon=EPSILON,
+        train_batch_size_per_learner=work.batch_size,
+        replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": work.capacity},
+        num_steps_sampled_before_learning_starts=work.warmup_steps,
+        target_network_update_freq=TARGET_PERIOD,
+        double_q=False,
+        dueling=False,
+    )
+    algorithm = type("DQN", (NoLogFolder, DQN), {})(config)
+
+    def train(steps: int) -> int:
+        iterations = range(steps // work.chunk_steps)
+        return sum(algorithm.train()["env_runners"]["num_env_steps_sampled"] for _ in iterations)
+
+    return train
+
+
+def main(library: str, name: str, *pairs: str) -> None:
+    """For each line of input, trains for about so many CPU-seconds and prints steps per second."""
+    torch.set_num_threads(1)
+    work = WORKS[name]
+    options = {key: json.loads(text) for key, text in (pair.split("=") for pair in pairs)}
+    train = {"qsweep": qsweep, "sb3": stable_baselines3, "rllib": rllib}[library](work, **options)
+    train(work.warmup_steps + work.chunk_steps)
+    for line in sys.stdin:
+        began, steps = time.process_time(), 0
+        while time.process_time() - began < float(line):
+            steps += train(work.chunk_steps)
+        print("rate", steps / (time.process_time() - began), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

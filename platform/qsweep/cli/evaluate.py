@@ -1,0 +1,44 @@
+"""`evaluate`: plays a stored checkpoint."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qsweep.cli.options import DEFAULT_STORAGE, AsJson, Storage, SweepName
+
+
+def evaluate(
+    name: SweepName,
+    config: Annotated[
+        str | None, typer.Option(metavar="ID", help="By default, the best configuration.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="By default, the first.")] = None,
+    env: Annotated[str | None, typer.Option(help="Which of the sweep's envs.")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="By default, as many as the sweep evaluates on.")
+    ] = None,
+    video: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Records the first episode: gif, mp4 or webm."),
+    ] = None,
+    storage: Storage = DEFAULT_STORAGE,
+    as_json: AsJson = False,
+) -> None:
+    """Plays the best checkpoint, or a chosen one, on new episodes."""
+    from qsweep.analysis import playback, video_files
+    from qsweep.analysis.choice import choose_member
+    from qsweep.store.folder import SweepFolder
+
+    if video:
+        video_files.check_name(video)
+    record = SweepFolder.open(storage, name).read()
+    stored, member = choose_member(record, config, env, seed)
+    played = playback.play(record, stored, member, episodes, video, _tell)
+    print(json.dumps(played.as_data()) if as_json else played.as_text())
+
+
+def _tell(message: str) -> None:
+    print(message, file=sys.stderr)

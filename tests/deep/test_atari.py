@@ -1,0 +1,110 @@
+"""The protocols on the real emulator."""
+
+import numpy as np
+import pytest
+from deep.toys import assert_same, make, weights
+
+from qsweep_algos import EnvSpec, InputError, Task
+from qsweep_algos.deep import DeepMDPAgent, DeepMDPSettings
+from qsweep_algos.envs.evaluation import evaluation_rules
+
+INVADERS = EnvSpec(id="ALE/SpaceInvaders-v5", args={"protocol": "atari100k"})
+
+
+@pytest.mark.parametrize("env_id", ["ALE/Pong-v5", "PongNoFrameskip-v4"])
+def test_100_steps_are_400_frames(env_id):
+    with EnvSpec(id=env_id).make() as env:
+        _, first = env.reset(seed=0)
+        for _ in range(100):
+            observation, *_, last = env.step(0)
+    assert last["episode_frame_number"] - first["episode_frame_number"] == 400
+    assert observation.shape == (4, 84, 84)
+
+
+@pytest.mark.parametrize(("protocol", "sticky"), [("sticky", True), ("atari100k", False)])
+def test_only_the_default_protocol_has_sticky_actions(protocol, sticky):
+    paddles = []
+    with EnvSpec(id="ALE/Pong-v5", args={"protocol": protocol}).make() as env:
+        for seed in (0, 1):
+            env.reset(seed=seed)
+            for _ in range(20):  # past the no-ops and the start of the game
+                env.step(0)
+            columns = [env.step(2 + step % 2)[0][-1, 20:75, 74] for step in range(30)]
+            paddles.append(np.array(columns) > 120)
+    assert paddles[0].any()
+    assert (paddles[0] != paddles[1]).any() == sticky
+
+
+def test_training_clips_rewards_and_ends_at_a_lost_life_but_scores_the_whole_game():
+    agent = make(
+        INVADERS, encoder="small", warmup_steps=10_000, evaluation={"max_episode_steps": 1}
+    )
+    while not len(agent.get_state()["env/0/recent_returns"]):
+        agent.train(50)
+    state = agent.get_state()
+    # The same game again, straight on the env.
+    collector = agent._cohorts[0].collector
+    collector._episode[0] = 0
+    collector._reset(0)
+    rewards, lives = [], [3]
+    for action in state["replay/0/action"]:
+        _, reward, terminated, _, info = collector._envs[0].step(action)
+        rewards.append(reward)
+        lives.append(info["lives"])
+        if terminated:
+            break
+    steps = len(rewards)
+    assert max(rewards) > 1 and lives[-1] == 0
+    assert state["env/0/recent_returns"].tolist() == [sum(rewards)]
+    np.testing.assert_array_equal(state["replay/0/reward"][:steps], np.sign(rewards))
+    np.testing.assert_array_equal(state["replay/0/terminal"][:steps], np.diff(lives) < 0)
+    assert state["replay/0/terminal"][:steps].sum() == 3
+
+
+def test_the_replay_gives_back_the_stacks_that_the_agent_saw():
+    agent = make(INVADERS, encoder="small")
+    cohort, seen = agent._cohorts[0], []
+    for _ in range(12):
+        seen.append(cohort.collector.observations[0].copy())
+        agent.train(1)
+    batch = cohort.replay.sample((np.arange(12)[None] + 0.5) / 12, 1, 0.9)
+    np.testing.assert_array_equal(batch.observation[0], seen)
+
+
+def test_a_restore_restarts_the_game_as_a_truncation_and_keeps_the_rest():
+    config = {
+        "encoder": "small",
+        "batch_size": 2,
+        "evaluation": {"episodes": 1, "max_episode_steps": 5},
+    }
+    before, after = (make(INVADERS, kind=DeepMDPAgent, **config) for _ in "ab")
+    before.train(45)
+    after.set_state(before.get_state())
+    assert "Atari's emulator cannot be saved" in after.notes[0]
+    assert_same(weights(before), weights(after))
+    after.train(3)
+    state, results = after.get_state(), after.evaluate()
+    assert np.flatnonzero(state["replay/0/last"]).tolist() == [44]
+    assert not state["replay/0/terminal"].any()
+    assert state["replay/0/depth"][44:].tolist() == [4, 1, 2, 3]
+    assert np.isnan(results["train_return"])  # Half a game is no score.
+    assert results["human_normalised"] == pytest.approx((results["return"] - 148) / (1668.7 - 148))
+
+
+def test_the_protocol_is_logged_and_the_memory_is_stated_without_a_gpu():
+    task = Task(EnvSpec(id="ALE/Pong-v5"), (0, 1), gpu=0.5)
+    described = DeepMDPAgent.describe(DeepMDPSettings(replay_capacity=10**6), task)
+    assert described.facts["atari_protocol"].startswith("sticky: ")
+    assert described.facts["encoder"] == "nature"
+    assert 2 * 7.056e9 < described.memory_bytes < 2 * 7.8e9
+    with task.env.make() as env:
+        assert evaluation_rules(env, task.evaluation) == (0.001, 27_000)
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [({"protocol": "atari_100k"}, "Did you mean 'atari100k'"), ({"frameskip": 1}, "not frameskip")],
+)
+def test_arguments_that_would_change_the_protocol_are_refused(args, message):
+    with pytest.raises(InputError, match=message):
+        EnvSpec(id="ALE/Pong-v5", args=args).make()

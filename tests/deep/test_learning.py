@@ -1,0 +1,161 @@
+"""Every option still finds Q* of a small task, and DeepMDP's heads learn what they should."""
+
+import numpy as np
+import pytest
+from deep.toys import Counting, Cues, make, make_mdp, toy, weights
+
+from qsweep_algos import EnvSpec
+from qsweep_algos.deep import DeepMDPAgent, DeepQAgent
+
+GAMMA = 0.5
+Q_STAR = np.array([[GAMMA, 0], [0, GAMMA], [1, 0], [0, 1]])
+SETTLING = {"kind": "linear", "start": 0.005, "end": 0, "steps": 400}
+COMMON = {"gamma": GAMMA, "epsilon": 1, "step_size": SETTLING, "hidden": [32]}
+IMAGES = {"look": "first"}
+
+
+def learnt(env_args, kind, config):
+    agent = make(toy(Cues, **env_args), kind=kind, **(COMMON | config))
+    agent.train(400)
+    return agent, Cues(**env_args).every_observation()
+
+
+@pytest.mark.parametrize(
+    ("env_args", "config"),
+    [
+        ({}, {"double": False}),
+        ({}, {"double": True}),
+        ({}, {"dueling": True}),
+        ({}, {"td_loss": "squared", "max_gradient_norm": None}),
+        ({}, {"max_gradient_norm": 0.01}),
+        ({}, {"atoms": 5, "v_min": 0, "v_max": 1, "dueling": True}),
+        ({}, {"updates_per_burst": 10}),
+        ({}, {"precision": "bf16"}),
+        ({}, {"latent_dim": 4}),
+        ({}, {"encoder": "deep.toys:NormedEncoder"}),
+        ({"look": "state"}, {}),
+        ({"look": "tuple"}, {}),
+        ({"look": "dict"}, {}),
+        ({"look": "grey"}, {}),
+        ({"look": "last"}, {"subtract_background": True, "input_scale": 2}),
+        (IMAGES, {"shift_pixels": 1}),
+        (IMAGES, {"encoder": "mlp"}),
+        (IMAGES, {"encoder": "deep.toys:ConvEncoder"}),
+        (IMAGES | {"side": 26}, {"encoder": "small"}),
+        (IMAGES | {"side": 36}, {"encoder": "nature", "batch_size": 8}),
+    ],
+    ids=str,
+)
+def test_finds_q_star(env_args, config):
+    agent, observations = learnt(env_args, DeepQAgent, config)
+    np.testing.assert_allclose(agent.q_values(observations), Q_STAR, atol=0.06)
+    assert agent.act(observations).tolist() == [5, 6, 5, 6]
+    assert agent.evaluate()["return"] == 1
+
+
+def test_n_step_returns_value_the_behaviour_in_between():
+    agent, observations = learnt({}, DeepQAgent, {"n_step": 2})
+    # Uniform actions follow the second cue half of the time.
+    np.testing.assert_allclose(
+        agent.q_values(observations), Q_STAR * [[0.5], [0.5], [1], [1]], atol=0.08
+    )
+
+
+@pytest.mark.parametrize("atoms", [1, 9])
+@pytest.mark.parametrize(("form", "prior"), [("entropy", 1), ("kl", 0.5)])
+def test_soft_targets_find_their_own_fixed_point(form, prior, atoms):
+    config = {"temperature": 2, "form": form, "atoms": atoms, "v_min": 0, "v_max": 2}
+    agent, observations = learnt({}, DeepQAgent, config)
+    value = 2 * np.log(prior * (np.exp(1 / 2) + 1))
+    expected = Q_STAR * [[value], [value], [1], [1]]
+    np.testing.assert_allclose(agent.q_values(observations), expected, atol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("env_args", "config"),
+    [
+        ({}, {}),
+        ({}, {"square_transition_loss": True, "detach_transition_target": True}),
+        ({}, {"atoms": 5, "v_min": 0, "v_max": 1, "reconstruction_loss_weight": 1}),
+        (IMAGES, {"transition_model": "conv1"}),
+        (IMAGES, {"transition_model": "conv2"}),
+    ],
+    ids=str,
+)
+def test_deepmdp_finds_q_star_and_the_rewards(env_args, config):
+    agent, observations = learnt(env_args, DeepMDPAgent, config)
+    np.testing.assert_allclose(agent.q_values(observations), Q_STAR, atol=0.06)
+    np.testing.assert_allclose(agent.predicted_rewards(observations), Q_STAR == 1, atol=0.06)
+    assert agent.evaluate()["collapsed"] == 0
+    assert not agent.notes
+
+
+@pytest.mark.parametrize(("terminates", "value"), [(True, 1 + GAMMA + GAMMA**2), (False, 2)])
+def test_a_time_limit_bootstraps_and_a_termination_does_not(terminates, value):
+    class Blind(Counting):
+        """Its last observation looks like its first, so Q can be learnt for it."""
+
+        def step(self, action):
+            observation, *rest = super().step(action)
+            return observation % 3, *rest
+
+    agent = make(toy(Blind, terminates=terminates), n_step=3, **COMMON)
+    agent.train(400)
+    np.testing.assert_allclose(agent.q_values([[0]]), value, atol=0.05)
+
+
+def test_the_transition_model_predicts_one_step_under_n_step_targets():
+    agent = make_mdp(
+        Counting, n_step=3, detach_transition_target=True, lipschitz_target=9, **COMMON
+    )
+    agent.train(400)
+    latents, predicted = (
+        agent.latents([[0], [1], [2], [3]]),
+        agent.predicted_next_latents([[0], [1], [2]]),
+    )
+    errors = np.linalg.norm(predicted - latents[1:, None], axis=2)
+    assert errors.max() < 0.1 * np.linalg.norm(np.diff(latents, axis=0), axis=1).min()
+
+
+def test_the_transition_loss_alone_collapses_the_latents_and_is_warned_of_once():
+    only = {"q_loss_weight": 0, "reward_loss_weight": 0, "transition_loss_weight": 1}
+    agent = make_mdp(Cues, (4,), **only, **COMMON)
+    untrained = weights(agent)["weights/q/dense0/weight"]
+    agent.train(41)
+    assert agent.evaluate()["collapsed"] == 0
+    agent.train(359)
+    agent.evaluate()
+    assert agent.evaluate()["collapsed"] == 1
+    assert [note.partition(":")[0] for note in agent.notes] == [
+        "latent collapse in seed 4 by step 400"
+    ]
+    assert (weights(agent)["weights/q/dense0/weight"] == untrained).all()
+
+
+def test_the_penalty_holds_the_slopes_down():
+    slopes = []
+    for weight in (0, 100):
+        agent, _ = learnt(
+            {}, DeepMDPAgent, {"gradient_penalty_weight": weight, "lipschitz_target": 0.1}
+        )
+        results = agent.evaluate()
+        slopes.append(np.hstack([results["reward_lipschitz"], results["transition_lipschitz"]]))
+    assert slopes[1].max() < 0.15 and slopes[0].min() > 0.3
+
+
+def test_the_autoencoder_reconstructs():
+    off = {"q_loss_weight": 0, "reward_loss_weight": 0, "transition_loss_weight": 0}
+    agent, _ = learnt({"look": "grey"}, DeepMDPAgent, off | {"reconstruction_loss_weight": 1})
+    assert agent.evaluate()["reconstruction_loss"] < 1e-3  # The mean picture would give 0.19.
+
+
+@pytest.mark.parametrize("soft", [{}, {"temperature": 0.5}], ids=["hard", "soft"])
+def test_exact_errors_fall_where_the_states_can_be_listed(soft):
+    spec = EnvSpec(id="qsweep/Chain-v0", args={"states": 4, "slip": 0, "max_episode_steps": 20})
+    agent = make_mdp(spec, **COMMON, **soft)
+    before = agent.evaluate()
+    agent.train(400)
+    after = agent.evaluate()
+    assert after["q_error"] < 0.05 < 0.5 < before["q_error"]
+    assert after["regret"] == 0
+    assert -1 <= after["bisimulation_agreement"] <= 1

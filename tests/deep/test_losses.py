@@ -1,0 +1,154 @@
+"""The losses against values worked by hand: first alone, then as an agent puts them together."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from deep.toys import Counting, make, make_mdp
+from torch import tensor
+
+from qsweep_algos.deep import losses
+from qsweep_algos.deep.observations import shift
+from qsweep_algos.deep.replay import Batch
+
+
+def close(actual, expected):
+    np.testing.assert_allclose(actual.detach(), expected, rtol=1e-5, atol=1e-6)
+
+
+def test_td_losses():
+    q, target = tensor([1.0, 4.0]), tensor([1.5, 1.0])
+    close(losses.td_loss(q, target, "huber"), [0.125, 2.5])
+    close(losses.td_loss(q, target, "squared"), [0.125, 4.5])
+
+
+@pytest.mark.parametrize(
+    ("form", "temperature", "value"),
+    [
+        ("entropy", 2.0, 2 * math.log(math.exp(0.5) + math.exp(1.5))),
+        ("kl", 2.0, 2 * math.log((math.exp(0.5) + math.exp(1.5)) / 2)),
+        ("entropy", 1e-3, 3.0),
+        ("kl", 0.0, 3.0),
+    ],
+)
+def test_soft_value(form, temperature, value):
+    q = tensor([1.0, 3.0])
+    policy, bonus = losses.soft_policy(q, tensor(temperature), form)
+    close(policy @ q + bonus, value)
+
+
+def test_projection_splits_clips_and_keeps_an_exact_hit():
+    support = tensor([-2.0, 0.0, 2.0])
+    projected = losses.project(tensor([0.5, 7.0, -2.0]), tensor([0.4, 0.5, 0.1]), support)
+    close(projected, [0.1, 0.3, 0.6])
+
+
+def test_transition_loss_is_the_unsquared_norm_with_a_gradient_at_zero():
+    predicted = tensor([[0.0, 0.0], [1.0, 1.0]], requires_grad=True)
+    following = tensor([[3.0, 4.0], [1.0, 1.0]])
+    loss = losses.transition_loss(predicted, following, squared=False)
+    close(loss, [5, 0])
+    close(torch.autograd.grad(loss.sum(), predicted)[0], [[-0.6, -0.8], [0, 0]])
+    close(losses.transition_loss(predicted, following, squared=True), [25, 0])
+
+
+def test_penalty_is_one_sided_and_trains_the_function():
+    weight = tensor([3.0, 4.0], requires_grad=True)
+    slopes = losses.slope(lambda z: z @ weight, torch.ones(1, 2))
+    penalty = losses.gradient_penalty(slopes, 1.0)
+    close(penalty, [16])
+    close(torch.autograd.grad(penalty.sum(), weight)[0], [8 * 0.6, 8 * 0.8])
+    close(losses.gradient_penalty(slopes, 6.0), [0])
+
+
+def test_spread():
+    close(losses.spread(tensor([[0.0, 0.0], [6.0, 8.0]])), 5)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_shift_is_a_crop_of_the_padded_image(channels):
+    images = np.random.default_rng(0).integers(0, 256, (1, 2, 7, 9, channels), np.uint8)
+    uniforms = tensor([[[0.0, 0.999], [0.5, 0.3]]])
+    padded = np.pad(images[0], [(0, 0), (2, 2), (2, 2), (0, 0)], "edge")
+    expected = [padded[0, 0:7, 4:13], padded[1, 2:9, 1:10]]
+    np.testing.assert_array_equal(shift(tensor(images), uniforms, 2)[0], expected)
+
+
+def measured(agent, **values):
+    """The agent's losses on two samples, with these weights (`__` for `/`) and all others 0."""
+    state = agent.get_state()
+    for key in state:
+        if key.startswith(("weights/", "target/")):
+            state[key] = np.zeros_like(state[key])
+    for name, value in values.items():
+        state[name.replace("__", "/")][0] = value
+    agent.set_state(state)
+    batch = Batch(
+        observation=tensor([[[1.0], [3.0]]]),
+        action=tensor([[0, 1]]),
+        reward=tensor([[1.0, -1.0]]),
+        next_observation=tensor([[[2.0], [7.0]]]),
+        n_step_return=tensor([[0.5, 2.0]]),
+        discount=tensor([[0.5, 0.0]]),
+        bootstrap_observation=tensor([[[4.0], [9.0]]]),
+    )
+    cohort = agent._cohorts[0]
+    return cohort._learner.measure(cohort._dials(1), torch.zeros(1, 2, 5), batch)
+
+
+def softly(*q):
+    return np.exp(q) / np.exp(q).sum()
+
+
+# Online Q(x) = (x, 0), so the samples predict 1 and 0. At x = 4 the target's Q is (2, 3).
+@pytest.mark.parametrize(
+    ("config", "ahead"),
+    [
+        ({"double": False}, 3),
+        ({"double": True}, 2),
+        ({"double": False, "temperature": 1}, math.log(math.exp(2) + math.exp(3))),
+        ({"double": True, "temperature": 1}, softly(4, 0) @ ([2, 3] - np.log(softly(4, 0)))),
+    ],
+)
+def test_targets(config, ahead):
+    agent = make(Counting, hidden=[], td_loss="squared", **config)
+    found = measured(agent, weights__q__dense0__weight=[[1, 0]], target__q__dense0__bias=[2, 3])
+    close(found["q_loss"], [((0.5 + 0.5 * ahead - 1) ** 2 / 2 + 2**2 / 2) / 2])
+
+
+def test_dueling_centres_the_advantages():
+    agent = make(Counting, hidden=[], dueling=True)
+    measured(agent, weights__q__dense0__bias=[10, 1, 5])
+    np.testing.assert_allclose(agent.q_values([[0]]), [[8, 12]])
+
+
+def test_c51():
+    agent = make(Counting, hidden=[], atoms=3, v_min=0, v_max=2, double=False)
+    online, target = [0.5, 0.25, 0.25, 0.1, 0.1, 0.8], [0.8, 0.1, 0.1, 0.2, 0.2, 0.6]
+    found = measured(
+        agent, weights__q__dense0__bias=np.log(online), target__q__dense0__bias=np.log(target)
+    )
+    # The target prefers action 1, whose atoms move to 0.5, 1 and 1.5. The second sample ends at 2.
+    first = -np.dot([0.1, 0.1 + 0.2 + 0.3, 0.3], np.log(online[:3]))
+    close(found["q_loss"], [(first - math.log(0.8)) / 2])
+    close(found["q_mean"], [1.7])
+
+
+@pytest.mark.parametrize(("squared", "transition"), [(False, (1 + 2) / 2), (True, (1 + 4) / 2)])
+def test_model_losses_use_the_one_step_pair(squared, transition):
+    agent = make_mdp(Counting, hidden=[], head_hidden=[], square_transition_loss=squared)
+    # φ(x) = x. R̄ = (2z, z/2) gives 2 and 1.5; f = (z, 3z) gives 1 and 9.
+    found = measured(
+        agent,
+        weights__reward__dense0__weight=[[2, 0.5]],
+        weights__transition__dense0__weight=[[1, 3]],
+    )
+    close(found["reward_loss"], [(1 + 2.5) / 2])
+    close(found["transition_loss"], [transition])
+    close(found["reward_lipschitz"], [2])
+    close(found["transition_lipschitz"], [3])
+    close(found["gradient_penalty"], [(1 + 4) / 2])
+    close(found["latent_spread"], [1])
+    np.testing.assert_allclose(agent.predicted_rewards([[3]]), [[6, 1.5]])
+    np.testing.assert_allclose(agent.predicted_next_latents([[3]]), [[[3], [9]]])
