@@ -2,12 +2,10 @@
 
 import copy
 import functools
-import io
 from typing import Any
 
-from ruamel.yaml import YAML
-
 from qsweep.analysis.leaderboard import Leaderboard, leaderboard
+from qsweep.spec.document import as_yaml
 from qsweep.store.record import SweepRecord, TrialRecord
 
 _SEARCH_KEYS = ("search", "scheduler", "confirm", "time_limit_s")
@@ -25,17 +23,6 @@ def best_sweep_file(record: SweepRecord, board: Leaderboard | None = None) -> st
     document = {"name": name} | document | {"name": name, "config": replay_config(best.trials[0])}
     comment = f"# The best configuration of {record.spec.name} ({board.best}), on the same seeds.\n"
     return comment + as_yaml(document)
-
-
-def as_yaml(document: dict[str, Any]) -> str:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.default_flow_style = None
-    yaml.width = 100
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.representer.ignore_aliases = lambda _: True
-    text = io.StringIO()
-    yaml.dump(document, text)
-    return text.getvalue()
 
 
 def replay_config(trial: TrialRecord) -> dict[str, Any]:

@@ -25,11 +25,17 @@ class Row:
 
     @property
     def label(self) -> str:
-        return self.standing.contender.label
+        """Where one setting is swept, a value in words needs no name before it."""
+        label = self.standing.contender.label
+        setting = label.partition("=")[0]
+        alone = all(name.partition(".")[0] == setting for name in self.swept)
+        in_words = alone and isinstance(self.swept.get(setting), str)
+        return label.removeprefix(f"{setting}=") if in_words else label
 
     @property
-    def full_name(self) -> str:
-        return self.label if self.label.startswith(self.name) else f"{self.name} {self.label}"
+    def tag(self) -> str:
+        """The name to show beside the label, unless the label has it."""
+        return "" if self.label.startswith(self.name) else self.name
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ class Board:
 
     def _cells(self, row: Row) -> dict[str, Any]:
         standing, scores = row.standing, row.standing.seed_scores()
-        cells: dict[str, Any] = {self.name_column: row.name, "label": row.label}
+        cells: dict[str, Any] = {self.name_column: row.name, "label": standing.contender.label}
         cells["standing"] = row.mark
         cells |= _estimates(standing)
         cells["min"], cells["max"] = (scores.min(), scores.max()) if len(scores) else [math.nan] * 2

@@ -18,8 +18,8 @@ from qsweep.analysis.contenders import Contender, Runs, human_scores_apply, scal
 from qsweep.analysis.leaderboard import leaderboard, metric_name
 from qsweep.analysis.ranking import IN_THE_RUNNING, rank
 from qsweep.analysis.score_files import Score, read_scores
-from qsweep.cli.options import DEFAULT_STORAGE
 from qsweep.spec.model import Objective
+from qsweep.store import DEFAULT_STORAGE
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import SweepRecord
 from qsweep_algos.agent import Metric
@@ -61,15 +61,19 @@ def compare(
         raise InputError("name the sweeps or score files to compare")
     files = [name for name in names if _is_score_file(name)]
     records = [_open(name, storage) for name in names if name not in files]
-    objective = _objective(records, metric, mode).model_copy(update={"normalise": normalise})
+    objective = shared_objective(records, metric, mode).model_copy(update={"normalise": normalise})
+    everyone = all_configurations or len(names) == 1
+    return comparison_of(records, [Path(name) for name in files], objective, everyone=everyone)
 
+
+def comparison_of(
+    records: Sequence[SweepRecord], files: Sequence[Path], objective: Objective, *, everyone: bool
+) -> Comparison:
     warnings: list[str] = []
     entries = [
-        entry
-        for record in records
-        for entry in _entries(record, objective, all_configurations or len(names) == 1, warnings)
+        entry for record in records for entry in _entries(record, objective, everyone, warnings)
     ]
-    scores = [score for name in files for score in read_scores(Path(name))]
+    scores = [score for path in files for score in read_scores(path)]
     contenders = [contender for contender, _ in entries] + _methods(scores, records)
     if twice := [name for name, n in Counter(c.name for c in contenders).items() if n > 1]:
         raise InputError(f"two of the sources give a method named {twice[0]!r}")
@@ -80,13 +84,20 @@ def compare(
 
     envs = _shared_envs(contenders, warnings)
     if human_scores_apply(objective.metric, envs):
-        if normalise == "auto":  # even for one game, so that figures from elsewhere compare
+        if (
+            objective.normalise == "auto"
+        ):  # even for one game, so that figures from elsewhere compare
             objective = objective.model_copy(update={"normalise": "human"})
-    elif normalise == "human":
+    elif objective.normalise == "human":
         raise InputError("human normalisation needs returns on Atari games, such as ALE/Pong-v5")
     finished = all(record.status in ("finished", "failed") for record in records)
-    ranking = rank(contenders, scale_for(objective, envs, contenders), may_win=finished)
     known = {objective.metric: records[0].metrics[objective.metric]} if records else {}
+    scale = scale_for(
+        objective, envs, contenders, is_error=any(m.log_scale for m in known.values())
+    )
+    ranking = rank(contenders, scale, may_win=finished)
+    if ranking.leader:
+        warnings += wording.disagreement(ranking, ranking.leader.contender.name)
     setting = "" if finished else " so far"
     return Comparison(
         title=" vs ".join(c.name for c in contenders) if 1 < len(contenders) <= 3 else "Comparison",
@@ -95,7 +106,7 @@ def compare(
         rows=[Row(standing, standing.mark) for standing in ranking.standings],
         sentence=wording.verdict(ranking, metric_name(objective), "method", setting=setting),
         warnings=warnings,
-        sources=[Path(name).name for name in names],
+        sources=[*steps, *(path.name for path in files)],
         configurations={contender.name: found for contender, found in entries},
         metrics=known,
     )
@@ -111,7 +122,7 @@ def _open(source: str, storage: str | Path) -> SweepRecord:
     return SweepFolder.open(parent or storage, name).read()
 
 
-def _objective(
+def shared_objective(
     records: Sequence[SweepRecord], metric: str | None, mode: Literal["min", "max"] | None
 ) -> Objective:
     if not records:

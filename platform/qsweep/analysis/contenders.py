@@ -1,7 +1,7 @@
 """What gets ranked, be it a sweep's configuration or a method in a file, and on what scale."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from qsweep_algos.envs.atari_scores import random_and_human
 
 Progress = Literal["complete", "unfinished", "pruned", "failed"]
 
+EXACT = 1e-10  # an error below this is rounding
 _GAME_SCORES = ("return", "train_return", "score")  # the metrics that a human's score compares with
 
 
@@ -45,9 +46,11 @@ class Scale:
 
     kind: Literal["human", "range", "none"]
     envs: tuple[str, ...]
-    zero: Floats
-    one: Floats
     raw_sign: int  # 1 if a higher raw score is better, else −1
+    is_error: bool = False  # whether the metric is a size that reads best on a log axis
+    zero: Floats | float = 0.0
+    one: Floats | float = 1.0
+    negligible: Floats | None = None  # if given, log(score + this) stands for the score
 
     @property
     def sign(self) -> int:
@@ -60,7 +63,7 @@ class Scale:
         return "iqm" if self.kind == "human" and len(self.envs) > 1 else "mean"
 
     def raw(self, env: str) -> "Scale":
-        return Scale("none", (env,), np.zeros(1), np.ones(1), self.raw_sign)
+        return Scale("none", (env,), self.raw_sign, self.is_error)
 
     def table(self, contender: Contender) -> Floats:
         """The contender's scores as (runs, tasks), without the runs that have none."""
@@ -69,6 +72,10 @@ class Scale:
         table = np.full((max(1, *map(len, columns)), len(columns)), np.nan)
         for task, scores in enumerate(columns):
             table[: len(scores), task] = scores
+        if self.is_error:
+            table[np.abs(table) < EXACT] = 0
+        if self.negligible is not None:
+            table = np.log(table.clip(0) + self.negligible)
         return (table - self.zero) / (self.one - self.zero)
 
 
@@ -76,30 +83,42 @@ def human_scores_apply(metric: str, envs: Iterable[str]) -> bool:
     return metric in _GAME_SCORES and all(random_and_human(env) for env in envs)
 
 
-def scale_for(objective: Objective, envs: Sequence[str], contenders: Sequence[Contender]) -> Scale:
+def scale_for(
+    objective: Objective,
+    envs: Sequence[str],
+    contenders: Sequence[Contender],
+    *,
+    is_error: bool = False,
+) -> Scale:
     """Human normalisation falls back to the default where there are no human scores."""
-    sign = -1 if objective.mode == "min" else 1
+    raw = Scale("none", tuple(envs), -1 if objective.mode == "min" else 1, is_error)
     asked, several = objective.normalise, len(envs) > 1
     wants_human = asked == "human" or (asked == "auto" and several)
     if wants_human and human_scores_apply(objective.metric, envs):
         zero, one = np.array([random_and_human(env) for env in envs]).T
-        return Scale("human", tuple(envs), zero, one, sign)
+        return replace(raw, kind="human", zero=zero, one=one)
     if asked == "range" or (asked != "none" and several):
-        zero, one = np.array([_worst_and_best(contenders, env, sign) for env in envs]).T
-        return Scale("range", tuple(envs), zero, one, sign)
-    return Scale("none", tuple(envs), np.zeros(len(envs)), np.ones(len(envs)), sign)
+        return _range_scale(raw, [_sound_scores(contenders, env) for env in envs])
+    return raw
 
 
-def _worst_and_best(contenders: Sequence[Contender], env: str, sign: int) -> tuple[float, float]:
-    """Over single runs: the range of the means would blow noise up to the whole scale."""
+def _sound_scores(contenders: Sequence[Contender], env: str) -> Floats:
+    """What is left of a diverged contender may be about to overflow, and would flatten a scale."""
     runs = [(c.progress, c.runs.get(env, NO_RUNS)) for c in contenders]
-    # What is left of a diverged contender may be about to overflow, and would flatten the scale.
     sound = [r for progress, r in runs if progress == "complete" and not r.diverged.any()]
     scores = np.concatenate([r.scores for r in (NO_RUNS, *(sound or [r for _, r in runs]))])
-    scores = sign * scores[~np.isnan(scores)]
-    if len(scores) == 0:
-        return 0.0, sign
-    worst, best = float(scores.min()), float(scores.max())
-    if worst == best:
-        worst -= max(1.0, abs(best))
-    return sign * worst, sign * best
+    return scores[~np.isnan(scores)] if not np.isnan(scores).all() else np.zeros(1)
+
+
+def _range_scale(raw: Scale, by_env: Sequence[Floats]) -> Scale:
+    """From the worst run to the best: the range of the means would blow noise up to full size."""
+    ends = np.array([(scores.min(), scores.max()) for scores in by_env]).T[:: raw.raw_sign]
+    negligible = None
+    if raw.is_error:
+        # A linear range gives every good contender a 1, and a plain log gives one env that can
+        # be solved exactly the whole say.
+        negligible = np.array([max(EXACT, np.median(scores) / 1000) for scores in by_env])
+        ends = np.log(np.where(ends < EXACT, 0, ends) + negligible)
+    worst, best = ends
+    worst = np.where(worst == best, best - raw.raw_sign * np.maximum(1, np.abs(best)), worst)
+    return replace(raw, kind="range", zero=worst, one=best, negligible=negligible)

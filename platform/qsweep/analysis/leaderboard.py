@@ -39,7 +39,8 @@ def leaderboard(record: SweepRecord) -> Leaderboard:
     searched = configurations(record, "search")
     step = horizon(searched, objective)
     contenders = [c.contender(objective, step) for c in searched.values()]
-    scale = scale_for(objective, env_labels(record), contenders)
+    is_error = objective.metric in record.metrics and record.metrics[objective.metric].log_scale
+    scale = scale_for(objective, env_labels(record), contenders, is_error=is_error)
     finished, evolved = _is_finished(record, searched), spec.scheduler.kind == "pbt"
     ranking = rank(contenders, scale, may_win=finished and not evolved)
     if evolved:  # Members copy each other's weights, so their scores are no separate samples.
@@ -77,6 +78,7 @@ def leaderboard(record: SweepRecord) -> Leaderboard:
     warnings = []
     if rows and rows[0].mark in COMPARED:
         warnings += filter(None, (setting.edge_warning(rows[0].name) for setting in settings))
+        warnings += wording.disagreement(ranking, rows[0].name)
     if decisive and (unseen := [r for r in rows if r.mark == "tied" and not r.confirmed]):
         warnings.append(
             f"Not rerun: {wording.count(len(unseen), 'configuration')} that the search could not "
@@ -84,8 +86,6 @@ def leaderboard(record: SweepRecord) -> Leaderboard:
         )
     if rerun and not confirmed:
         warnings.append("The reruns on fresh seeds are unfinished: the verdict is the search's.")
-    if objective.normalise == "human" and scale.kind != "human":
-        warnings.append("Human normalisation is not used: it needs returns on Atari games.")
     notes = trial_notes(record)
     warnings += [f"{names}: {note}" for names, note in notes[:_MOST_NOTES]]
     if len(notes) > _MOST_NOTES:

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from qsweep.analysis import wording
-from qsweep.analysis.best import as_yaml
 from qsweep.analysis.leaderboard import Leaderboard
 from qsweep.analysis.page import Code, Facts, how_it_is_judged
 from qsweep.analysis.settings import FEW_VALUES, Setting, text
+from qsweep.spec.document import as_yaml
 from qsweep.store.record import SweepRecord
 
 _HARDWARE = ("cpu", "host")  # the keys of the provenance that are no versions
@@ -120,4 +120,4 @@ def _trial_facts(record: SweepRecord) -> list[tuple[str, str]]:
     for trial in record.trials:
         for name, value in trial.trial.facts.items():
             facts[name.replace("_", " ").capitalize()][value] = None
-    return [(name, wording.some_of(list(values))) for name, values in facts.items()]
+    return [(name, "; ".join(list(values)[:FEW_VALUES])) for name, values in facts.items()]

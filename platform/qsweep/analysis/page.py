@@ -55,10 +55,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
-    """Cells for some of the board's rows."""
-
     headings: Sequence[str]
-    rows: Sequence[tuple[Row, Sequence[Cell]]]
+    rows: Sequence[tuple[Row | str, Sequence[Cell]]]
     caption: str = ""
 
 
@@ -96,7 +94,6 @@ class Strip:
 class Page:
     board: Board
     summary: Sequence[str]  # a few words each, under the title
-    log_scale: bool = False  # whether raw scores read best on a log axis
     sections: list[Section] = field(default_factory=list)
 
     @cached_property
@@ -112,9 +109,9 @@ class Page:
 
     @cached_property
     def log_scores(self) -> bool:
-        compared = self.board.ranking.marked(*COMPARED)
-        positive = all(standing.seed_scores().min() > 0 for standing in compared)
-        return self.log_scale and self.board.ranking.scale.kind == "none" and positive
+        scale, compared = self.board.ranking.scale, self.board.ranking.marked(*COMPARED)
+        positive = bool(compared) and all(standing.seed_scores().min() > 0 for standing in compared)
+        return scale.is_error and scale.kind == "none" and positive
 
     def add(self, title: str, *blocks: Block | None) -> None:
         if present := [block for block in blocks if block is not None]:
@@ -142,12 +139,15 @@ class Page:
     def _raw_table(self) -> Table:
         by_env = self.board.ranking.by_env
         rows = self.board.rows[: min(MOST_ROWS, _MOST_CELLS // len(by_env))]
-        return Table(
-            list(by_env),
-            [(row, [score_cell(r.by_name[row.name]) for r in by_env.values()]) for row in rows],
+        cells = [[score_cell(alone.by_name[r.name]) for alone in by_env.values()] for r in rows]
+        caption = (
             f"The mean raw {self.board.metric} on each env, with its 95% interval. Shaded: that "
-            "env's leader (in bold) and whatever cannot be told from it there.",
+            "env's leader (in bold) and whatever cannot be told from it there."
         )
+        if len(by_env) > max(len(rows), 5):  # A suite of games reads better downwards.
+            lines = zip(by_env, zip(*cells, strict=True), strict=True)
+            return Table([row.tag or row.label for row in rows], list(lines), caption)
+        return Table(list(by_env), list(zip(rows, cells, strict=True)), caption)
 
     @cached_property
     def strip_limits(self) -> tuple[float, float]:
@@ -158,6 +158,8 @@ class Page:
         scores = np.concatenate([np.zeros(0), *(s.seed_scores() for s in standings)])
         if ranking.scale.statistic == "iqm" and len(scores):
             scores = np.quantile(scores, [0.02, 0.98])
+        if len(scores) and scores.min() < scores.max():
+            return float(scores.min()), float(scores.max())
         return canvas.limits(scores, log=self.log_scores) or (0.1, 1.0)
 
     def strip(self, standing: Standing) -> Strip | None:

@@ -11,6 +11,7 @@ from qsweep.analysis.best import best_sweep_file, lineage_knots
 from qsweep.analysis.board import Row
 from qsweep.analysis.comparison import Comparison
 from qsweep.analysis.configurations import Configuration
+from qsweep.analysis.contenders import EXACT
 from qsweep.analysis.figures import canvas
 from qsweep.analysis.figures.curves import ERROR_METRIC, Series, curves_figure, lineage_figure
 from qsweep.analysis.figures.sensitivity import Sensitivity
@@ -28,12 +29,13 @@ from qsweep.analysis.page import (
     how_it_is_judged,
     score_cell,
 )
-from qsweep.analysis.slopes import EXACT, fitted_slope
+from qsweep.analysis.slopes import fitted_slope
 from qsweep.store.record import SweepRecord
 from qsweep_algos.agent import Metric
 
 _MOST_PANELS = 60  # for the objective; other metrics get as many envs as fit in half of these
 _MOST_SLOPES = 50
+_MOST_HEAT_MAPS = 3  # of single envs
 _MOST_TRACEBACKS = 10
 _LATENT_METRICS = (
     *("reward_loss", "transition_loss", "reconstruction_loss", "gradient_penalty"),
@@ -50,7 +52,7 @@ def report_page(record: SweepRecord, board: Leaderboard | None = None) -> Page:
     board = board or leaderboard(record)
     objective = record.spec.objective.metric
     metrics = {objective: Metric(objective)} | record.metrics
-    page = Page(board, summary(record, board), metrics[objective].log_scale)
+    page = Page(board, summary(record, board))
     curves = _Curves(page, board, metrics)
     latent = [name for name in _LATENT_METRICS if name in metrics]
     errors = [name for name in metrics if name == ERROR_METRIC]
@@ -61,11 +63,11 @@ def report_page(record: SweepRecord, board: Leaderboard | None = None) -> Page:
     ]
     with canvas.style():
         page.add("Fresh seeds", _confirm_table(board))
-        page.add_scores()
         if objective not in errors:
             page.add("Learning curves", curves.chart("learning-curves", [objective]))
         for name in errors:
             page.add("Error curves", *curves.error_blocks(name))
+        page.add_scores()
         _add_sensitivity(page, board)
         _add_lineage(page, board)
         if latent:
@@ -117,7 +119,7 @@ class _Curves:
             if len(envs) <= 3:
                 slopes = ", ".join(cell.text for cell in fitted)
                 beside = "" if rate is None else f"; theory {theory}"
-                label = f"{canvas.shortened(row.label, 56)}  (slope {slopes}{beside})"
+                label = f"{canvas.shortened(row.label, 56)}: slope {slopes}{beside}"
                 series[index] = dataclasses.replace(series[index], label=label)
         if (drawn := self.chart("error-curves", [metric], series)) is None:
             return None, None
@@ -170,8 +172,16 @@ def _add_sensitivity(page: Page, board: Leaderboard) -> None:
             )
             caption += ". Where other settings vary too, a cell shows the best."
         blocks.append(chart("heat-map", plots.heat_map(*pair), caption))
+        if 1 < len(board.ranking.scale.envs) <= _MOST_HEAT_MAPS:
+            for env, ranking in board.ranking.by_env.items():
+                raw = Sensitivity(ranking, board.settings, board.metric, ranking.scale.is_error)
+                if raw.scored:
+                    figure = raw.heat_map(*pair)
+                    blocks.append(chart(f"heat-map-{env}", figure, f"The same on {env} alone."))
     key = "Grey: each configuration. Blue: the best at each value, with its 95% interval."
-    marks = " The star leads. On the axis, a cross diverged and a dash was pruned."
+    marks = " A star is the leader."
+    marks += " A cross on the axis diverged." * bool(board.ranking.marked("diverged"))
+    marks += " A dash on the axis was pruned." * bool(board.ranking.marked("pruned"))
     blocks.append(chart("sensitivity", plots.numeric_figure(), key + marks))
     for name, figure in plots.choice_figures().items():
         blocks.append(chart(f"sensitivity-{name}", figure, key))
@@ -205,7 +215,10 @@ def _collapse_table(board: Leaderboard) -> Table | None:
 
 
 def _latent_charts(record: SweepRecord) -> list[Chart]:
-    return []
+    from qsweep.analysis.latent import latent_figures  # It imports far more than most reports need.
+
+    figures = latent_figures(record).items()
+    return [Chart(f"latents-{i}", f, f"{caption}.") for i, (caption, f) in enumerate(figures, 1)]
 
 
 def _trial_blocks(record: SweepRecord) -> list[Facts | Code]:
@@ -224,7 +237,7 @@ def _trial_blocks(record: SweepRecord) -> list[Facts | Code]:
 def comparison_page(comparison: Comparison) -> Page:
     envs = comparison.ranking.scale.envs
     words = [wording.count(len(comparison.rows), "method"), wording.count(len(envs), "env")]
-    page = Page(comparison, words, any(m.log_scale for m in comparison.metrics.values()))
+    page = Page(comparison, words)
     series = [
         Series(row.label, page.colours.get(row.name), found, bool(row.standing.diverged))
         for row in comparison.rows

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from qsweep.analysis.contenders import EXACT
 from qsweep.analysis.statistics import ALPHA, Floats
 
-EXACT = 1e-10  # an error below this is rounding, and has no rate
 _FEWEST_POINTS = 3
 
 

@@ -1,6 +1,6 @@
 """Boards as text, for a terminal of 80 columns or more, or for a pipe."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from rich import box
 from rich.console import Console
@@ -10,14 +10,15 @@ from rich.text import Text
 from qsweep.analysis import wording
 from qsweep.analysis.board import Board, Row
 from qsweep.analysis.leaderboard import leaderboard
-from qsweep.analysis.ranking import COMPARED, IN_THE_RUNNING, Standing
+from qsweep.analysis.ranking import IN_THE_RUNNING, Standing
 from qsweep.analysis.wording import MEANINGS, SIGNS
 from qsweep.store.record import SweepRecord
 
 _MOST_ROWS = 20
 _MOST_SEEDS_LISTED = 5
 _PIPE_WIDTH = 400  # so that a row stays one line
-_ENV_WIDTH = 28  # what a column of raw scores takes
+_READABLE_WIDTH = 132  # optional columns are left out beyond it
+_MOST_ENVS_ACROSS = 6
 _STYLES = {"winner": "bold green", "leader": "bold", "tied": "", "behind": ""}
 
 Column = tuple[str, Callable[[Row], str]]
@@ -46,12 +47,14 @@ def print_board(board: Board) -> None:
             failed = sum(row.mark == "failed" for row in hidden)
             say(f"… and {len(hidden):,} more ({diverged:,} diverged, {failed:,} failed).", "dim")
         if board.has_raw_table:
-            say(f"\nMean {board.metric} on each env (95% interval)", "bold")
+            say(f"\nMean {board.metric} on each env", "bold")
             _print_raw_scores(console, board, rows)
         if rerun := [row for row in board.rows if row.confirmed]:
             say("\nRerun on fresh seeds", "bold")
             console.print(_table(rerun, _confirm_columns()))
         marks = {row.mark for row in rows}
+        if board.has_raw_table:
+            marks |= {s.mark for alone in board.ranking.by_env.values() for s in alone.standings}
         say("  ".join(f"{SIGNS[m]} {MEANINGS[m]}" for m in IN_THE_RUNNING if m in marks), "dim")
         console.line()
     for warning in board.warnings:
@@ -72,74 +75,75 @@ def _seeds(standing: Standing) -> str:
 
 
 def _print_scores(console: Console, rows: Sequence[Row]) -> None:
-    """With as many of the optional columns as fit."""
     mean: Column = ("mean (95% interval)", lambda row: wording.estimate(row.standing.mean))
     iqm: Column = ("IQM (95% interval)", lambda row: wording.estimate(row.standing.iqm))
     ranked, other = (iqm, mean) if rows[0].standing.scale.statistic == "iqm" else (mean, iqm)
-    optional: list[Column] = [
-        other,
-        ("scores", lambda row: wording.every_seed(row.standing, _MOST_SEEDS_LISTED)),
-    ]
+    scores: Column = ("scores", lambda row: wording.every_seed(row.standing, _MOST_SEEDS_LISTED))
     last: list[Column] = [("seeds", lambda row: _seeds(row.standing))]
     if any(row.verdict for row in rows):
         last.append(("step size", lambda row: row.verdict.label if row.verdict else ""))
+    choices = ([other, scores], [other], [scores], [])
+    _print_first_that_fits(console, (_table(rows, [ranked, *more, *last]) for more in choices))
+
+
+def _print_first_that_fits(console: Console, tables: Iterable[Table]) -> None:
     roomy = console.options.update_width(_PIPE_WIDTH)
-    for kept in (2, 1, 0):
-        table = _table(rows, [ranked, *optional[:kept], *last])
-        if console.measure(table, options=roomy).maximum <= console.width:
+    for table in tables:
+        if console.measure(table, options=roomy).maximum <= min(console.width, _READABLE_WIDTH):
             break
+    else:
+        table.padding = 0
     console.print(table)
 
 
 def _print_raw_scores(console: Console, board: Board, rows: Sequence[Row]) -> None:
-    """Envs side by side, in as many tables as the width needs."""
-
-    def column(env: str) -> Column:
+    def column(env: str, intervals: bool) -> Column:
         def cell(row: Row) -> str:
             standing = board.ranking.by_env[env].by_name[row.name]
+            mean = standing.mean
+            score = wording.estimate(mean) if intervals else wording.number(mean.value)
             lost = f" {standing.diverged} diverged" if standing.diverged else ""
-            return f"{SIGNS.get(standing.mark, ' ')} {wording.estimate(standing.mean)}{lost}"
+            return f"{SIGNS.get(standing.mark, ' ')} {score}{lost}"
 
         return f"  {env}", cell
 
-    envs = board.ranking.scale.envs
-    if len(envs) > len(rows) and len(envs) > 4:  # A suite of games reads better downwards.
-        table = _empty_table()
-        shown = rows[: max(1, min(console.width, 160) // _ENV_WIDTH - 1)]
-        for heading in ("env", *(f"  {row.name}" for row in shown)):
-            table.add_column(_plain(heading), overflow="fold")
+    def downwards(intervals: bool, shown: Sequence[Row]) -> Table:
+        table = _empty_table(["env", *(f"  {row.name}" for row in shown)])
         for env in envs:
-            table.add_row(_plain(env), *(_plain(column(env)[1](row)) for row in shown))
-        console.print(table)
-        return
-    across = max(1, (min(console.width, 160) - 16) // _ENV_WIDTH)
-    for start in range(0, len(envs), across):
-        columns = [column(env) for env in envs[start : start + across]]
-        console.print(_table(rows, columns, ids_only=True))
+            table.add_row(_plain(env), *(_plain(column(env, intervals)[1](row)) for row in shown))
+        return table
+
+    envs = board.ranking.scale.envs
+    if len(envs) > _MOST_ENVS_ACROSS:
+        tables = (downwards(intervals, rows[:4]) for intervals in (True, False))
+    else:
+        tables = (_table(rows, [column(env, both) for env in envs]) for both in (True, False))
+    _print_first_that_fits(console, tables)
 
 
 def _confirm_columns() -> list[Column]:
+    def fresh(row: Row) -> Standing:
+        return row.confirmed or row.standing
+
     return [
         ("search", lambda row: wording.value_and_interval(*row.standing.score.interval)[0]),
-        (
-            "fresh (95% interval)",
-            lambda row: wording.estimate((row.confirmed or row.standing).score),
-        ),
-        ("seeds", lambda row: _seeds(row.confirmed or row.standing)),
+        ("fresh (95% interval)", lambda row: wording.estimate(fresh(row).score)),
+        ("seeds", lambda row: _seeds(fresh(row))),
     ]
 
 
-def _empty_table() -> Table:
-    return Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-
-
-def _table(rows: Sequence[Row], columns: Sequence[Column], *, ids_only: bool = False) -> Table:
-    table = _empty_table()
-    table.add_column("", overflow="fold")
-    for heading, _ in columns:
+def _empty_table(headings: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading in headings:
         table.add_column(_plain(heading), overflow="fold", no_wrap="interval" in heading)
+    return table
+
+
+def _table(rows: Sequence[Row], columns: Sequence[Column]) -> Table:
+    table = _empty_table(["", "", *(heading for heading, _ in columns)])
+    table.columns[0].no_wrap = True
     for row in rows:
-        name = f"  {row.name}" if ids_only else f"{SIGNS.get(row.mark, ' ')} {row.full_name}"
-        style = _STYLES[row.mark] if row.mark in COMPARED else "dim"
-        table.add_row(_plain(name), *(_plain(cell(row)) for _, cell in columns), style=style)
+        name = f"{SIGNS.get(row.mark, ' ')} {row.tag}".rstrip()
+        cells = [name, row.label, *(cell(row) for _, cell in columns)]
+        table.add_row(*map(_plain, cells), style=_STYLES.get(row.mark, "dim"))
     return table

@@ -58,15 +58,17 @@ def every_seed(standing: Standing, most: int) -> str:
 
 
 def quantity(metric: str, scale: Scale) -> str:
-    prefix = {"human": "human-normalised ", "range": "normalised ", "none": ""}[scale.kind]
-    return prefix + metric
+    if scale.kind == "range" and scale.raw_sign < 0:
+        return f"{metric} score"  # which, unlike the metric, is better when higher
+    return {"human": "human-normalised ", "range": "normalised ", "none": ""}[scale.kind] + metric
 
 
 def scale_note(scale: Scale) -> str:
     if scale.kind == "human":
         return "Scores are human-normalised: 0 is random play and 1 is a human tester."
     if scale.kind == "range":
-        return "Scores are normalised: on each env, 0 is the worst run and 1 is the best."
+        how = " on a log scale" * scale.is_error
+        return f"Scores are normalised{how}: on each env, 0 is the worst run and 1 the best."
     return f"{'Higher' if scale.sign > 0 else 'Lower'} is better."
 
 
@@ -91,6 +93,17 @@ def left_out(ranking: Ranking) -> str:
     words = {"no value": "without a value on every seed"}
     parts = [f"{total:,} {words.get(mark, mark)}" for mark, total in marks.items()]
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def disagreement(ranking: Ranking, best: str) -> list[str]:
+    """A warning, if the best over all envs is clearly beaten on some of them."""
+    envs = ranking.scale.envs
+    by_env = ranking.by_env if len(envs) > 1 else {}
+    lost = [env for env, alone in by_env.items() if alone.by_name[best].mark == "behind"]
+    if len(lost) > 3:
+        return [f"The envs disagree: the leader is beaten on {len(lost)} of the {len(envs)}."]
+    ahead = [f"{by_env[env].standings[0].contender.label} on {env}" for env in lost]
+    return [f"The envs disagree: the leader is beaten by {' and by '.join(ahead)}."] if lost else []
 
 
 def scored(standing: Standing, metric: str) -> str:

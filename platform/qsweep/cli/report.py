@@ -52,7 +52,7 @@ def report(
     if sync:
         from qsweep.store import delivery
 
-        delivery.sync(folder, tracking_uri)
+        delivery.sync(folder, tracking_uri, lambda line: print(line, file=sys.stderr))
 
 
 def compare(

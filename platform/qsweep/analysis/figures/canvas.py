@@ -19,7 +19,7 @@ from qsweep.analysis.statistics import Floats
 
 INK, FAINT, GREY = "#1f2933", "#c9d0d8", "#7b8794"
 WIDTH = 11.0  # inches
-LETTER = 0.072  # the width of an average character of a label, in inches
+LETTER = 0.069  # the width of an average character of a label, in inches
 _GAP_ABOVE, _GAP_BELOW, _LEGEND_LINE = 0.36, 0.56, 0.215
 _DECADES = 7  # the most that a log axis shows: an exact answer's error is 1e-16
 
@@ -79,6 +79,7 @@ def panels(
     count: int,
     *,
     legend: Sequence[tuple[str, str]] = (),
+    in_pairs: bool = False,
     height: float | None = None,
     left: float = 0.75,
     right: float = 0.2,
@@ -86,6 +87,8 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     """A grid of axes, over a legend of (label, colour). Margins are for each of the axes."""
     columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 12 else 4
+    if count > 4 and in_pairs:
+        columns = 4
     rows = math.ceil(count / columns)
     height = height or (3.3 if count <= 2 else 2.1)
     labels = [shortened(label, 96) for label, _ in legend]
@@ -147,9 +150,10 @@ def fit_axis(axes: Axes, which: Literal["x", "y"], values: Floats, *, log: bool 
 
 
 def set_ticks(axis: Axis, low: float, high: float, *, log: bool) -> None:
-    locator: ticker.Locator = ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10])
+    locator: ticker.Locator = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
     if log and high > 8 * low:
-        locator = ticker.LogLocator(subs=(1,) if high > 300 * low else (1, 3), numticks=8)
+        subs = (1,) if high > 300 * low else (1, 3) if high > 50 * low else (1, 2, 5)
+        locator = ticker.LogLocator(subs=subs, numticks=8)
     ticks = [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
     axis.set_major_locator(ticker.FixedLocator(ticks))
     axis.set_major_formatter(ticker.FuncFormatter(tick_text))

@@ -46,7 +46,7 @@ def curves_figure(
     ]
     if not plots:
         return None
-    figure, grid = canvas.panels(len(plots), legend=legend)
+    figure, grid = canvas.panels(len(plots), legend=legend, in_pairs=len(envs) % 2 == 0)
     for axes, (metric, env, bands) in zip(grid, plots, strict=True):
         _draw(axes, bands, metrics[metric].log_scale, log_steps=metric == ERROR_METRIC)
         one_metric = len(metrics) == 1

@@ -9,6 +9,8 @@ from qsweep.analysis import statistics, wording
 from qsweep.analysis.board import Row
 from qsweep.analysis.figures import canvas
 
+_MOST_DOTS = 400  # in a row
+
 
 def intervals_figure(
     rows: Sequence[Row], colours: Mapping[str, str], quantity: str, *, log: bool
@@ -25,7 +27,7 @@ def intervals_figure(
     shown = [np.quantile(r, [0.25, 0.75]) if scale.statistic == "iqm" else r for r in runs]
     canvas.fit_axis(axes, "x", np.concatenate([*shown, value, *[low] * (not log), high]), log=log)
     for place, scores, row in zip(places, runs, rows, strict=True):
-        scores = scores[:: 1 + len(scores) // 300]
+        scores = np.sort(scores)[:: 1 + len(scores) // _MOST_DOTS]
         heights = place + 0.5 * (np.arange(len(scores)) * 0.618 % 1 - 0.5)
         dot = {"markersize": 4, "markeredgewidth": 0, "alpha": 0.5, "color": colours[row.name]}
         axes.plot(scores, heights, "o", **dot)  # type: ignore[arg-type]

@@ -144,13 +144,15 @@ class Sensitivity:
                 (list(scored)[:1], {"marker": "*", "s": 170, "color": "w", "edgecolors": "k"}),
             ):
                 axes.scatter([x[a] for a, _ in keys], [y[b] for _, b in keys], **look)
+        envs = self.ranking.scale.envs
+        canvas.set_title(axes, envs[0] if len(envs) == 1 else f"Over {len(envs)} envs")
         _colour_bar(figure, axes, shade, self.quantity)
         return figure
 
     def _shades(self, values: np.ndarray) -> ScalarMappable:
         """Yellow is good. The worst tenth share a colour, to leave more for the good ones."""
         sign = self.ranking.scale.sign
-        worst = sign * np.quantile(sign * values, 0.1, method="lower")
+        worst = sign * np.quantile(sign * values, 0.1, method="lower") if len(values) else 0
         kept = values[sign * values >= sign * worst]
         log = self.log and bool((kept > 0).all())
         norm = colors.LogNorm if log else colors.Normalize
