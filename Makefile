@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench
+.PHONY: schema install demo test lint bench
 
 install: .venv/.installed
 
@@ -46,3 +46,6 @@ image:
 
 test-image:
 	tests/cluster/image.sh
+
+schema: install
+	$(BIN)/python -m qsweep.spec.schema > docs/sweep.schema.json

@@ -1,7 +1,9 @@
 """No test contacts anything outside this machine, and property tests repeat."""
 
 import os
+import shutil
 
+import pytest
 from hypothesis import settings
 
 # Set before Ray, MLflow or an AWS client is imported: they read these once.
@@ -20,3 +22,19 @@ for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "QSWEEP_STORAGE"):
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """Puts a new MLflow database at a path and returns its URI. Making one takes seconds."""
+    from mlflow import MlflowClient
+
+    template = tmp_path_factory.mktemp("mlflow") / "empty.db"
+    MlflowClient(f"sqlite:///{template}").search_experiments()
+
+    def copy_to(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(template, path)
+        return f"sqlite:///{path}"
+
+    return copy_to

@@ -78,10 +78,17 @@ class AgentConfig(AlgorithmConfig):
 
     def _set(self, settings: dict[str, Any]) -> None:
         for name, value in settings.items():
-            if hasattr(AlgorithmConfig, name):
+            if hasattr(AgentConfig, name):
                 self._agent_settings[name] = value
             else:
                 setattr(self, name, value)
+
+    def get_state(self) -> dict[str, Any]:
+        """RLlib rebuilds a config by calling its class, which for this one needs the algorithm."""
+        state = super().get_state()
+        if type(self) is AgentConfig:
+            state["class"] = self.algo_class.get_default_config
+        return state
 
     def validate(self) -> None:
         """Replaces RLlib's checks, which concern env runners and learners that we do not build."""

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from qsweep.cli import cluster, evaluate, ground_truth, prepare, run, status, ui, report
+from qsweep.cli import cluster, evaluate, ground_truth, prepare, report, run, status, ui
 from qsweep.errors import SweepError
 from qsweep.redaction import redact
 from qsweep_algos.errors import InputError

@@ -34,6 +34,7 @@ def environment(address: str | None) -> dict[str, str]:
         return tune
     return tune | {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, keeps Ray on loopback
+        "RAY_worker_niceness": "0",  # at Ray's 15, any other program starves the trials
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # else Ray writes one to ~/.ray
     }
@@ -45,7 +46,12 @@ def start_here(supply: Amounts) -> None:
 
     # Ray's API server asks the cloud metadata addresses which provider it is on, even with the
     # dashboard and usage statistics off. A sweep needs nothing from it, nor from the autoscaler.
-    with mock.patch.object(Node, "start_api_server"), mock.patch.object(Node, "start_monitor"):
+    with (
+        mock.patch.object(Node, "start_api_server"),
+        mock.patch.object(Node, "start_monitor"),
+        # The node's agent then starts in its minimal form, in half the time.
+        mock.patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
+    ):
         ray.init(
             address="local",
             num_cpus=int(supply.cpu),
@@ -55,7 +61,12 @@ def start_here(supply: Amounts) -> None:
             _memory=int(supply.memory),
             _temp_dir=str(Path.cwd()),
             _node_ip_address="127.0.0.1",
-            _system_config={"enable_metrics_collection": False},
+            _system_config={
+                "enable_metrics_collection": False,
+                # Tune's workers need an environment of their own, so these would stay idle.
+                "enable_worker_prestart": False,
+                "prestart_worker_first_driver": False,
+            },
         )
 
 

@@ -76,6 +76,7 @@ def read_document(source: str | Path | Mapping[str, Any], overrides: Iterable[st
 
 def as_yaml(data: Any) -> str:
     yaml, text = YAML(), io.StringIO()
+    yaml.default_flow_style = None  # innermost lists and mappings on one line
     yaml.dump(data, text)
     return text.getvalue()
 
@@ -111,7 +112,7 @@ def _apply(document: Document, override: str) -> None:
     path = tuple(dotted.strip().split("."))
     if not equals or not all(path):
         raise InputError(f"--set {override}: write KEY=VALUE, as in config.gamma=0.9")
-    value, _ = _parse(text, lambda _: f"--set {dotted}")
+    value = text if path == ("name",) else _parse(text, lambda _: f"--set {dotted}")[0]
     parent = document.data
     for depth, key in enumerate(path[:-1]):
         child = parent.get(key)

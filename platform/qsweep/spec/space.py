@@ -77,10 +77,12 @@ class Point:
 
 class Space:
     def __init__(self, config: dict[str, Any]) -> None:
-        if _domain_at(config, ("config",)) and any(
-            not isinstance(option, dict) for option in next(iter(config.values()))
-        ):
+        root = _domain_at(config, ("config",))
+        wholes = root.values if root else []
+        if any(not isinstance(whole, dict) or _domain_at(whole, ()) for whole in wholes):
             raise InputError("a domain belongs under the setting that it varies", ("config",))
+        keys = {key for whole in wholes for key in whole}
+        self._differing = {k for k in keys if any(w.get(k) != wholes[0].get(k) for w in wholes)}
         self._config = config
         self.domains = list(_domains(config, ("config",)))
         self.grid_size = _grid_size(config, ("config",))
@@ -88,6 +90,9 @@ class Space:
     def draw(self, pick: Callable[[Domain], float]) -> Point:
         point = Point()
         point.config = _fill(self._config, ("config",), ("config",), pick, point)
+        point.swept.pop("", None)  # A choice of whole configurations is named by what differs.
+        differing = {k: _cell(v) for k, v in point.config.items() if k in self._differing}
+        point.swept = differing | point.swept
         return point
 
     def points(self, seed: int, sample: int) -> Iterator[Point]:
@@ -214,12 +219,12 @@ def _fill(
     if domain := _domain_at(node, place):
         value: Any = pick(domain)
         point.draws[domain.name] = value
-        name = dotted(path) or "config"
+        name = dotted(path)
         point.swept[name] = None  # holds its place, before the domains inside it
         if domain.is_list:
             point.places[path] = inside = (*place, domain.kind, int(value))
             value = _fill(domain.values[int(value)], inside, path, pick, point)
-        point.swept[name] = brief(value) if isinstance(value, dict | list) else value
+        point.swept[name] = _cell(value)
         return value
     filled = [
         (key, _fill(child, (*place, key), (*path, key), pick, point))
@@ -228,6 +233,10 @@ def _fill(
     if isinstance(node, dict):
         return dict(filled)
     return [child for _, child in filled] if isinstance(node, list) else node
+
+
+def _cell(value: Any) -> Any:
+    return brief(value) if isinstance(value, dict | list) else value
 
 
 def brief(value: Any) -> str:

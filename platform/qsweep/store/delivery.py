@@ -47,7 +47,8 @@ class Delivery:
             if self._waited() > 2 * _SLOW_S and time.monotonic() - began > _SLOW_S:
                 break
         if self._complete:
-            self._say(f"MLflow: {self._uri} (open it with `qsweep ui`)")
+            hint = "" if self._uri.startswith("http") else " (open it with `qsweep ui`)"
+            self._say(f"MLflow: {self._uri}{hint}")
         else:
             self._say(f"MLflow is behind. `qsweep sync {self._name}` brings it up to date.")
         return self._complete

@@ -1,6 +1,5 @@
 """The process that feeds MLflow. It keeps no backlog but a set of ids: the journal is the queue."""
 
-import os
 import queue
 import tempfile
 import time
@@ -18,7 +17,6 @@ def main() -> None:
     inbox = listen()
     order = inbox.get()
     folder = SweepFolder(order["storage"], order["name"])
-    os.nice(5)  # Trials come first.
     from qsweep.store.mirror import Mirror
 
     mirror: Mirror | None = None

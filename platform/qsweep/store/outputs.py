@@ -10,11 +10,11 @@ def write_outputs(folder: SweepFolder, record: SweepRecord) -> str:
     """Returns the verdict, in one sentence."""
     from qsweep.analysis.best import best_sweep_file
     from qsweep.analysis.leaderboard import leaderboard
-    from qsweep.analysis.report import render_report
+    from qsweep.analysis.report import report_page
     from qsweep.store.results import as_csv
 
     board = leaderboard(record)
-    texts = (as_csv(board.frame), best_sweep_file(record, board), render_report(record))
+    texts = (as_csv(board.frame), best_sweep_file(record, board), report_page(record, board).html())
     for name, text in zip(OUTPUTS, texts, strict=True):
         if text is None:
             folder.files.delete(name)

@@ -1,0 +1,39 @@
+"""A user's own module: an env, and agents that are slow, fail or fill the disk when told to."""
+
+import os
+import resource
+import signal
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+from qsweep_algos.tabular.agent import TabularQAgent
+
+HERE = Path(__file__).parent
+gym.register("Lake-v0", "gymnasium.envs.toy_text:FrozenLakeEnv", max_episode_steps=50)
+
+
+class Puppet(TabularQAgent):
+    """TabularQ, whose trials obey files such as `hold-0.5`, named after their discount."""
+
+    def train(self, steps):
+        gamma = self.settings.gamma
+        (HERE / f"pid-{gamma}").write_text(str(os.getpid()))
+        with (HERE / "work").open("a") as work:
+            print(gamma, len(self.task.seeds) * steps, file=work)
+        if (HERE / f"raise-{gamma}").exists():
+            raise ZeroDivisionError("my own mistake")
+        if (HERE / f"crash-{gamma}").exists():
+            os.kill(os.getpid(), signal.SIGKILL)
+        if (HERE / f"hold-{gamma}").exists() or (HERE / "hold").exists():
+            # Slow enough that every call is small, and the trial is still far from done.
+            time.sleep(min(steps / 1000, 1))
+        super().train(steps)
+
+    def get_state(self):
+        if (HERE / "full").exists():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, resource.RLIM_INFINITY))
+            return {**super().get_state(), "ballast": np.zeros(10**6)}
+        return super().get_state()
