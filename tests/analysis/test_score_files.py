@@ -62,9 +62,10 @@ def test_the_whole_column_decides_the_decimal_mark(read, separator, cells, value
         ("method,game,seed,score\n", "s.csv:1: the header has no column named env"),
         ("method,env,seed,score,Score\n", "two columns are named score"),
         (HEADER, "no scores"),
+        (HEADER + "DER,E,0,1\nder,E,1,2\n", "s.csv:3: the method 'der' looks like 'DER'"),
         (HEADER + "A,E,0,1\nA,E,1,high\n", "s.csv:3: the score 'high' is not a number"),
-        (HEADER + "A,E,0,1,5\n", "s.csv:2: 5 cells under 4 headings"),
-        (HEADER + "A,E,0\n", "s.csv:2: 3 cells under 4 headings"),
+        (HEADER + "A,E,0,1,5\n", "s.csv:2: 5 cell.s. under 4 headings"),
+        (HEADER + "A,E,0\n", "s.csv:2: 3 cell.s. under 4 headings"),
         (HEADER + "A,E,0,1\n,E,1,2\n", "s.csv:3: the method is empty"),
         (HEADER + 'A,E,0,"1,234"\nA,E,1,850\n', "'1,234' could have decimals or a group"),
         ("method;env;seed;score\nA;E;0;1.234\nA;E;1;850\n", "'1.234' could have decimals"),
@@ -85,3 +86,7 @@ def test_a_file_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(score_files, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="may have up to"):
         read(HEADER + "A,E,0,1\n")
+
+
+def test_names_that_differ_only_in_case_are_two_if_they_share_a_run(read):
+    assert [row[0] for row in read(HEADER + "k,E,0,1\nK,E,0,2\n")] == ["k", "K"]

@@ -4,6 +4,8 @@ import csv
 import io
 import math
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,10 +52,34 @@ def read_scores(path: Path) -> list[Score]:
     if not rows:
         raise InputError(f"{path} has a header but no scores")
     values = _numbers([(place, cells[-1]) for place, cells in rows], separator)
-    return [
+    scores = [
         Score(method, env, _seed(seed), value, place)
         for (place, (method, env, seed, _)), value in zip(rows, values, strict=True)
     ]
+    _refuse_two_spellings(scores, "method", "env")
+    _refuse_two_spellings(scores, "env", "method")
+    return scores
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _refuse_two_spellings(scores: Sequence[Score], column: str, other: str) -> None:
+    """DER and der are two methods if both have the same run. Otherwise one may be a slip."""
+    spellings: dict[str, list[Score]] = defaultdict(list)
+    for score in scores:
+        spellings[getattr(score, column)].append(score)
+    first_with_look: dict[str, str] = {}
+    for name, rows in spellings.items():
+        look = "".join(filter(str.isprintable, _folded(name))).rstrip(".")
+        if (twin := first_with_look.setdefault(look, name)) != name:
+            runs = {(getattr(score, other), score.seed) for score in spellings[twin]}
+            if runs.isdisjoint((getattr(score, other), score.seed) for score in rows):
+                raise InputError(
+                    f"{rows[0].place}: the {column} {name!r} looks like {twin!r} at "
+                    f"{spellings[twin][0].place}. Spell them alike, or name them apart."
+                )
 
 
 def _tidy(cells: Sequence[str]) -> list[str]:
@@ -68,7 +94,7 @@ def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
     """The separator, and the line number and names of the row that has most of our columns."""
     lines = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
     candidates = [
-        (separator, number, _tidy(next(_reader(line.casefold(), separator), [])))
+        (separator, number, _tidy(next(_reader(_folded(line), separator), [])))
         for number, line in enumerate(lines, 1)
         for separator in _SEPARATORS
     ]
@@ -96,11 +122,11 @@ def _rows(
     for row in reader:
         cells, place = _tidy(row), f"{path}:{header_line + reader.line_num}"
         is_comment = len(cells) == 1 and cells[0].startswith("#")
-        if not cells or is_comment or [cell.casefold() for cell in cells] == header:
+        if not cells or is_comment or [_folded(cell) for cell in cells] == header:
             continue
         if len(cells) > len(header) or len(row) <= max(columns):
             hint = ' A number with a comma needs quotes, as in "1,5".' * (len(cells) > len(header))
-            raise InputError(f"{place}: {len(row)} cells under {len(header)} headings.{hint}")
+            raise InputError(f"{place}: {len(row)} cell(s) under {len(header)} headings.{hint}")
         wanted = [cells[column] if column < len(cells) else "" for column in columns]
         for name, cell in zip(COLUMNS[:-1], wanted, strict=False):
             if not cell:
@@ -116,7 +142,7 @@ def _seed(cell: str) -> int | str:
 
 def _numbers(cells: Sequence[tuple[str, str]], separator: str) -> list[float]:
     """The column's values, all read with one decimal mark."""
-    texts = [cell.casefold().translate(_TYPOGRAPHY) for _, cell in cells]
+    texts = [_folded(cell).translate(_TYPOGRAPHY) for _, cell in cells]
     needs: dict[str, int] = {}  # for each mark, the first row that can be read in no other way
     either = []  # rows such as 1,234, whose value depends on the mark
     for row, text in enumerate(texts):

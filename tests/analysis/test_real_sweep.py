@@ -1,0 +1,56 @@
+"""The commands on a sweep that really ran."""
+
+import io
+import json
+
+import pandas as pd
+import pytest
+from harness import qsweep
+
+SWEEP = """\
+name: lake
+algorithm: TabularQ
+env: FrozenLake-v1
+seeds: 6
+steps: 20000
+objective: q_error
+search: {method: random, samples: 3}
+evaluation: {points: 5}
+max_concurrent: 1
+config:
+  gamma: 0.9
+  step_size: {kind: polynomial, power: {uniform: [0.5, 1]}}
+"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a sweep")
+    (folder / "lake.yaml").write_text(SWEEP)
+
+    def run(*args):
+        done = qsweep(*args, cwd=folder)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    run("run", "lake.yaml")
+    run.folder = folder
+    return run
+
+
+def test_report_writes_the_page_and_its_figures(run):
+    page = run.folder / run("report", "lake", "--figures", "out", "--format", "pdf").strip()
+    assert "Error curves" in page.read_text("utf-8")
+    assert (run.folder / "out" / "error-curves.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_best_file_reproduces_the_best_scores_and_so_ties_with_them(run):
+    run("run", "qsweep-runs/lake/best.yaml")
+    final = pd.read_csv(io.StringIO(run("results", "lake", "--final")))
+    best = final[final.config_id == final.groupby("config_id").q_error.mean().idxmin()]
+    outside = best.assign(method="outside", score=best.q_error)
+    outside.to_csv(run.folder / "outside.csv", sep=";", decimal=",")
+    result = json.loads(run("compare", "lake", "qsweep-runs/lake-best", "outside.csv", "--json"))
+    methods = result["methods"]
+    assert methods["lake"] == methods["lake-best"] == pytest.approx(methods["outside"])
+    assert result["winner"] is None
