@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: schema install demo test lint bench
+.PHONY: install demo test test-wheel lint bench faults schema
 
 install: .venv/.installed
 
@@ -49,3 +49,9 @@ test-image:
 
 schema: install
 	$(BIN)/python -m qsweep.spec.schema > docs/sweep.schema.json
+
+test-wheel:
+	tests/install/check.sh wheel
+
+faults: install
+	$(BIN)/python -m benchmarks.faults

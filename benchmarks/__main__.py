@@ -1,0 +1,7 @@
+import importlib
+
+from benchmarks.table import show
+
+NAMES = ("tabular", "deep", "bisimulation", "sweeps", "driver")
+
+show(row for name in NAMES for row in importlib.import_module(f"benchmarks.{name}").measure())

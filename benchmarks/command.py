@@ -1,0 +1,41 @@
+"""Runs `qsweep` and accounts for every process that it starts."""
+
+import contextlib
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+QSWEEP = Path(sys.executable).with_name("qsweep")
+
+
+@dataclass
+class Cost:
+    wall_s: float = 0.0
+    cpu_s: float = 0.0
+    peak_bytes: int = 0  # of the command's own process
+    # While Tune runs: the memory of the driver, of Tune's process and of the MLflow mirror.
+    driver_bytes: list[int] = field(default_factory=list)
+
+
+def cost_of(*arguments: object, cwd: str | Path) -> Cost:
+    cost, began = Cost(), time.monotonic()
+    command = [QSWEEP, *map(str, arguments)]
+    driver = psutil.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL)
+    seconds = {}  # Ray's processes are not waited for, so `getrusage` would miss them.
+    while driver.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in [driver, *driver.children(recursive=True)]:
+                seconds[process] = sum(process.cpu_times()[:2])
+            sizes = [process.memory_info().rss for process in [driver, *driver.children()]]
+            cost.peak_bytes = max(cost.peak_bytes, sizes[0])
+            if len(sizes) == 3:
+                cost.driver_bytes.append(sum(sizes))
+        time.sleep(0.2)
+    if driver.returncode:
+        raise subprocess.CalledProcessError(driver.returncode, command)
+    cost.wall_s, cost.cpu_s = time.monotonic() - began, sum(seconds.values())
+    return cost

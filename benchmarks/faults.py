@@ -1,0 +1,158 @@
+"""Kills sweeps at random moments, and compares what they store with an uninterrupted run.
+
+Sweeps are run to their end one after another, each through as many kills as it takes, until there
+have been `--kills` in all. The seed fixes each kill's target and delay, not the machine's pace.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+
+import qsweep
+from benchmarks.command import QSWEEP
+from qsweep.store.folder import SweepFolder
+from qsweep.store.tracking import PRIVATE
+
+_COMMON = {
+    "seeds": 4,
+    "checkpoint_every_s": 0.2,  # so that many kills fall in or near a write
+    "evaluation": {"points": 100, "spacing": "linear", "episodes": 2},
+}
+SWEEPS = [
+    {
+        **_COMMON,
+        "algorithm": "TabularQ",
+        "env": ["FrozenLake8x8-v1", "Taxi-v3"],
+        "steps": 4e7,
+        "config": {"step_size": {"grid_search": [0.1, {"kind": "polynomial", "power": 0.8}]}},
+    },
+    {
+        **_COMMON,
+        "algorithm": "DeepMDP",
+        "env": "CartPole-v1",
+        "steps": 2e4,
+        "config": {"replay_capacity": 5000, "transition_loss_weight": {"grid_search": [0, 0.1, 1]}},
+    },
+]
+TARGETS = ("the driver", "everything", "a worker", "Tune's process")
+KEYS = ["config_id", "env", "seed", "step"]
+
+
+def _start(file: Path, name: str) -> psutil.Popen:
+    command = [QSWEEP, "run", file, "--set", f"name={name}"]
+    with (file.parent / "log").open("a") as log:
+        return psutil.Popen(command, cwd=file.parent, stdout=log, stderr=log)
+
+
+def _named(driver: psutil.Process, title: str) -> list[psutil.Process]:
+    found = []
+    with contextlib.suppress(psutil.Error):
+        for process in driver.children(recursive=True):
+            if title in " ".join(process.cmdline()):
+                found.append(process)
+    return found
+
+
+def _kill(driver: psutil.Popen, target: str, rng: random.Random) -> bool:
+    """Whether there was anything to kill."""
+    workers = _named(driver, "ray::")
+    workers = [worker for worker in workers if worker not in _named(driver, "Agent")]
+    victims = {
+        "the driver": [driver],
+        "everything": [driver, *_named(driver, "")],
+        "a worker": rng.sample(workers, min(1, len(workers))),
+        "Tune's process": _named(driver, "engine.tuning"),
+    }[target]
+    for victim in victims:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            victim.kill()
+    return bool(victims)
+
+
+def _wait_for_a_moment(driver: psutil.Popen, sweep: Path, rng: random.Random) -> None:
+    """One kill in five falls in the start-up. The others wait for training to have moved on."""
+
+    def rows() -> int:
+        return len(list(sweep.glob("trials/*/*.rows-*")))
+
+    early, delay, before = rng.random() < 0.2, rng.random(), rows()
+    while not early and driver.poll() is None and rows() <= before:
+        time.sleep(0.1)
+    with contextlib.suppress(psutil.TimeoutExpired):
+        driver.wait(delay * (8 if early else 3))
+
+
+def _run_with_kills(file: Path, name: str, rng: random.Random, kills: Counter[str]) -> None:
+    driver = _start(file, name)
+    while True:
+        _wait_for_a_moment(driver, file.parent / "qsweep-runs" / name, rng)
+        if (code := driver.poll()) is not None:
+            if code:
+                sys.exit(f"{name} ended with code {code}:\n{(file.parent / 'log').read_text()}")
+            return
+        target = rng.choice(TARGETS)
+        if _kill(driver, target, rng):
+            kills[target] += 1
+            print(f"{kills.total()}: {target}, in {name}", file=sys.stderr)
+            if target != "a worker":
+                driver.wait()
+                driver = _start(file, name)
+
+
+def _faults(storage: Path, name: str, reference: str) -> Counter[str]:
+    from mlflow import MlflowClient
+
+    ours, right = (qsweep.load(each, storage=storage).results() for each in (name, reference))
+    faults = Counter(rows=len(right), repeated=int(ours.duplicated(KEYS).sum()))
+    faults["lost"] = len(right) - len(right[KEYS].merge(ours[KEYS].drop_duplicates()))
+    faults["differing"] = len(ours) - len(ours.merge(right))
+
+    client = MlflowClient(f"sqlite:///{storage}/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name(name).experiment_id])
+    trials = SweepFolder.open(storage, name).read().trials
+    faults["wrong in MLflow"] = abs(len(runs) - len(trials) - 1)
+    faults["wrong in MLflow"] += sum(run.info.status != "FINISHED" for run in runs)
+    ids = {run.data.tags["qsweep.trial_id"]: run.info.run_id for run in runs}
+    for each in trials:
+        points = client.get_metric_history(ids[each.trial.id], "return")
+        means = zip(each.steps, each.values["return"].mean(axis=1), strict=True)
+        mirrored = sorted((point.step, round(point.value, 9)) for point in points)
+        faults["wrong in MLflow"] += mirrored != [(step, round(mean, 9)) for step, mean in means]
+    return faults
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    os.environ.update(PRIVATE)
+    rng, kills, faults, count = random.Random(options.seed), Counter[str](), Counter[str](), 0
+    with tempfile.TemporaryDirectory() as folder:
+        while kills.total() < options.kills or count < len(SWEEPS):
+            kind = count % len(SWEEPS)
+            file = Path(folder, f"{kind}.yaml")
+            if not file.exists():
+                file.write_text(json.dumps(SWEEPS[kind]))
+                if _start(file, f"reference-{kind}").wait():
+                    sys.exit(Path(folder, "log").read_text())
+            _run_with_kills(file, f"killed-{count}", rng, kills)
+            faults.update(
+                _faults(Path(folder, "qsweep-runs"), f"killed-{count}", f"reference-{kind}")
+            )
+            count += 1
+    print(f"{kills.total()} kills in {count} sweeps: {dict(kills)}\n{dict(faults)}")
+    sys.exit(faults.total() > faults["rows"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""What a sweep costs around its learning, and how that grows. Run it on an idle machine."""
+
+import tempfile
+from collections.abc import Iterator
+
+from benchmarks.command import Cost, cost_of
+from benchmarks.table import Row, show
+from qsweep.shipped import shipped
+from qsweep.spec.plan import plan_sweep
+from qsweep.store.folder import SweepFolder
+
+DEMO = shipped("tune_configs") / "step_sizes.yaml"
+MANY = 500
+
+
+def _run(folder: str, name: str, *overrides: str) -> tuple[Cost, float]:
+    """The demo with changes: its cost, and the CPU time of its learning."""
+    settings = [word for each in (f"name={name}", *overrides) for word in ("--set", each)]
+    cost = cost_of("run", DEMO, *settings, cwd=folder)
+    trials = SweepFolder.open(f"{folder}/qsweep-runs", name).read().trials
+    return cost, sum(trial.train_seconds for trial in trials)
+
+
+def _grid(key: str, count: int) -> str:
+    return f"config.{key}={{grid_search: {[(i + 1) / count for i in range(count)]}}}"
+
+
+def _growth(folder: str, name: str, run: Cost) -> list[Cost]:
+    return [run, *(cost_of(command, name, cwd=folder) for command in ("results", "report"))]
+
+
+def measure() -> Iterator[Row]:
+    demo = plan_sweep(DEMO).spec
+    with tempfile.TemporaryDirectory() as folder:
+        cost, learning = _run(folder, "demo")
+        yield Row("The demo", f"{cost.wall_s:.0f} s")
+
+        # Each further CPU-second of learning takes half a second on two cores.
+        steps = round(demo.steps * (1 + 2 * max(0, 60 - cost.wall_s) / learning))
+        cost, learning = _run(folder, "minute", f"steps={steps}")
+        share = f"{learning / cost.cpu_s:.0%} of {cost.cpu_s:.0f} CPU-s, in {cost.wall_s:.0f} s"
+        yield Row("A minute-long sweep: the share that goes to learning", share)
+
+        grid = _grid("step_size", MANY // len(demo.env))
+        cost, learning = _run(folder, "many", "steps=1e4", grid)
+        each = f"{cost.wall_s / MANY:.2f} s, {(cost.cpu_s - learning) / MANY:.2f} CPU-s"
+        yield Row(f"{MANY} trials of 32 seeds: all but the learning, for each trial", each)
+        sizes = cost.driver_bytes
+        early, late = sizes[len(sizes) // 4] / 1e6, sizes[-2] / 1e6
+        yield Row(
+            f"{MANY} trials: the driver's three processes, a quarter in and at the end",
+            f"{early:.0f} MB, {late:.0f} MB",
+        )
+
+        # From a tenth of the demo's steps, where what is not learning shows the most.
+        tenth = f"steps={demo.steps // 10}"
+        base = _growth(folder, "base", _run(folder, "base", tenth)[0])
+        for name, changes in {
+            "trials": [tenth, _grid("epsilon", 10)],
+            "seeds": [tenth, f"seeds={10 * len(demo.seeds)}"],
+            "steps": [],
+        }.items():
+            grown = _growth(folder, name, _run(folder, name, *changes)[0])
+            pairs = list(zip(grown, base, strict=True))
+            time = ", ".join(f"{a.cpu_s / b.cpu_s:.1f}×" for a, b in pairs)
+            memory = ", ".join(f"{a.peak_bytes / b.peak_bytes:.1f}×" for a, b in pairs)
+            work = f"Ten times the {name}: `run`, `results`, `report`"
+            yield Row(work, f"CPU time {time}; memory {memory}")
+
+
+if __name__ == "__main__":
+    show(measure())
