@@ -166,7 +166,7 @@ def grid_outputs(grid):
 
 
 def test_snapping_removes_small_errors_and_predicts_the_ending():
-    grid = model("qsweep/PixelGrid-v0")
+    grid = model("qsweep/PixelGrid-v0", reward="goal")
     latents, rewards, after = grid_outputs(grid)
     noise = np.random.default_rng(0).uniform(-0.3, 0.3, after.shape)
     snapped = LatentModel.snapped(grid, latents, rewards + 0.001, after + noise)
@@ -182,7 +182,7 @@ def test_snapping_removes_small_errors_and_predicts_the_ending():
 
 
 def test_a_collapsed_encoder_gets_a_vacuous_certificate():
-    grid = model("qsweep/PixelGrid-v0")
+    grid = model("qsweep/PixelGrid-v0", reward="goal")
     latents, rewards, after = grid_outputs(grid)
     found = certify(grid, LatentModel.snapped(grid, 0 * latents, 0 * rewards, 0 * after), 0.9)
     assert found.bounds["suboptimality"].true == pytest.approx(solve(grid, 0.9).v.max())

@@ -116,9 +116,15 @@ def test_copies_on_four_tracks_are_bisimilar():
     assert classes.max() > 500
 
 
+def test_the_pixel_grid_charges_for_the_distance_that_is_left():
+    v = solve(model("qsweep/PixelGrid-v0"), 0.5).v
+    assert v[0] == pytest.approx(-sum(0.5**t * (5 - t) / 6 for t in range(6)))
+
+
+@pytest.mark.parametrize("reward", ["distance", "goal"])
 @pytest.mark.parametrize("slip", [0, 0.2])
-def test_the_pixel_grids_classes_are_its_cells(slip):
-    env = gym.make("qsweep/PixelGrid-v0", slip=slip).unwrapped
+def test_the_pixel_grids_classes_are_its_cells(slip, reward):
+    env = gym.make("qsweep/PixelGrid-v0", slip=slip, reward=reward).unwrapped
     assert bisimulate(env.mdp, 0.9).classes.tolist() == [state // 3 for state in range(48)]
     assert len(np.unique(env.observations(), axis=0)) == 48
     assert {after % 3 for _, after, _, _ in env.P[0][1]} == {0, 1, 2}

@@ -43,7 +43,7 @@ def test_useless_encoders_score_badly():
 
 
 def test_exact_metrics_on_a_listed_env():
-    grid = probe("qsweep/PixelGrid-v0")
+    grid = probe("qsweep/PixelGrid-v0", reward="goal")
     mdp, q_star = grid.mdp, solve(grid.mdp, 0.9).q
     latents = np.random.default_rng(0).random((16, 3)).repeat(3, axis=0)
     found = grid.measure(q_star + 0.25, latents, mdp.expected_reward - 0.5)

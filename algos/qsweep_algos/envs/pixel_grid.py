@@ -1,7 +1,7 @@
 """A small grid seen as a picture, whose floor changes colour to no effect."""
 
 import colorsys
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import gymnasium as gym
 import numpy as np
@@ -15,8 +15,10 @@ from qsweep_algos.mdp.finite import FiniteMDP
 
 
 class PixelGrid(ListedEnv):
-    """The white agent is paid 1 at the black corner. Each step draws the floor's colour anew.
+    """The white agent heads for the black corner. Each step draws the floor's colour anew.
 
+    A step costs the distance that is left, as a share of the longest. The `goal` reward pays 1 on
+    arrival instead, and is so sparse that DeepMDP's losses readily collapse on it.
     A state is cell·colours + colour, and its bisimulation class is its cell.
     """
 
@@ -30,19 +32,21 @@ class PixelGrid(ListedEnv):
         colours: Annotated[Count, Field(le=12)] = 3,
         cell_pixels: Annotated[Count, Field(le=16)] = 8,
         slip: Probability = 0.0,
+        reward: Literal["distance", "goal"] = "distance",
         render_mode: str | None = None,
     ) -> None:
         grid = grid_world(size=size, slip=slip).mdp
         k, colour, next_colour = np.indices((grid.pair.size, colours, colours)).reshape(3, -1)
         cell, action = np.divmod(grid.pair[k], grid.actions)
         at_goal = grid.terminal[cell]
+        left = 1 - np.sum(np.divmod(grid.next_state, size), axis=0) / (2 * size - 2)
         start = np.repeat(~grid.terminal, colours)
         mdp = FiniteMDP.from_outcomes(
             cell * colours + colour,
             action,
             grid.next_state[k] * colours + np.where(at_goal, colour, next_colour),
             grid.probability[k] / colours,
-            grid.reward[k],
+            (grid.reward if reward == "goal" else 0.0 - left)[k],
             grid.terminated[k],
             start / start.sum(),
         )
