@@ -91,7 +91,7 @@ def test_scores_without_spread():
     assert leaderboard(scored(X=[4] * 3, Y=[5] * 3)).winner == "Y"
     assert leaderboard(scored(X=[4] * 2, Y=[5] * 2)).winner is None
     assert leaderboard(scored(X=[0.3] * 9, Y=[0.1 + 0.2] * 9)).winner is None
-    assert "too small" in leaderboard(scored(X=[500] * 5, Y=[500] * 5)).sentence
+    assert "are equal" in leaderboard(scored(X=[500] * 5, Y=[500] * 5)).sentence
 
 
 def test_errors_at_the_level_of_rounding_tie():
@@ -236,6 +236,7 @@ def test_pbt_names_no_winner_and_writes_the_schedule_it_found():
     trials = [trial("X", LOW), trial("Y", HIGH, swept={"a": 0.9, "b": 7.0}, lineage=lineage)]
     sweep = record(trials, scheduler="pbt")
     assert (leaderboard(sweep).best, leaderboard(sweep).winner) == ("Y", None)
+    assert leaderboard(sweep).frame.label[0] == "ends at a=0.2, b=2"
     config = YAML(typ="safe").load(best_sweep_file(sweep))["config"]
     replay = Piecewise.model_validate(config["a"])
     assert replay.at([1, 100, 101, 300, 301], 0.9).tolist() == [0.5, 0.5, 0.4, 0.4, 0.2]
@@ -254,3 +255,13 @@ def test_the_terminal_keeps_to_its_width_and_takes_labels_as_text(capsys, monkey
     for name, value in {"TTY_COMPATIBLE": "1", "COLUMNS": "80", "TERM": "dumb"}.items():
         monkeypatch.setenv(name, value)
     assert max(map(len, printed(capsys, record(trials)).splitlines())) <= 80
+
+
+def test_reruns_from_before_a_sweep_was_extended_do_not_overrule_its_new_leader():
+    old = [
+        trial("X", LOW),
+        trial("Y", LOW + 1),
+        trial("X", LOW, **FRESH),
+        trial("Y", HIGH, **FRESH),
+    ]
+    assert leaderboard(record([*old, trial("new", HIGH)])).winner == "new"

@@ -33,6 +33,9 @@ class Configuration:
 
     @property
     def label(self) -> str:
+        if len(lineage := self.trials[0].lineage) > 1:  # PBT has left its first values behind.
+            last = ", ".join(f"{name}={value:.3g}" for name, value in lineage[-1][1].items())
+            return f"ends at {last}"
         return self.first.label or self.first.config_id
 
     @cached_property

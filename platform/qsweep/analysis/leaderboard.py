@@ -49,7 +49,9 @@ def leaderboard(record: SweepRecord) -> Leaderboard:
 
     rerun = configurations(record, "confirm")
     fresh = rank([c.contender(objective, spec.steps) for c in rerun.values()], scale)
-    confirmed = finished and bool(rerun) and all(c.is_done(spec.steps) for c in rerun.values())
+    # An extended sweep may have a new leader, which earlier reruns say nothing about.
+    current = ranking.leader is not None and ranking.leader.contender.name in rerun
+    confirmed = finished and current and all(c.is_done(spec.steps) for c in rerun.values())
     # One configuration rerun has no rival: fresh seeds then count only if they break it.
     decisive = confirmed and (len(rerun) > 1 or fresh.leader is None)
     rows = _rows(ranking, fresh, searched, decisive=decisive)

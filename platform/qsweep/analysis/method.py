@@ -109,7 +109,7 @@ def _budget(record: SweepRecord) -> str:
     spent = f"{seconds / 3600:,.1f} CPU-hours" if seconds > 7200 else f"{seconds:,.1f} CPU-seconds"
     return (
         f"{wording.count(len(trials), 'trial')} ({statuses}), each evaluated at up to "
-        f"{wording.count(len(record.report_steps), 'step')}; {steps:,} env steps in all, "
+        f"{wording.count(len(record.report_steps), 'point')}; {steps:,} env steps in all, "
         f"and {spent} of training"
     )
 

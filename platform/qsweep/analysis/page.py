@@ -153,11 +153,14 @@ class Page:
     def strip_limits(self) -> tuple[float, float]:
         """The better half sets the axis of a long board, and runs beyond it sit at its ends."""
         ranking = self.board.ranking
-        standings = ranking.marked(*COMPARED) or ranking.standings
+        standings = ranking.marked(*COMPARED, "pruned") or ranking.standings
         standings = standings[: max(len(_COLOURS), min(MOST_ROWS, len(standings)) // 2)]
         scores = np.concatenate([np.zeros(0), *(s.seed_scores() for s in standings)])
         if ranking.scale.statistic == "iqm" and len(scores):
             scores = np.quantile(scores, [0.02, 0.98])
+        intervals = np.array([s.score.interval for s in standings]).reshape(-1, 3)
+        scores = np.r_[scores, canvas.span(*intervals.T, log=self.log_scores)]
+        scores = scores[np.abs(scores) < canvas.LARGEST]
         if len(scores) and scores.min() < scores.max():
             return float(scores.min()), float(scores.max())
         return canvas.limits(scores, log=self.log_scores) or (0.1, 1.0)

@@ -146,7 +146,7 @@ def _confirm_table(board: Leaderboard) -> Table | None:
     for row in board.rows:
         if fresh := row.confirmed:
             search = dataclasses.replace(score_cell(row.standing), look="")
-            seeds = Cell(str(fresh.seeds), wording.remark(fresh))
+            seeds = Cell(wording.seeds(fresh))
             lines.append((row, [search, Cell(str(row.standing.seeds)), score_cell(fresh), seeds]))
     caption = (
         "The search's scores flatter its leaders, which were picked for them. The fresh seeds "

@@ -15,9 +15,8 @@ from qsweep.analysis.wording import MEANINGS, SIGNS
 from qsweep.store.record import SweepRecord
 
 _MOST_ROWS = 20
-_MOST_SEEDS_LISTED = 5
+_MOST_SEEDS_LISTED = 10
 _PIPE_WIDTH = 400  # so that a row stays one line
-_READABLE_WIDTH = 132  # optional columns are left out beyond it
 _MOST_ENVS_ACROSS = 6
 _STYLES = {"winner": "bold green", "leader": "bold", "tied": "", "behind": ""}
 
@@ -67,29 +66,23 @@ def _plain(text: str, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() or c == "\n" else " " for c in text), style)
 
 
-def _seeds(standing: Standing) -> str:
-    remark = wording.remark(standing)
-    return (
-        remark if standing.diverged or not standing.seeds else f"{standing.seeds} {remark}".strip()
-    )
-
-
 def _print_scores(console: Console, rows: Sequence[Row]) -> None:
     mean: Column = ("mean (95% interval)", lambda row: wording.estimate(row.standing.mean))
     iqm: Column = ("IQM (95% interval)", lambda row: wording.estimate(row.standing.iqm))
     ranked, other = (iqm, mean) if rows[0].standing.scale.statistic == "iqm" else (mean, iqm)
-    scores: Column = ("scores", lambda row: wording.every_seed(row.standing, _MOST_SEEDS_LISTED))
-    last: list[Column] = [("seeds", lambda row: _seeds(row.standing))]
+    listed: Column = ("scores", lambda row: wording.every_seed(row.standing, _MOST_SEEDS_LISTED))
+    ends: Column = ("scores", lambda row: wording.every_seed(row.standing, 3))
+    last: list[Column] = [("seeds", lambda row: wording.seeds(row.standing))]
     if any(row.verdict for row in rows):
         last.append(("step size", lambda row: row.verdict.label if row.verdict else ""))
-    choices = ([other, scores], [other], [scores], [])
+    choices = ([other, listed], [other, ends], [listed], [ends], [])
     _print_first_that_fits(console, (_table(rows, [ranked, *more, *last]) for more in choices))
 
 
 def _print_first_that_fits(console: Console, tables: Iterable[Table]) -> None:
     roomy = console.options.update_width(_PIPE_WIDTH)
     for table in tables:
-        if console.measure(table, options=roomy).maximum <= min(console.width, _READABLE_WIDTH):
+        if console.measure(table, options=roomy).maximum <= console.width:
             break
     else:
         table.padding = 0
@@ -128,7 +121,7 @@ def _confirm_columns() -> list[Column]:
     return [
         ("search", lambda row: wording.value_and_interval(*row.standing.score.interval)[0]),
         ("fresh (95% interval)", lambda row: wording.estimate(fresh(row).score)),
-        ("seeds", lambda row: _seeds(fresh(row))),
+        ("seeds", lambda row: wording.seeds(fresh(row))),
     ]
 
 

@@ -87,6 +87,14 @@ def remark(standing: Standing) -> str:
     return "; ".join(parts) or ("no value" if standing.mark == "no value" else "")
 
 
+def seeds(standing: Standing) -> str:
+    """How many, and what became of them."""
+    said = remark(standing)
+    if standing.diverged or standing.no_value or not standing.seeds:
+        return said
+    return f"{standing.seeds:,}, {said}" if said else f"{standing.seeds:,}"
+
+
 def left_out(ranking: Ranking) -> str:
     """As in "2 diverged and 1 pruned"; empty if all were compared."""
     marks = Counter(s.mark for s in ranking.standings if s.mark not in COMPARED)
@@ -135,6 +143,8 @@ def verdict(ranking: Ranking, metric: str, noun: str, *, setting: str = "") -> s
     close = tied[0].contender.label if len(tied) == 1 else f"{len(tied):,} others"
     if ranking.more_seeds is not None:
         outlook = f"about {count(ranking.more_seeds, 'more seed')} each would settle it"
+    elif tied[0].score.value == leader.score.value:
+        outlook = "the best scores are equal, so more seeds are unlikely to settle it"
     else:
         outlook = f"the gap is too small for even {MAX_SEEDS:,} more seeds to settle"
     return f"{start} but cannot be told from {close}; {outlook}{aside}."

@@ -20,7 +20,8 @@ from qsweep.analysis.statistics import Floats
 INK, FAINT, GREY = "#1f2933", "#c9d0d8", "#7b8794"
 WIDTH = 11.0  # inches
 LETTER = 0.069  # the width of an average character of a label, in inches
-_GAP_ABOVE, _GAP_BELOW, _LEGEND_LINE = 0.36, 0.56, 0.215
+_GAP_ABOVE, _GAP_BELOW, _LEGEND_LINE = 0.36, 0.56, 0.2
+LARGEST = 1e100  # Matplotlib overflows on its way to the ticks of larger numbers
 _DECADES = 7  # the most that a log axis shows: an exact answer's error is 1e-16
 
 _STYLE: dict[Any, Any] = {
@@ -118,7 +119,7 @@ def panels(
 
 
 def set_title(axes: Axes, title: str) -> None:
-    axes.set_title(shortened(title, int((axes.get_position().width * WIDTH + 0.6) / LETTER)))
+    axes.set_title(shortened(title, int((axes.get_position().width * WIDTH + 0.15) / LETTER)))
 
 
 def tick_text(value: float, _position: int | None = None) -> str:
@@ -130,7 +131,7 @@ def tick_text(value: float, _position: int | None = None) -> str:
 
 def limits(values: Floats, *, log: bool = False) -> tuple[float, float] | None:
     """A range that holds the values with a margin; None if none can be drawn."""
-    values = values[(np.abs(values) < 1e100) & ((values > 0) | (not log))]
+    values = values[(np.abs(values) < LARGEST) & ((values > 0) | (not log))]
     if len(values) == 0:
         return None
     warped = np.log10(values) if log else values
@@ -138,6 +139,11 @@ def limits(values: Floats, *, log: bool = False) -> tuple[float, float] | None:
     low = max(low, high - _DECADES) if log else low
     margin = 0.05 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 0.5
     return (10 ** (low - margin), 10 ** (high + margin)) if log else (low - margin, high + margin)
+
+
+def span(value: Floats, low: Floats, high: Floats, *, log: bool) -> Floats:
+    """What an axis must hold of these intervals. A log axis cannot follow one down to 0."""
+    return np.concatenate([value, high, np.maximum(low, value / 3) if log else low])
 
 
 def fit_axis(axes: Axes, which: Literal["x", "y"], values: Floats, *, log: bool = False) -> None:

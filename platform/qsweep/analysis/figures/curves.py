@@ -80,14 +80,12 @@ def _draw(
     # A seed on its way to diverging must not flatten everyone else.
     sound = [band for one, band in bands if one.colour and not one.diverged]
     sound = sound or [band for _, band in bands]
-    means = np.concatenate([band[1] for band in sound])
-    ends = np.concatenate([band[2:].ravel() for band in sound])
-    reach = np.nanmax(means) - np.nanmin(means)
-    ends = (
-        ends.clip(np.nanmin(means) - 0.2 * reach, np.nanmax(means) + 0.2 * reach) if reach else ends
-    )
-    shown = np.concatenate([means, ends[ends > np.nanmin(means) / 2] if log_scale else ends])
-    canvas.fit_axis(axes, "y", shown, log=log_scale)
+    _, means, lows, highs = np.hstack(sound)
+    # Typical bands fit on the axis. The widest, of two or three seeds, may run off it.
+    widths = np.sort(np.nan_to_num(highs - means))
+    room = max(0.2 * (np.nanmax(means) - np.nanmin(means)), 1.2 * widths[len(widths) // 2])
+    lows, highs = lows.clip(np.nanmin(means) - room), highs.clip(None, np.nanmax(means) + room)
+    canvas.fit_axis(axes, "y", canvas.span(means, lows, highs, log=log_scale), log=log_scale)
 
     bottom, top = axes.get_ylim()
     floor = bottom / 10 if axes.get_yscale() == "log" else 2 * bottom - top
@@ -104,8 +102,8 @@ def _draw(
     shading = PolyCollection(shades, facecolors=shade_colours, alpha=0.15, linewidths=0)
     axes.add_collection(shading, autolim=False)
     colours = [one.colour or canvas.FAINT for one, _ in bands]
-    widths = [1.5 if one.colour else 0.7 for one, _ in bands]
-    axes.add_collection(LineCollection(lines, colors=colours, linewidths=widths), autolim=False)
+    thickness = [1.5 if one.colour else 0.7 for one, _ in bands]
+    axes.add_collection(LineCollection(lines, colors=colours, linewidths=thickness), autolim=False)
 
 
 def lineage_figure(knots: Mapping[str, Sequence[Sequence[float]]], last_step: int) -> Figure:

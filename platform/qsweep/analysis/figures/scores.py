@@ -25,7 +25,8 @@ def intervals_figure(
     scale = rows[0].standing.scale
     # The IQM is used because a few runs lie far out: they must not set the axis either.
     shown = [np.quantile(r, [0.25, 0.75]) if scale.statistic == "iqm" else r for r in runs]
-    canvas.fit_axis(axes, "x", np.concatenate([*shown, value, *[low] * (not log), high]), log=log)
+    shown.append(canvas.span(value, low, high, log=log))
+    canvas.fit_axis(axes, "x", np.concatenate(shown), log=log)
     for place, scores, row in zip(places, runs, rows, strict=True):
         scores = np.sort(scores)[:: 1 + len(scores) // _MOST_DOTS]
         heights = place + 0.5 * (np.arange(len(scores)) * 0.618 % 1 - 0.5)

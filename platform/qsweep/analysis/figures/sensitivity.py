@@ -68,7 +68,7 @@ class Sensitivity:
             axes.vlines(
                 [at for at, _ in best], low.clip(1e-300 if self.log else None), high, _ACCENT
             )
-            shown += [high] if self.log else [low, high]
+            shown.append(canvas.span(value, low, high, log=self.log))
         canvas.fit_axis(axes, "y", np.concatenate(shown), log=self.log)
         if names[0] == next(iter(self.scored)):
             axes.plot(x[0], y[0], "*", color=canvas.INK, markersize=11)
@@ -93,7 +93,8 @@ class Sensitivity:
             x = np.array([self.scored[name].score.value for name in names])
             y = [place[setting.values[name]] for name in names]
             value, low, high = np.array([standing.score.interval for standing in best.values()]).T
-            canvas.fit_axis(axes, "x", np.r_[x, high, [] if self.log else low], log=self.log)
+            shown = np.r_[x, canvas.span(value, low, high, log=self.log)]
+            canvas.fit_axis(axes, "x", shown, log=self.log)
             axes.plot(x, y, "o", color=canvas.GREY, alpha=0.55, markersize=4, markeredgewidth=0)
             axes.hlines(range(len(best)), low.clip(axes.get_xlim()[0]), high, _ACCENT)
             axes.plot(value, range(len(best)), "o", color=_ACCENT, markersize=4)
