@@ -47,7 +47,7 @@ class Lab:
 
     def write(self, **keys):
         sweep = {
-            "algorithm": "mine:Puppet",
+            "algorithm": "mine:TabularQ",
             "env": "FrozenLake-v1",
             "seeds": 3,
             "steps": 10**6,
@@ -129,7 +129,7 @@ class Lab:
     def assert_uninterrupted(self):
         """Every row equals what a bare agent gives, with no Ray, journal or checkpoint between."""
         record = self.record()
-        name = record.spec.algorithm.replace("mine:Puppet", "TabularQ")
+        name = record.spec.algorithm.removeprefix("mine:")
         assert record.trials
         with beside(self.folder):
             for each in record.trials:

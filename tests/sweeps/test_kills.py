@@ -48,20 +48,21 @@ def test_kills_of_the_driver_a_worker_and_everything_change_no_row(lab):
 def test_a_deep_run_stopped_by_sigterm_ends_bit_identical(lab):
     config = {"hidden": [16], "batch_size": 8, "warmup_steps": 100, "replay_capacity": 500}
     lab.write(
-        algorithm="DeepMDP",
+        algorithm="mine:DeepMDP",
         env="CartPole-v1",
         objective="return",
         seeds=2,
-        steps=40_000,
+        steps=4000,
         config=config,
-        checkpoint_every_s=0.05,
     )
+    lab.touch("hold")
     driver = lab.start()
-    lab.until(lambda: checkpoint_step(lab, 0), driver)
+    lab.until(lambda: checkpoint_step(lab, 0) > 200, driver)
     driver.terminate()
     lab.ends(driver, 143)
     assert not lab.leftovers()
     assert {run.info.status for run in lab.mirrored().values()} == {"KILLED"}
+    lab.remove("hold")
     lab.run()
     lab.assert_uninterrupted()
     lab.mirrored()

@@ -127,9 +127,9 @@ class AgentAlgorithm(NoLogFolder, Algorithm):
         return result
 
     def get_auto_filled_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """Reports the agent's settings as `config`, where RLlib would copy 12 KB of its own."""
+        """Trims `config`, of which RLlib would copy 12 KB into every result."""
         filled = Trainable.get_auto_filled_metrics(self, *args, **kwargs)
-        return {**filled, "config": self.agent.settings.model_dump(mode="json")}
+        return {**filled, "config": self.config.own_keys()}
 
     def get_module(self, module_id: Any = DEFAULT_MODULE_ID) -> GreedyModule | None:
         """The first seed's policy, or with a seed's number as `module_id`, that seed's."""

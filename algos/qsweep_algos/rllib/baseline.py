@@ -1,6 +1,7 @@
 """Runs any RLlib algorithm as an agent, so that a baseline gets the same seeds and statistics."""
 
 import contextlib
+import logging
 import pickle
 import random
 from collections.abc import Iterator
@@ -40,6 +41,11 @@ _TAKEN = {
     "evaluation_interval": "`evaluation.points`",
     "evaluation_duration": "`evaluation.episodes`",
 }
+
+# RLlib tells everyone who validates a config how to get its old API back.
+logging.getLogger("ray.rllib.algorithms.algorithm_config").addFilter(
+    lambda record: "You are running" not in record.getMessage()
+)
 
 
 class BaselineSettings(Settings):

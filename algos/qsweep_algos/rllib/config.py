@@ -76,6 +76,12 @@ class AgentConfig(AlgorithmConfig):
         self._set(settings)
         return self
 
+    def update_from_dict(self, config_dict: dict[str, Any]) -> Self:
+        # RLlib would hand its `model` and `optimizer` to `training`, even at their defaults.
+        direct = {*self._settings_type.model_fields, "model", "optimizer"}
+        self._set({key: value for key, value in config_dict.items() if key in direct})
+        return super().update_from_dict({k: v for k, v in config_dict.items() if k not in direct})
+
     def _set(self, settings: dict[str, Any]) -> None:
         for name, value in settings.items():
             if hasattr(AgentConfig, name):
@@ -105,15 +111,20 @@ class AgentConfig(AlgorithmConfig):
                     + _INSTEAD.get(name, suggestion(name, sorted(ours)))
                 )
 
-    def settings(self) -> Settings:
+    def own_keys(self) -> dict[str, Any]:
+        """What describes the experiment, as the user gave it."""
         values = {**vars(self), **self._agent_settings}
-        defaults = _defaults(self._settings_type)
+        names = ("env", "env_config", "seeds", "seed", "lr", *self._settings_type.model_fields)
+        return {name: values[name] for name in names if name in values}
+
+    def settings(self) -> Settings:
+        defaults, fields = _defaults(self._settings_type), self._settings_type.model_fields
         given = {
-            name: values[name]
-            for name in self._settings_type.model_fields
-            if name in values and (name not in defaults or values[name] != defaults[name])
+            name: value
+            for name, value in self.own_keys().items()
+            if name in fields and (name not in defaults or value != defaults[name])
         }
-        if self.lr is not None and "lr" not in self._settings_type.model_fields:
+        if self.lr is not None and "lr" not in fields:
             if "step_size" in given:
                 raise InputError("`lr` is another name for `step_size`: give one of them")
             given["step_size"] = self.lr

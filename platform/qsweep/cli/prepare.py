@@ -53,8 +53,8 @@ def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAU
     folder = SweepFolder(storage, plan.spec.name)
     # Both are only warnings: the file may be meant for another machine or storage.
     try:
-        count = slots(need, [this_machine(need)], "this machine")
-        print(f"\nA trial needs {need}. This machine can run {count} at a time.")
+        room = slots(need, [this_machine(need)], "this machine")
+        print(f"\nA trial needs {need}. This machine can run {room} at a time.")
         if folder.header:
             extend(plan, folder.header, list(folder.trials.values()))
             print(f"`qsweep run` will resume the sweep in {folder.files.location}.")
@@ -63,12 +63,15 @@ def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAU
 
 
 def _print_plan(plan: "Plan") -> None:
+    from qsweep.analysis.wording import count
+
     spec = plan.spec
-    configs = len(plan.points) or spec.search.samples
+    configs = len(plan.points) or spec.search.samples or 0
     print(f"{spec.name}: {spec.algorithm} on {', '.join(env.label for env in spec.env)}")
     print(
-        f"{len(plan.trials) or configs} trials: {configs} configurations × {len(spec.env)} envs, "
-        f"each with {len(spec.seeds)} seeds × {spec.steps:,} steps"
+        f"{count(len(plan.trials) or configs, 'trial')}: {count(configs, 'configuration')} on "
+        f"{count(len(spec.env), 'env')}, with {count(len(spec.seeds), 'seed')} × "
+        f"{count(spec.steps, 'step')}"
     )
     goal = {"min": "smallest", "max": "largest"}[str(spec.objective.mode)]
     summary = {"final": "final", "auc": "area under the curve of"}[spec.objective.summary]

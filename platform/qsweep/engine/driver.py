@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from qsweep.analysis.wording import count
 from qsweep.child import Child, Message
 from qsweep.engine import ray_start
 from qsweep.engine.capacity import slots, this_machine, trial_need
@@ -81,13 +82,13 @@ def _order(plan: Plan, address: str | None) -> Message:
             raise InputError("on a cluster, PBT takes no `max_concurrent`", ("max_concurrent",))
         return order | {"files": {name: str(path) for name, path in user_files(plan).items()}}
     supply = this_machine(need)
-    count = slots(need, [supply], "this machine")
-    if count < supply.cpu // need.cpu:
-        say(f"Trials run {count} at a time: each needs {need}, and this machine has {supply}.")
-    count = min(count, spec.max_concurrent or count)
+    room = slots(need, [supply], "this machine")
+    if room < supply.cpu // need.cpu:
+        say(f"Trials run {room} at a time: each needs {need}, and this machine has {supply}.")
+    room = min(room, spec.max_concurrent or room)
     # Ray is given room for that many and no more, which also spares it idle workers.
     supply = dataclasses.replace(
-        supply, cpu=math.ceil(count * need.cpu), memory=(count + 0.5) * need.memory
+        supply, cpu=math.ceil(room * need.cpu), memory=(room + 0.5) * need.memory
     )
     return order | {"supply": dataclasses.asdict(supply)}
 
@@ -179,12 +180,12 @@ class _Driver:
             self._failure = SweepError(f"Tune ended with code {code}. Its last lines:\n{tail}")
 
     def _announce(self, record: SweepRecord) -> None:
-        spec, left = record.spec, _remaining(record) + _samples_left(record)
-        size = f"{len(spec.seeds)} seeds × {spec.steps:,} steps"
+        spec, left = record.spec, count(_remaining(record) + _samples_left(record), "trial")
+        size = f"{count(len(spec.seeds), 'seed')} × {count(spec.steps, 'step')}"
         if any(each.status != "pending" or len(each.steps) for each in record.trials):
-            say(f"Resuming {spec.name} in {record.location}: {left} trials to go, of {size}.")
+            say(f"Resuming {spec.name} in {record.location}: {left} to go, of {size}.")
         else:
-            say(f"Starting {spec.name} in {record.location}: {left} trials of {size}.")
+            say(f"Starting {spec.name} in {record.location}: {left} of {size}.")
 
     def _follow(self, engine: Child, progress: SweepProgress) -> int:
         limit = self._folder.current.spec.time_limit_s

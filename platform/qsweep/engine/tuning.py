@@ -7,6 +7,7 @@ import signal
 import threading
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import ray
 from ray import tune
@@ -159,6 +160,8 @@ class _Engine:
 
 def main() -> None:
     order = listen().get()
+    # To count callbacks for its usage statistics, Tune would import MLflow, Comet and W&B.
+    mock.patch("ray.air._internal.usage.tag_callbacks").start()
     for complainer in ("ray.tune.analysis", "ray.tune.search"):  # of files that we do not keep
         logging.getLogger(complainer).setLevel(logging.ERROR)
     try:

@@ -9,14 +9,14 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
-from qsweep_algos.tabular.agent import TabularQAgent
+from qsweep_algos.catalog import AGENTS, built_in_agent
 
 HERE = Path(__file__).parent
 gym.register("Lake-v0", "gymnasium.envs.toy_text:FrozenLakeEnv", max_episode_steps=50)
 
 
-class Puppet(TabularQAgent):
-    """TabularQ, whose trials obey files such as `hold-0.5`, named after their discount."""
+class Strings:
+    """Makes an agent's trials obey files such as `hold-0.5`, named after their discount."""
 
     def train(self, steps):
         gamma = self.settings.gamma
@@ -29,7 +29,7 @@ class Puppet(TabularQAgent):
             os.kill(os.getpid(), signal.SIGKILL)
         if (HERE / f"hold-{gamma}").exists() or (HERE / "hold").exists():
             # Slow enough that every call is small, and the trial is still far from done.
-            time.sleep(min(steps / 1000, 1))
+            time.sleep(min(steps / 500, 1))
         super().train(steps)
 
     def get_state(self):
@@ -37,3 +37,10 @@ class Puppet(TabularQAgent):
             resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, resource.RLIM_INFINITY))
             return {**super().get_state(), "ballast": np.zeros(10**6)}
         return super().get_state()
+
+
+def __getattr__(name):
+    """`mine:TabularQ` is TabularQ on strings, and so on."""
+    if name not in AGENTS:
+        raise AttributeError(name)
+    return type(name, (Strings, built_in_agent(name)), {})
