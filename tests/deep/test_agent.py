@@ -204,6 +204,7 @@ def test_evaluation_ends_when_the_policy_loops(cap, score):
         ("CartPole-v1", {"transition_model": "conv1"}, "Use dense"),
         ("CartPole-v1", {"temperature": 1, "n_step": 3}, "needs n_step: 1"),
         ("CartPole-v1", {"steps_per_update": 0.5}, "whole number of steps"),
+        (IMAGES, {"shift_pixels": 1, "subtract_background": True}, "moves the background"),
         ("CartPole-v1", {"v_min": 10}, "below v_max"),
         ("CartPole-v1", {"epsilon": {"kind": "linear"}}, "no set length"),
         ("CartPole-v1", {"step_size": {"kind": "harmonic", "count": "visits"}}, "no visit counts"),

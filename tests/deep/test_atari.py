@@ -23,16 +23,14 @@ def test_100_steps_are_400_frames(env_id):
 
 @pytest.mark.parametrize(("protocol", "sticky"), [("sticky", True), ("atari100k", False)])
 def test_only_the_default_protocol_has_sticky_actions(protocol, sticky):
-    paddles = []
+    endings = []
     with EnvSpec(id="ALE/Pong-v5", args={"protocol": protocol}).make() as env:
-        for seed in (0, 1):
-            env.reset(seed=seed)
-            for _ in range(20):  # past the no-ops and the start of the game
-                env.step(0)
-            columns = [env.step(2 + step % 2)[0][-1, 20:75, 74] for step in range(30)]
-            paddles.append(np.array(columns) > 120)
-    assert paddles[0].any()
-    assert (paddles[0] != paddles[1]).any() == sticky
+        noops = env.reset(seed=0)[1]["episode_frame_number"]
+        for _ in range(2):
+            while env.reset()[1]["episode_frame_number"] != noops:
+                pass
+            endings.append([env.step(2 + step % 2)[0][-1] for step in range(30)])
+    assert np.array_equal(*endings) != sticky
 
 
 def test_training_clips_rewards_and_ends_at_a_lost_life_but_scores_the_whole_game():

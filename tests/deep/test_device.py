@@ -29,7 +29,8 @@ class OnlyOnMeta(TorchDispatchMode):
     """Meta tensors have no values, so reading one on the host raises. This catches the reverse."""
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        result = operation(*args, **(kwargs or {}))
+        # Adam's kernel has no meta version. On CUDA it is made to be captured.
+        result = None if "fused_adam" in str(operation) else operation(*args, **(kwargs or {}))
         tensors = [t for t in tree_leaves((args, kwargs, result)) if isinstance(t, torch.Tensor)]
         assert all(tensor.is_meta for tensor in tensors), f"{operation} uses host memory"
         return result

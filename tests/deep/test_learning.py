@@ -37,9 +37,10 @@ def learnt(env_args, kind, config):
         ({"look": "tuple"}, {}),
         ({"look": "dict"}, {}),
         ({"look": "grey"}, {}),
+        (IMAGES | {"side": 2}, {}),
         ({"look": "last"}, {"subtract_background": True, "input_scale": 2}),
         (IMAGES, {"shift_pixels": 1}),
-        (IMAGES, {"encoder": "mlp"}),
+        (IMAGES, {"encoder": "mlp", "input_scale": 0.1}),
         (IMAGES, {"encoder": "deep.toys:ConvEncoder"}),
         (IMAGES | {"side": 26}, {"encoder": "small"}),
         (IMAGES | {"side": 36}, {"encoder": "nature", "batch_size": 8}),
@@ -118,8 +119,16 @@ def test_the_transition_model_predicts_one_step_under_n_step_targets():
 
 
 def test_the_transition_loss_alone_collapses_the_latents_and_is_warned_of_once():
+    class Noise(Counting):
+        """Only a constant latent can be predicted."""
+
+        def step(self, action):
+            return 10 * self.np_random.random(1, np.float32), 0.0, False, False, {}
+
     only = {"q_loss_weight": 0, "reward_loss_weight": 0, "transition_loss_weight": 1}
-    agent = make_mdp(Cues, (4,), **only, **COMMON)
+    agent = make_mdp(
+        Noise, (4,), latent_dim=2, **only, **COMMON, evaluation={"max_episode_steps": 1}
+    )
     untrained = weights(agent)["weights/q/dense0/weight"]
     agent.train(41)
     assert agent.evaluate()["collapsed"] == 0

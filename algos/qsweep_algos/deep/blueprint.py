@@ -92,7 +92,10 @@ class Blueprint:
             env.reset(seed=seeding.integer(0, "background"))
             firsts = [self.packer.pack([env.reset()[0]]) for _ in range(_BACKGROUND_RESETS)]
         packed = torch.from_numpy(np.concatenate(firsts))
-        return self.packer.unpack(packed, self.network.dtype).median(0).values
+        median = self.packer.unpack(packed, self.network.dtype).median(0).values
+        return (
+            median[..., -1:] if self.is_atari else median
+        )  # A game's first stack is mostly black.
 
     def learner_bytes(self) -> int:
         """For one seed: eight copies of the weights (moments, target, ...), and activations."""

@@ -5,6 +5,7 @@ the target's, and a single member's slice of either.
 """
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -167,7 +168,11 @@ class UserEncoder:
         split = {name.removeprefix("encoder/"): _split(weights[name]) for name in self.shapes}
         outputs = []
         low = self._dtype == torch.bfloat16
-        with torch.autocast(x.device.type, torch.bfloat16, enabled=low, cache_enabled=False):
+        with (
+            torch.autocast(x.device.type, self._dtype, cache_enabled=False)
+            if low
+            else nullcontext()
+        ):
             for member, inputs in enumerate(_split(x)):
                 own = {name: values[member] for name, values in split.items()}
                 inputs = inputs.movedim(-1, 1).contiguous()  # Users' modules call `view`.

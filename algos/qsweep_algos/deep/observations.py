@@ -27,16 +27,20 @@ class Packer:
     def __init__(self, space: spaces.Space, stack: int = 1) -> None:
         self._space, self.stack = space, stack
         self._is_box = isinstance(space, spaces.Box)
+        # Bytes that span their whole range are kept as they are, and read as 0 to 1.
+        pixels = (
+            isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.max() == 255
+        )
+        self.dtype = np.uint8 if pixels else np.float32
         sides = space.shape or ()
         self._channels_first = len(sides) == 3 and sides[0] < sides[2]
         image = (*sides[1:], sides[0]) if self._channels_first else (*sides, 1)[:3]
         if self._is_box and len(sides) in (2, 3) and min(image[:2]) >= SMALLEST_IMAGE_SIDE:
             self.kind, self.shape = "image", image
-            self.dtype = np.uint8 if space.dtype == np.uint8 else np.float32
         elif isinstance(space, spaces.Discrete):
             self.kind, self.shape, self.dtype = "index", (1,), np.int64
         elif space.is_np_flattenable:
-            self.kind, self.shape, self.dtype = "vector", (spaces.flatdim(space),), np.float32
+            self.kind, self.shape = "vector", (spaces.flatdim(space),)
         else:
             raise InputError(f"a network needs observations of one size, not {space}", ("env",))
         self.input_shape = (int(space.n),) if isinstance(space, spaces.Discrete) else self.shape

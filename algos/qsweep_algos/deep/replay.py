@@ -178,7 +178,7 @@ class Replay:
         if self._host_frames is not None:
             self._host_frames[rows] = state["frames"]
         else:
-            self._frames[rows].copy_(torch.tensor(state["frames"]))
+            self._frames[rows] = torch.from_numpy(np.require(state["frames"], requirements="W"))
 
 
 @compiled

@@ -86,6 +86,8 @@ class DeepQSettings(Settings):
             raise ValueError(
                 "a temperature needs n_step: 1, as longer returns leave out the entropy on the way"
             )
+        if self.shift_pixels and self.subtract_background:
+            raise ValueError("shift_pixels moves the background, so it cannot also be subtracted")
         return self
 
 

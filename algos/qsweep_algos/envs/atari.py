@@ -28,12 +28,9 @@ PROTOCOLS = {
 
 
 def game_of(env_id: str) -> str | None:
-    """The ROM behind an id such as `ALE/Pong-v5` or `PongNoFrameskip-v4`; None for other envs."""
-    env_id = env_id.removeprefix("ale_py:")
-    if env_id not in gym.registry:
-        import ale_py  # noqa: F401  Registers the games.
-    spec = gym.registry.get(env_id)
-    return spec.kwargs["game"] if spec and spec.entry_point == "ale_py.env:AtariEnv" else None
+    """The ROM behind a registered id, as `ALE/Pong-v5` or `PongNoFrameskip-v4`; else None."""
+    entry = gym.registry[env_id]
+    return entry.kwargs["game"] if entry.entry_point == "ale_py.env:AtariEnv" else None
 
 
 class AtariGame(gym.Env):
@@ -65,6 +62,8 @@ class AtariGame(gym.Env):
         if not isinstance(protocol, str) or protocol not in PROTOCOLS:
             hint = suggestion(str(protocol), PROTOCOLS)
             raise InputError(f"unknown Atari protocol {protocol!r}. {hint}", ("env",))
+        if max_num_frames_per_episode < 1:
+            raise InputError("max_num_frames_per_episode must be at least 1", ("env",))
         self.protocol_name, self.protocol = protocol, PROTOCOLS[protocol]
         self.render_mode = render_mode
         self.max_episode_steps = -(-max_num_frames_per_episode // FRAMES_PER_STEP)
