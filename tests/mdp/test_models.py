@@ -125,6 +125,8 @@ def test_a_random_lake_is_one_map_in_every_process():
         ("zzzz", {}, "Write a Gymnasium id"),
         ("no_such_module:Chain-v0", {}, "cannot import 'no_such_module'"),
         ("Taxi-v3", {"is_rainey": True}, "unexpected keyword argument 'is_rainey'$"),
+        ("FrozenLake-v1", {"is_slippery": "no"}, "is_slippery: write true or false, not 'no'"),
+        ("qsweep/Chain-v0", {"render_mode": "rgb_array"}, "no picture to render"),
         ("qsweep/Chain-v0", {"state": 4}, "state: the env has no such argument"),
         ("qsweep/Chain-v0", {"slip": 2}, "slip: .* less than or equal to 1"),
         ("qsweep/Table-v0", {}, "path: this argument is required"),

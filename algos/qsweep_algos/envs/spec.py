@@ -1,6 +1,7 @@
 """Names an environment, and makes it."""
 
 import importlib
+import inspect
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as Registration
+from gymnasium.envs.registration import load_env_creator
 from pydantic import Field, ValidationError
 
 from qsweep_algos.envs import atari
@@ -80,11 +82,22 @@ class EnvSpec(Model):
         try:
             if game := atari.game_of(entry.id):  # under one protocol for every algorithm
                 return atari.AtariGame(game, **args)
+            _refuse_words_for_switches(entry, args)
             return gym.make(entry.id, disable_env_checker=True, **args)
         except Exception as error:  # The constructor is the user's code, or gets their arguments.
             if isinstance(error, InputError) and error.key:
                 raise
             raise InputError(f"cannot make {self.label}: {_cause(error)}", ("env",)) from error
+
+
+def _refuse_words_for_switches(entry: Registration, args: dict[str, Any]) -> None:
+    """`is_slippery: no` is text in YAML 1.2, and any text is true in Python."""
+    if words := {key: value for key, value in args.items() if isinstance(value, str)}:
+        creator: Any = entry.entry_point
+        creator = load_env_creator(creator) if isinstance(creator, str) else creator
+        for name, parameter in inspect.signature(creator).parameters.items():
+            if name in words and isinstance(parameter.default, bool):
+                raise InputError(f"{name}: write true or false, not {words[name]!r}")
 
 
 def _cause(error: Exception) -> str:

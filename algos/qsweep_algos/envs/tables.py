@@ -1,7 +1,8 @@
 """The named finite MDPs, and the user's own table, as Gymnasium envs."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, validate_call
@@ -17,25 +18,37 @@ MOVES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])  # left, down, right, up, a
 AtLeastTwo = Annotated[Count, Field(ge=2)]
 
 
-@validate_call
-def table(*, path: Path) -> ListedEnv:
-    return ListedEnv(load_mdp(path))
+def _as_env(build: Callable[..., FiniteMDP]) -> Callable[..., ListedEnv]:
+    """A Gymnasium entry point, which checks its arguments against the annotations of `build`."""
+    checked = validate_call(build)
+
+    def make(*, render_mode: str | None = None, **args: Any) -> ListedEnv:
+        if render_mode is not None:
+            raise TypeError("a table of transitions has no picture to render")
+        return ListedEnv(checked(**args))
+
+    return make
 
 
-@validate_call
-def random_dense(*, states: Count = 100, actions: Count = 2, mdp_seed: Whole = 0) -> ListedEnv:
+@_as_env
+def table(*, path: Path) -> FiniteMDP:
+    return load_mdp(path)
+
+
+@_as_env
+def random_dense(*, states: Count = 100, actions: Count = 2, mdp_seed: Whole = 0) -> FiniteMDP:
     """Normalised uniform transition weights, and a fixed reward in [0, 10] for each pair."""
     _check_size(states * actions * states)
     rng = np.random.default_rng(mdp_seed)
     weights = rng.random((states, actions, states))
     weights /= weights.sum(axis=2, keepdims=True)
-    return ListedEnv(FiniteMDP.from_arrays(weights, rng.uniform(0, 10, (states, actions))))
+    return FiniteMDP.from_arrays(weights, rng.uniform(0, 10, (states, actions)))
 
 
-@validate_call
+@_as_env
 def garnet(
     *, states: Count = 100, actions: Count = 4, branching: Count = 3, mdp_seed: Whole = 0
-) -> ListedEnv:
+) -> FiniteMDP:
     """Each pair has `branching` distinct successors, and a fixed reward in [0, 1]."""
     if branching > states:
         raise InputError(f"branching is {branching:,}, but there are only {states:,} states")
@@ -48,22 +61,22 @@ def garnet(
     probability = rng.dirichlet(np.ones(branching), pairs).ravel()
     s, a = np.divmod(np.arange(pairs).repeat(branching), actions)
     reward = rng.random(pairs).repeat(branching)
-    return ListedEnv(FiniteMDP.from_outcomes(s, a, after.ravel(), probability, reward))
+    return FiniteMDP.from_outcomes(s, a, after.ravel(), probability, reward)
 
 
-@validate_call
-def hard(*, gamma: Annotated[Number, Field(ge=0.25, lt=1)] = 0.9) -> ListedEnv:
+@_as_env
+def hard(*, gamma: Annotated[Number, Field(ge=0.25, lt=1)] = 0.9) -> FiniteMDP:
     """Five states on which Q-learning at this discount needs about (1 − γ)⁻⁴ samples."""
     stay = (4 * gamma - 1) / (3 * gamma)
     P, R = np.zeros((5, 2, 5)), np.zeros((5, 2))
     P[0, 0, 1] = P[0, 1, 2] = 1
     for s in (1, 2):
         P[s, :, s], P[s, :, s + 2], R[s] = stay, 1 - stay, 1
-    return ListedEnv(FiniteMDP.from_arrays(P, R, start=np.eye(5)[0], terminal=np.arange(5) >= 3))
+    return FiniteMDP.from_arrays(P, R, start=np.eye(5)[0], terminal=np.arange(5) >= 3)
 
 
-@validate_call
-def chain(*, states: AtLeastTwo = 10, slip: Probability = 0.1, lure: Number = 0.001) -> ListedEnv:
+@_as_env
+def chain(*, states: AtLeastTwo = 10, slip: Probability = 0.1, lure: Number = 0.001) -> FiniteMDP:
     """The right end pays 1 and ends the episode. Pushing against the left end pays `lure`."""
     _check_size(states * 4)
     s, a, slipped = np.indices((states, 2, 2)).reshape(3, -1)
@@ -72,15 +85,13 @@ def chain(*, states: AtLeastTwo = 10, slip: Probability = 0.1, lure: Number = 0.
     reward = np.select([(after == last) & (s < last), (s == 0) & (after == 0)], [1.0, lure])
     probability = np.where(slipped, slip, 1 - slip)
     start = np.arange(states) == 0
-    return ListedEnv(
-        FiniteMDP.from_outcomes(s, a, after, probability, reward, after == last, start)
-    )
+    return FiniteMDP.from_outcomes(s, a, after, probability, reward, after == last, start)
 
 
-@validate_call
+@_as_env
 def grid_world(
     *, size: AtLeastTwo | None = None, layout: list[str] | None = None, slip: Probability = 0.1
-) -> ListedEnv:
+) -> FiniteMDP:
     """An open square from corner to corner, or rows of S(tart), G(oal), H(ole), `#` and `.`.
 
     A goal pays 1 and a hole −1, and both end the episode. A slip goes to either side of the move.
@@ -107,7 +118,7 @@ def grid_world(
     reward = np.where(ends[s], 0.0, ((kind == "G") * 1.0 - (kind == "H"))[after])
     probability = np.where(turn == 1, 1 - slip, slip / 2)
     start = (kind == "S") / (kind == "S").sum()
-    return ListedEnv(FiniteMDP.from_outcomes(s, a, after, probability, reward, ends[after], start))
+    return FiniteMDP.from_outcomes(s, a, after, probability, reward, ends[after], start)
 
 
 def _check_size(outcomes: int) -> None:

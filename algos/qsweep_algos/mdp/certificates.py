@@ -148,7 +148,8 @@ class _Audit:
 
         self.optimal = self._values(solve(model.mdp, gamma).q.argmax(axis=1))
         self.given = self.optimal if policy is None else self._values(policy)
-        # The best and the worst policy set the scale on which a bound says something.
+        # The best and the worst policy set the scale on which a bound says something. Every value
+        # lies in their span, so a constant guess is never wrong by more than half of it.
         self.best, negated = solve(mdp, gamma), solve(replace(mdp, reward=-mdp.reward), gamma)
         self.span = float(self.best.q[live].max() + negated.q[live].max())
         self.worst_loss = float((self.best.v + negated.v)[live].max())
@@ -176,7 +177,7 @@ class _Audit:
         loss = float((self.best.v[self.live] - self.optimal.v).max())
         k_optimal = self.distance.seminorm(self.optimal.latent)
         bounds = {
-            "value_difference": _judge("|Q − Q̄| ≤ B", errors.max(), b, self.span),
+            "value_difference": _judge("|Q − Q̄| ≤ B", errors.max(), b, self.span / 2),
             "suboptimality": _judge(
                 "V* − V ≤ 2(L_R + γ·K_V·L_P)/(1−γ)",
                 loss,
@@ -193,7 +194,7 @@ class _Audit:
                 f"E_{'start' if self.episodic else 'ξ'} |Q − Q̄| ≤ B_ξ",
                 mean_error,
                 local_b,
-                self.span,
+                self.span / 2,
             ),
             "local_representation": _judge(
                 "|V(s₁) − V(s₂)| ≤ K_V·d + B_ξ·(1/ξ₁ + 1/ξ₂)",
@@ -236,7 +237,7 @@ class _Audit:
         k_star = k_r / (1 - gamma * k_p) if gamma * k_p < 1 else np.nan
         epsilon = l_r + gamma * k_star * l_p
         closest = _condensed(self.distance.metric).min(initial=np.inf)
-        cases = {
+        cases: dict[str, tuple[ArrayLike, ArrayLike, float]] = {
             "lipschitz_values": (self.distance.seminorm(latent), k_star, self.span / closest),
             "suboptimality_by_k_star": (loss, 2 * epsilon / (1 - gamma), self.worst_loss),
         }
@@ -283,6 +284,7 @@ def _condensed(matrix: Floats) -> Floats:
 
 def _judge(statement: str, true: ArrayLike, bound: ArrayLike, trivial: float) -> Bound:
     true, bound = np.atleast_1d(true), np.atleast_1d(bound)
+    true = np.where(true > 1e-13 * trivial, true, 0.0)  # The rest is rounding.
     if not true.size:
         return Bound(statement, "not computed", reason="there is no pair of states to compare")
     if np.isnan(bound).any():

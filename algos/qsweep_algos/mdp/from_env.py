@@ -54,7 +54,7 @@ def changing_wrapper(env: gym.Env) -> str | None:
 
 
 def _cached(spec: EnvSpec) -> FiniteMDP | str:
-    source: Hashable = None  # what the spec stands for at present
+    source: Any = None  # what the spec stands for at present
     if spec.factory is None:
         entry = spec.registration()
         source = (entry.entry_point, repr(entry.kwargs), entry.max_episode_steps)
@@ -121,7 +121,7 @@ def _start(env: gym.Env, states: Discrete) -> tuple[Floats, bool]:
         return stated, False
     env.reset(seed=0)
     firsts = [int(env.reset()[0] - states.start) for _ in range(START_DRAWS)]
-    return np.bincount(firsts, minlength=states.n) / START_DRAWS, len(set(firsts)) > 1
+    return np.bincount(firsts, minlength=int(states.n)) / START_DRAWS, len(set(firsts)) > 1
 
 
 def _play_along(env: Any, mdp: FiniteMDP) -> None:

@@ -128,7 +128,7 @@ def list_observations(env: gym.Env) -> NDArray[Any]:
         return env.unwrapped.observations()
     space = env.observation_space
     assert isinstance(space, gym.spaces.Discrete)
-    return np.arange(space.start, space.start + space.n)
+    return int(space.start) + np.arange(int(space.n))
 
 
 @lru_cache(maxsize=8)

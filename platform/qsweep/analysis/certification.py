@@ -79,7 +79,10 @@ class Audit:
                 f"{found.ending_distance:.4g} from every point. "
             )
         xi = "discounted occupancy" if found.episodic else "stationary distribution"
-        return f"{text}Values are those of {POLICIES[self.policy]}, and ξ is its {xi}."
+        return (
+            f"{text}Values are those of {POLICIES[self.policy]}, and ξ is its {xi}. "
+            "A bound on pairs of states shows the pair with the least slack."
+        )
 
     def _constants(self) -> str:
         c = self.certificate
