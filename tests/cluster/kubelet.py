@@ -75,14 +75,14 @@ def expand(text, variables):
 
 
 class Pod:
-    def __init__(self, folder, template, objects, *, command=None, variables=(), ip="127.0.0.1"):
+    def __init__(self, folder, template, objects, *, command=None, variables=()):
         """`folder` names the pod and holds its disks. `objects` are those of its namespace."""
         self.folder = folder
         self.spec = template["spec"]
         (self.container,) = self.spec["containers"]
         own = container_variables(self.container, objects)
         self.variables = image_variables() | own | dict(variables)
-        self.sandbox = self._sandbox(objects, ip)
+        self.sandbox = self._sandbox(objects)
         command = command or self.container["command"] + self.container.get("args", [])
         with (folder / "log").open("a") as log:
             self.process = subprocess.Popen(
@@ -132,11 +132,11 @@ class Pod:
         # A kubelet names the pod by its address, which no list of allowed hosts has.
         return answers(f"http://127.0.0.9:{ports[action['port']]}{action['path']}")
 
-    def _sandbox(self, objects, ip):
+    def _sandbox(self, objects):
         user = self.spec["securityContext"]["runAsUser"]
         services = [o["metadata"]["name"] for o in objects if o["kind"] == "Service"]
         files = {
-            "/etc/hosts": f"127.0.0.1 localhost {' '.join(services)}\n{ip} {self.folder.name}\n",
+            "/etc/hosts": f"127.0.0.1 localhost {self.folder.name} {' '.join(services)}\n",
             "/etc/passwd": f"user:x:{user}:{user}::{HOME}:/bin/bash\n",
             f"{HOME}/ray_bootstrap_config.yaml": "{}",
         }
@@ -148,8 +148,9 @@ class Pod:
             flags += ["--bind", self._disk("tmp"), "/tmp"]
         volumes = {volume["name"]: volume for volume in self.spec.get("volumes", [])}
         for mount in self.container.get("volumeMounts", []):
-            disk = self._disk(mount["name"])
-            if source := volumes.get(mount["name"], {}).get("configMap"):
+            volume = volumes.get(mount["name"], {})  # a StatefulSet's claim has no entry
+            disk = volume["nfs"]["path"] if "nfs" in volume else self._disk(mount["name"])
+            if source := volume.get("configMap"):
                 _project(contents(objects, "ConfigMap", source["name"]), source.get("items"), disk)
             flags += ["--ro-bind" if source else "--bind", disk, mount["mountPath"]]
         for path in [*SYSTEM, sys.base_prefix, sys.prefix, ROOT]:

@@ -5,13 +5,14 @@ The commands follow the operator's controllers/ray/common/pod.go and job.go.
 
 import json
 import secrets
+from pathlib import Path
 
 import requests
 import yaml
-from cluster.kubelet import Pod, find
+from cluster.kubelet import Pod, find, wait_for
 
-HEAD_IP = "127.0.0.10"
-DASHBOARD = f"http://{HEAD_IP}:8265"
+ADDRESS = "127.0.0.1:6379"
+DASHBOARD = "http://127.0.0.1:8265"
 UNITS = {"Mi": 2**20, "Gi": 2**30}
 
 
@@ -22,22 +23,25 @@ class RayCluster:
         self.job = find(objects, "RayJob")["spec"]
         self.spec = self.job["rayClusterSpec"]
         self.token = secrets.token_hex(32)
-        self.auth = {
-            "RAY_AUTH_MODE": self.spec["authOptions"]["mode"],
-            "RAY_AUTH_TOKEN": self.token,
-        }
-        self.pods = {}
+        self.pods, self.head, self.workers = [], None, []
 
     def start(self, workers):
-        flags = ["--head", "--dashboard-host=0.0.0.0", "--no-monitor"]
-        head = self._start_node("head", self.spec["headGroupSpec"], flags)
-        head.wait_until("the dashboard", lambda: self.get("/api/jobs/") is not None)
+        command = ["ray", "start", "--head", "--block", "--no-monitor"]
+        self.head = self._start_node("head", self.spec["headGroupSpec"], command)
+        for _ in range(workers):
+            self.add_worker()
+
+    def add_worker(self):
+        """As the autoscaler would have the operator do."""
         (group,) = self.spec["workerGroupSpecs"]
-        assert group["minReplicas"] <= workers <= group["maxReplicas"]
-        for number in range(workers):
-            self._start_node(f"worker-{number}", group, [f"--address={HEAD_IP}:6379"])
-        for name, pod in self.pods.items():
-            pod.wait_until(name, lambda pod=pod: "Ray runtime started" in pod.log())
+        assert len(self.workers) < group["maxReplicas"]
+        command = ["python", str(Path(__file__).with_name("worker_node.py")), ADDRESS]
+        self.workers.append(self._start_node("worker", group, command))
+
+    def lose_worker(self):
+        pod = self.workers.pop()
+        pod.kill()
+        return pod
 
     def submit(self, job_id, objects=None):
         """Starts the submitter of this cluster's RayJob, or of another that fits the cluster."""
@@ -58,32 +62,56 @@ class RayCluster:
             return None
         return response.json() if response.ok else None
 
+    def outcome(self, job_id):
+        """Waits for the job's end. Returns its status, its exit code and its log."""
+
+        def ended():
+            job = self.get(f"/api/jobs/{job_id}")
+            return job and job["status"] not in ("PENDING", "RUNNING") and job
+
+        job = self.head.wait_until(f"the end of {job_id}", ended)
+        return job["status"], job["driver_exit_code"], self.get(f"/api/jobs/{job_id}/logs")["logs"]
+
     def kill(self):
-        for pod in self.pods.values():
+        for pod in self.pods:
             pod.kill()
 
-    def _start_node(self, name, group, flags):
+    def _start_node(self, role, group, command):
+        """Replaces a pod that dies as it starts, which on a busy machine Ray's do."""
         limits = group["template"]["spec"]["containers"][0]["resources"]["limits"]
-        number = len(self.pods)
-        ip = f"127.0.0.{10 + number}"
         params = {
             "num-cpus": limits["cpu"],
             "num-gpus": limits.get("nvidia.com/gpu", 0),
             "memory": int(limits["memory"][:-2]) * UNITS[limits["memory"][-2:]],
             **group["rayStartParams"],
-            # Real pods have a network each. These share one, so each gets its own ports.
-            "node-ip-address": ip,
-            "dashboard-agent-listen-port": 20000 + 1000 * number,
-            "min-worker-port": 20001 + 1000 * number,
-            "max-worker-port": 20999 + 1000 * number,
+            # Real pods have a network each. These share one, so they take any free ports.
+            **dict.fromkeys(
+                ["dashboard-agent-listen-port", "min-worker-port", "max-worker-port"], 0
+            ),
         }
-        command = ["ray", "start", "--block", *flags, *(f"--{k}={v}" for k, v in params.items())]
-        return self._start_pod(name, group["template"], command, ip)
+        command = [*command, *(f"--{name}={value}" for name, value in params.items())]
+        for _ in range(3):
+            pod = self._start_pod(f"{role}-{len(self.pods)}", group["template"], command)
+            wait_for(role, lambda pod=pod: pod.process.poll() or self._has_joined(pod))
+            if pod.process.poll() is None:
+                return pod
+        raise AssertionError(pod.log())
 
-    def _start_pod(self, name, template, command, ip="127.0.0.1"):
+    def _has_joined(self, pod):
+        assert self.head is None or self.head.process.poll() is None, self.head.log()
+        return "Ray runtime started" in pod.log() and self.get("/api/jobs/") is not None
+
+    def _start_pod(self, name, template, command):
+        variables = {
+            "RAY_AUTH_MODE": self.spec["authOptions"]["mode"],
+            "RAY_AUTH_TOKEN": self.token,
+            "RAY_ADDRESS": ADDRESS,
+            "RAY_CLUSTER_NAME": self.folder.name,
+            # These two are not the operator's. The first keeps Ray on loopback, and the second
+            # keeps it from taking a node on a busy machine for dead.
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_health_check_timeout_ms": "60000",
+        }
         folder = self.folder / f"{self.folder.name}-{name}"  # a pod's name is never used again
-        variables = self.auth | {"RAY_ADDRESS": f"{HEAD_IP}:6379"}
-        self.pods[name] = Pod(
-            folder, template, self.objects, command=command, variables=variables, ip=ip
-        )
-        return self.pods[name]
+        self.pods.append(Pod(folder, template, self.objects, command=command, variables=variables))
+        return self.pods[-1]

@@ -23,6 +23,7 @@ from qsweep.spec.plan import plan_sweep
 from qsweep_algos.errors import InputError
 
 GIB = 2**30
+OPTUNA = ["search={method: optuna, samples: 40}", "config={index: {randint: [0, 99]}}"]
 SWEEP = """\
 # Is γ a comment?
 algorithm: sized:Sized
@@ -134,7 +135,8 @@ def test_similar_sweeps_get_different_names():
         (["config.replay_gib=7", "seeds_per_trial=1"], 8, 1, 0, 1 + (7 + 1)),
         (["config.replay_gib=7", "confirm.seeds=4"], 8, 1, 0, 1 + (28 + 1)),
         (["resources.gpu=0.25", "config.replay_gib=7"], 3, 4, 1, 1 + 4 * (14 + 3)),
-        (["search={method: optuna, samples: 6}", "config={index: {randint: [0, 99]}}"], 2, 4, 0, 5),
+        (OPTUNA, 1, 4, 0, 1 + 4 * 1),
+        ([*OPTUNA, "max_concurrent=6"], 2, 4, 0, 1 + 4 * 1),
         (["resources.gpu=0.1"], 2, 10, 1, 1 + 10 * 3),
         (["resources.gpu=0.6"], 8, 1, 1, 1 + 3),
     ],

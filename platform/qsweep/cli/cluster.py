@@ -38,7 +38,7 @@ def submit(
             print(f"Stopped job {jobs.stop(name)}. Submit it again to resume.", file=sys.stderr)
         return
     # The job runs in a temporary folder, where a relative path would lose the results.
-    storage = storage if "://" in storage else str(Path(storage).resolve())
+    storage = storage if "://" in storage else str(Path(storage).expanduser().resolve())
     bundle = pack(plan, storage, tracking_uri)
     with connect(address) as jobs:
         job_id = jobs.start(bundle)

@@ -9,6 +9,7 @@ from qsweep.redaction import redact
 from qsweep.spec.document import as_yaml
 from qsweep.spec.plan import Plan
 from qsweep.spec.sources import user_files
+from qsweep.store.tracking import absolute_uri
 from qsweep_algos.errors import InputError
 
 
@@ -40,8 +41,9 @@ class Bundle:
 
 def pack(plan: Plan, storage: str | None, tracking_uri: str | None) -> Bundle:
     """A storage or tracking URI of `None` leaves the choice to the cluster's own variables."""
+    tracking_uri = tracking_uri and absolute_uri(tracking_uri)
     given = {"QSWEEP_STORAGE": storage, "MLFLOW_TRACKING_URI": tracking_uri}
-    variables = {name: uri for name, uri in given.items() if uri is not None}
+    variables = {name: uri for name, uri in given.items() if uri}
     for uri in variables.values():
         if redact(uri) != uri:
             raise InputError(

@@ -5,6 +5,7 @@ import secrets
 import socket
 from pathlib import Path
 from unittest import mock
+from urllib.parse import urlsplit
 
 from qsweep.child import tell
 from qsweep.engine.capacity import Amounts, slots
@@ -75,7 +76,15 @@ def join(address: str, need: Amounts, files: Files, start: int) -> int:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+    if "://" in address:
+        raise InputError(
+            "on a node of the cluster, --address is `auto` or HEAD:6379. "
+            "From elsewhere, use `qsweep submit --address http://HEAD:8265`."
+        )
     try:
+        if address != "auto":  # Ray would go on trying a wrong address for twelve minutes.
+            head = urlsplit(f"//{address}")
+            socket.create_connection((head.hostname, head.port or 0), timeout=20).close()
         ray.init(address=address)
     except Exception as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None

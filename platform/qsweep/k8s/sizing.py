@@ -29,8 +29,7 @@ def size_workers(plan: Plan, max_workers: int) -> Workers:
     spec = plan.spec
     cpu, gpu = spec.resources.cpu, spec.resources.gpu
     seeds = _per_trial(len(spec.seeds), spec)
-    # Optuna's trials are not planned ahead.
-    configurations = len(plan.points) or spec.search.samples or 1
+    configurations = len(plan.points) or spec.search.samples or 1  # Optuna plans none ahead
     total = configurations * len(spec.env) * math.ceil(len(spec.seeds) / seeds)
     at_once = min(total, spec.max_concurrent or total)
     # A confirming trial may carry more seeds than those of the search.
@@ -42,6 +41,8 @@ def size_workers(plan: Plan, max_workers: int) -> Workers:
     else:
         room = min(_times(cpu, SHARED_POD_CPUS), (SHARED_POD_BYTES - NODE_BYTES) // trial_bytes)
     trials = max(1, min(room, at_once))
+    if spec.search.method == "optuna" and not spec.max_concurrent:
+        at_once = trials  # It proposes a trial only for a free slot, so it asks for no new worker.
     return Workers(
         count=min(max_workers, math.ceil(at_once / trials)),
         trials=trials,

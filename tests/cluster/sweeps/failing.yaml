@@ -1,0 +1,3 @@
+algorithm: agents:Failing
+env: FrozenLake-v1
+steps: 100
