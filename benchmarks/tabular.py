@@ -4,7 +4,6 @@ Steady state is the difference between a long run and a short one, in the CPU ti
 that the command starts: the driver, Ray's services and the worker.
 """
 
-import contextlib
 import json
 import os
 import subprocess
@@ -14,8 +13,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
+from benchmarks.command import cost_of
 from benchmarks.table import Row, show
 from benchmarks.tabular_peers import ENV, EPSILON, GAMMA, POWER, SEEDS
 from qsweep_algos.agent import Task
@@ -30,18 +28,7 @@ def command_seconds(steps: int) -> float:
     sweep = {"algorithm": "TabularQ", "env": ENV, "seeds": SEEDS, "steps": steps, "config": CONFIG}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "speed.yaml").write_text(json.dumps(sweep))
-        command = [Path(sys.executable).with_name("qsweep"), "run", "speed.yaml"]
-        driver = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-        # Ray's processes are not waited for, so `getrusage` would miss them.
-        seconds = {}
-        while driver.poll() is None:
-            for process in [driver, *driver.children(recursive=True)]:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    seconds[process] = sum(process.cpu_times()[:2])
-            time.sleep(0.2)
-    if driver.returncode:
-        raise subprocess.CalledProcessError(driver.returncode, command)
-    return sum(seconds.values())
+        return cost_of("run", "speed.yaml", cwd=folder).cpu_s
 
 
 def agent_rate(algorithm: str, steps: int, **changes: object) -> float:

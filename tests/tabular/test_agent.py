@@ -237,6 +237,7 @@ def test_verdicts(config, label):
         ("Taxi-v3", {"temperature": power(1, count="visits")}, "temperature", "not visits"),
         ("Taxi-v3", {"temperature": 1, "prior": [0.5, 0.5]}, "prior", "6 probabilities"),
         ("Taxi-v3", {"temperature": 1, "prior": [[1], [0.5, 0.5]]}, "prior", "6 probabilities"),
+        ("Taxi-v3", {"temperature": 1, "prior": []}, "prior", "6 probabilities"),
         ("Taxi-v3", {"temperature": 1, "prior": [0.5] * 6}, "prior", "not 3"),
     ],
 )

@@ -126,7 +126,7 @@ class SoftQSettings(TabularQSettings):
 
     def action_weights(self, states: int, actions: int) -> NDArray[np.float64]:
         """1 for `entropy`, and the prior for `kl`."""
-        rows = np.array(self.prior or [1 / actions] * actions, dtype=object)
+        rows = np.array([1 / actions] * actions if self.prior is None else self.prior, object)
         if rows.shape not in ((actions,), (states, actions)):
             raise InputError(
                 f"prior needs {actions} probabilities, one for each action, "
