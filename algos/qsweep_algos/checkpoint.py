@@ -1,15 +1,20 @@
 """An agent's state as one `.npz` file: arrays and JSON, never a pickle."""
 
+import io
 import json
+import tempfile
 import zipfile
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from qsweep_algos.agent import State
 from qsweep_algos.errors import InputError
 
 FORMAT = 1
+_BUFFER_BYTES = 4 * 2**20
+_MAPPED_BYTES = 256 * 2**20
 
 
 class TornCheckpointError(ValueError):
@@ -26,8 +31,9 @@ def write_checkpoint(stream: IO[bytes], state: State, about: dict[str, Any]) -> 
 
 def read_checkpoint(file: IO[bytes]) -> tuple[State, dict[str, Any]]:
     try:
-        with np.lib.npyio.NpzFile(file) as archive:
-            arrays = {name.removeprefix("state/"): archive[name] for name in archive if "/" in name}
+        # Buffered, or every small read would be a request to the bucket.
+        with NpzFile(io.BufferedReader(cast(io.RawIOBase, file), _BUFFER_BYTES)) as archive:
+            arrays = {n.removeprefix("state/"): _array(archive, n) for n in archive if "/" in n}
             stored = json.loads(archive["json"].tobytes())
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
         raise TornCheckpointError(str(error)) from error
@@ -36,3 +42,12 @@ def read_checkpoint(file: IO[bytes]) -> tuple[State, dict[str, Any]]:
             f"this checkpoint has format {stored['format']}: upgrade qsweep to open it"
         )
     return {**arrays, **stored["state"]}, stored["about"]
+
+
+def _array(archive: Any, name: str) -> np.ndarray:
+    """A large one is mapped from a scratch file, so that a replay is never in memory twice."""
+    member = archive.zip.getinfo(f"{name}.npy")
+    if member.file_size < _MAPPED_BYTES:
+        return archive[name]
+    with tempfile.TemporaryDirectory() as scratch:
+        return np.load(archive.zip.extract(member, scratch), mmap_mode="c")

@@ -138,7 +138,9 @@ def test_text_in_csv_cannot_become_a_formula():
     assert as_csv(frame) == "'=a,b\n'=1+1,-1.5\nfine,2.0\n,3.0\n"
 
 
-def test_checkpoints_hold_arrays_and_json_and_refuse_objects():
+@pytest.mark.parametrize("mapped_from", [0, 10**9])
+def test_checkpoints_hold_arrays_and_json_and_refuse_objects(monkeypatch, mapped_from):
+    monkeypatch.setattr("qsweep_algos.checkpoint._MAPPED_BYTES", mapped_from)
     stream = io.BytesIO()
     write_checkpoint(stream, {"file": np.arange(3), "rng": {"s": 2**100}, "x": np.float32(2)}, {})
     state, _ = read_checkpoint(io.BytesIO(stream.getvalue()))

@@ -81,7 +81,7 @@ def test_pbt_survives_a_kill_and_its_best_file_replays_the_winner(lab):
         assert errors[worst] == max(errors.values())
         assert errors[move["source"]] == min(errors.values())
 
-    replay = plan_sweep(lab.storage / "s" / "best.yaml")
+    replay = plan_sweep(shutil.copy(lab.storage / "s" / "best.yaml", lab.folder))
     (trial,) = replay.trials
     agent_type = agent_class("TabularQ")
     agent = agent_type(

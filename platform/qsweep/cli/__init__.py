@@ -15,6 +15,8 @@ app = typer.Typer(
     help="Which setting is best, and am I sure? Sweeps for value-based reinforcement learning.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 100},
     pretty_exceptions_enable=False,
 )
 

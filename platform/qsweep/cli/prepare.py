@@ -19,7 +19,7 @@ def init(
     example: Annotated[str, typer.Argument(help="One of those that --list shows.")] = "step_sizes",
     list_examples: Annotated[bool, typer.Option("--list", help="List the examples.")] = False,
 ) -> None:
-    """Write one of the shipped sweep files here."""
+    """Writes one of the shipped sweep files here."""
     examples = {path.stem: path for path in sorted(shipped("tune_configs").glob("*.yaml"))}
     if list_examples:
         width = max(map(len, examples))
@@ -41,7 +41,7 @@ def init(
 
 
 def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAULT_STORAGE) -> None:
-    """Validate a sweep file and print its plan, without starting Ray."""
+    """Validates a sweep file and prints its plan, without starting Ray."""
     from qsweep.engine.capacity import slots, this_machine, trial_need
     from qsweep.spec.extension import extend
     from qsweep.spec.plan import plan_sweep

@@ -20,7 +20,7 @@ def run(
     tracking_uri: TrackingUri = None,
     address: Address = None,
 ) -> None:
-    """Start a sweep, or resume it."""
+    """Starts a sweep, or resumes it."""
     from qsweep.analysis.terminal import print_leaderboard
     from qsweep.engine.driver import run_sweep
     from qsweep.spec.plan import plan_sweep
@@ -36,7 +36,7 @@ def run(
 def sync(
     name: SweepName, storage: Storage = DEFAULT_STORAGE, tracking_uri: TrackingUri = None
 ) -> None:
-    """Bring an MLflow store, even an empty one, up to date with a sweep."""
+    """Brings an MLflow store, even an empty one, up to date with a sweep."""
     from qsweep.engine.progress import say
     from qsweep.store import delivery
     from qsweep.store.folder import SweepFolder

@@ -17,7 +17,7 @@ def status(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A sweep.")] = None,
     storage: Storage = DEFAULT_STORAGE,
 ) -> None:
-    """List the sweeps, or show one's progress and leaderboard."""
+    """Lists the sweeps, or shows one's progress and leaderboard."""
     from qsweep.analysis.terminal import print_leaderboard
     from qsweep.store.folder import SweepFolder, sweep_names
 
@@ -40,7 +40,12 @@ def status(
 def _progress(record: "SweepRecord") -> str:
     counts = Counter(trial.status for trial in record.trials)
     trials = ", ".join(f"{count} {status}" for status, count in counts.items())
-    return f"{record.status}; {record.spec.algorithm}; trials: {trials or 'none yet'}"
+    summary = f"{record.status}; {record.spec.algorithm}; trials: {trials or 'none yet'}"
+    if record.status in ("running", "interrupted") and record.trials:
+        total = record.spec.steps
+        done = sum(total if t.status == "pruned" else t.steps.max(initial=0) for t in record.trials)
+        summary += f"; {done / total / len(record.trials):.0%} of their steps evaluated"
+    return summary
 
 
 def results(
@@ -48,7 +53,7 @@ def results(
     final: Annotated[bool, typer.Option("--final", help="Only each trial's last step.")] = False,
     storage: Storage = DEFAULT_STORAGE,
 ) -> None:
-    """Print CSV: a row for each configuration, env, seed and step."""
+    """Prints CSV: a row for each configuration, env, seed and step."""
     from qsweep.store.folder import SweepFolder
     from qsweep.store.results import results_frame, write_csv
 

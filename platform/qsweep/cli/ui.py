@@ -21,7 +21,7 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
     browser: Annotated[bool, typer.Option(help="Open it in a browser.")] = True,
 ) -> None:
-    """Open the MLflow dashboard."""
+    """Opens the MLflow dashboard."""
     from qsweep.redaction import redact
     from qsweep.store.files import Files
     from qsweep.store.tracking import SQLITE, absolute_uri, default_uri

@@ -19,6 +19,8 @@ class SweepFolder:
     def __init__(self, storage: str | Path, name: str) -> None:
         if not re.fullmatch(NAME_PATTERN, name):
             raise InputError(f"{name!r} is not the name of a sweep. `qsweep status` lists them.")
+        if name in ("mlflow.db", "mlflow-artifacts"):
+            raise InputError(f"{name!r} is MLflow's place in the storage: choose another name")
         self.name = name
         self.storage = Files(storage)
         self.files = Files(self.storage.locate(name))
