@@ -25,6 +25,8 @@ Positive = Annotated[Number, Field(gt=0)]
 
 
 def _seed_list(value: Any) -> Any:
+    if isinstance(value, str) and value.isdecimal():  # in quotes, as any other number may be
+        value = int(value)
     if isinstance(value, int | float) and not isinstance(value, bool):
         if not 1 <= value <= MAX_SEEDS or value != int(value):
             raise ValueError(f"a count of seeds is a whole number from 1 to {MAX_SEEDS:,}")

@@ -43,7 +43,7 @@ def plan(tmp_path):
     [
         CLEAN.replace("0.0001", "1e-4").replace("1000", "1e3"),
         CLEAN.replace("1000", "1_000"),
-        CLEAN.replace("0.9", '"0.9"'),
+        CLEAN.replace("0.9", '"0.9"').replace("seeds: 3", "seeds: '3'  # 三\u3000つ"),
         "\ufeff# 学習率の探索\r\n" + CLEAN.replace("\n", "\r\n"),
         "---\n" + CLEAN + "search:\n...\n",
         CLEAN.replace("step_size", "lr"),
@@ -105,6 +105,9 @@ HUGE = "".join(f"  k{i}: {{grid_search: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]}}\n" for 
         ("0.0001", "{kind: polynomial, power: 0,8}", 8, "decimals with a point"),
         ("0.0001", "{kind:polynomial}", 8, "space after the colon"),
         ("0.0001", "\n    grid_search:\n      - 0.1\n      - 7", 11, "between 0 and 1"),
+        ("  gamma", "\u00a0\u00a0gamma", 7, "non-breaking"),
+        ("q_error", "“q_error”", 5, "curly quotes"),
+        ("algorithm", "```yaml\nalgorithm", 1, "remove the ```"),
         ("  gamma", "\tgamma", 7, "not tabs"),
         ("gamma: 0.9", "seed: {grid_search: [1, 2]}", 7, "`seeds: 5` at the top level"),
         ("gamma: 0.9", "num_env_runners: 2", 7, "resources"),

@@ -32,6 +32,7 @@ from qsweep.store.tracking import remembered, tracking_uri_for
 from qsweep_algos.errors import InputError
 
 _LOG_BYTES = 10**6
+_STARTS = 3
 
 
 @dataclass
@@ -164,15 +165,18 @@ class _Driver:
         folder = self._folder
         self._announce(record)
         order |= {"storage": folder.storage.location, "name": folder.name}
-        engine = Child(
-            "qsweep.engine.tuning", ray_start.environment(order["address"]), self._events.put
-        )
-        try:
-            engine.send(order)
-            with SweepProgress(record, len(record.trials) + _samples_left(record)) as progress:
-                code = self._follow(engine, progress)
-        finally:
-            log = engine.close()[-_LOG_BYTES:]
+        env = ray_start.environment(order["address"])
+        with SweepProgress(record, len(record.trials) + _samples_left(record)) as progress:
+            for _ in range(_STARTS):
+                engine = Child("qsweep.engine.tuning", env, self._events.put)
+                try:
+                    engine.send(order)
+                    code = self._follow(engine, progress)
+                finally:
+                    log = engine.close()[-_LOG_BYTES:]
+                if code != ray_start.TIMED_OUT or self._stopping:
+                    break
+                say("Ray did not start in time, which happens on an overloaded machine.")
         with contextlib.suppress(StorageError):  # A full disk has been reported already.
             folder.files.write(f"logs/{order['start']:06}.log", log.encode())
         if code and not self._stopping:

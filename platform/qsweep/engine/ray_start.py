@@ -13,6 +13,7 @@ from qsweep.store.files import Files
 from qsweep.store.lock import newest_start
 from qsweep_algos.errors import InputError
 
+TIMED_OUT = 75  # the exit code of Tune's process when a local Ray is worth starting again
 AUTOSCALER_WAIT_S = 900
 UNSHARED = (
     "the node {node} cannot see {location}. On a cluster, --storage must be an s3:// URI "

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import threading
+import traceback
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -82,7 +83,13 @@ class _Engine:
             user_files = {name: Path(path).read_bytes() for name, path in order["files"].items()}
         else:
             supply = Amounts(**order["supply"])
-            ray_start.start_here(supply)
+            try:
+                ray_start.start_here(supply)
+            except Exception as error:  # Ray gives this no type of its own.
+                if "timed out during startup" not in str(error):
+                    raise
+                traceback.print_exc()
+                os._exit(ray_start.TIMED_OUT)
             self._slots, self._waiting = supply.holds(self._need), 1
         self._site = Site(
             self._folder.files.location, self._start, self._folder.current, user_files

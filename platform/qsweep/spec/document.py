@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -20,6 +21,12 @@ from qsweep_algos.errors import InputError, KeyPath
 MAX_FILE_BYTES = 256 * 1024
 MAX_VALUES = 100_000  # with aliases expanded
 MAX_DEPTH = 32
+# What a copy from a web page or a word processor brings along, outside comments and quotes.
+_PASTED = {
+    r"^```": "remove the ``` lines around the YAML",
+    r"^[^#'\"\n]*[\u00a0\u3000]": "this line has a non-breaking or wide space. Type a plain one.",
+    r"^[^#'\"\n]*[“”‘’]": "this line has curly quotes. Type straight ones.",
+}
 
 
 @dataclass
@@ -131,6 +138,9 @@ _SHORT_FORMS = {"env": "id", "objective": "metric", "search": "method", "schedul
 
 def _parse(text: str, place: Callable[[int], str]) -> tuple[Any, dict[KeyPath, int]]:
     """`place` names a line for messages."""
+    for pattern, cause in _PASTED.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            raise InputError(f"{place(text.count(chr(10), 0, found.end()) + 1)}: {cause}")
     yaml = YAML(typ="safe", pure=True)
     lines: dict[KeyPath, int] = {}
     try:
