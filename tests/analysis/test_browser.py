@@ -76,3 +76,5 @@ def test_five_hundred_configurations_stay_readable(opened):
     assert "c000" in rows.first.inner_text()
     page.fill("#leaderboard input", "c49")
     assert rows.count() == 10
+    page.get_by_role("link", name="Method").click()
+    assert page.get_by_role("heading", name="Method").bounding_box()["y"] < 720

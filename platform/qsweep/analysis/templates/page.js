@@ -34,3 +34,11 @@ for (const button of document.querySelectorAll("button[data-file]")) {
     link.click();
   });
 }
+
+// In MLflow's viewer the page is a sandboxed frame, where a link to a section goes nowhere.
+for (const link of document.querySelectorAll("nav a")) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    document.querySelector(link.hash).scrollIntoView();
+  });
+}
