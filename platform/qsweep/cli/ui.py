@@ -1,5 +1,7 @@
 """`qsweep ui`: the MLflow dashboard, on this machine alone."""
 
+import http.client
+import json
 import queue
 import signal
 import socket
@@ -12,10 +14,13 @@ from typing import Annotated
 import typer
 
 from qsweep.cli.options import DEFAULT_STORAGE, Storage, TrackingUri
-from qsweep_algos.errors import InputError
+from qsweep_algos.errors import InputError, suggestion
 
 
 def ui(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="The sweep to show; else the newest.")
+    ] = None,
     storage: Storage = DEFAULT_STORAGE,
     tracking_uri: TrackingUri = None,
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
@@ -23,23 +28,25 @@ def ui(
 ) -> None:
     """Opens the MLflow dashboard."""
     from qsweep.redaction import redact
+    from qsweep.store.dashboard import link
     from qsweep.store.files import Files
     from qsweep.store.tracking import SQLITE, absolute_uri, default_uri
 
     uri = absolute_uri(tracking_uri) if tracking_uri else default_uri(Files(storage))
     if uri.startswith("http"):
-        _show(redact(uri), browser)
+        _show(link(redact(uri), None), browser)
         return
     if uri.startswith(SQLITE) and not Path(uri.removeprefix(SQLITE)).exists():
         raise InputError(f"there is no MLflow store at {uri}. `qsweep run` or `sync` makes one.")
     if _listening(port):
         raise InputError(f"port {port} is in use. Choose another with --port.")
-    _serve(uri, port, browser)
+    _serve(uri, port, name, browser)
 
 
-def _serve(uri: str, port: int, browser: bool) -> None:
+def _serve(uri: str, port: int, name: str | None, browser: bool) -> None:
     from qsweep.child import Child, Message
     from qsweep.errors import SweepError
+    from qsweep.store.dashboard import link
     from qsweep.store.tracking import PRIVATE
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
@@ -52,7 +59,7 @@ def _serve(uri: str, port: int, browser: bool) -> None:
         while ended.empty() and not _listening(port):
             time.sleep(0.2)
         if ended.empty():
-            _show(f"http://127.0.0.1:{port}", browser)
+            _show(link(f"http://127.0.0.1:{port}", _experiment_id(port, name)), browser)
             print("Ctrl-C stops the dashboard.", file=sys.stderr)
         ended.get()
     finally:
@@ -67,6 +74,18 @@ def main() -> None:
     from qsweep.child import listen
 
     server(["--host", "127.0.0.1", "--port", str(listen().get()["port"]), "--workers", "1"])
+
+
+def _experiment_id(port: int, name: str | None) -> str | None:
+    """That of the named sweep, or of the newest."""
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    query = "max_results=10000&order_by=creation_time+DESC"
+    connection.request("GET", f"/api/2.0/mlflow/experiments/search?{query}")
+    found = json.load(connection.getresponse()).get("experiments", [])
+    ids = {experiment["name"]: experiment["experiment_id"] for experiment in found}
+    if name is not None and name not in ids:
+        raise InputError(f"MLflow has no sweep named {name!r}. {suggestion(name, ids)}")
+    return ids[name] if name else next(iter(ids.values()), None)
 
 
 def _listening(port: int) -> bool:

@@ -106,6 +106,7 @@ def _prepare(plan: Plan, folder: SweepFolder, start: int, tracking_uri: str | No
             return record
     header = Header(
         sweep_id=old.sweep_id if old else uuid.uuid4().hex,
+        began=old.began if old else time.time(),
         spec=extension.spec,
         document=plan.document,
         text=plan.text,

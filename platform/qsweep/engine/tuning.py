@@ -65,7 +65,9 @@ class _Reporter(tune.Callback):
 
     def on_trial_error(self, trial: TuneTrial, **_: Any) -> None:  # type: ignore[override]
         if not _stop.is_set():
-            error = f"Its worker was lost {_RETRIES + 1} times. The last time:\n{trial.get_error()}"
+            causes = Path(trial.error_file).read_text("utf-8")
+            last = causes.rpartition("Failure #")[2].partition("\n")[2].strip()
+            error = f"{last}\nIts worker was lost {_RETRIES + 1} times."
             Attempt(self._files, trial.config["id"], self._start).fail(error)
             tell(trial=trial.config["id"], done=True, error=error)
 

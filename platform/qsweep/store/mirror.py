@@ -5,6 +5,7 @@ whose rows the journal has since redone is deleted and built anew.
 """
 
 import tempfile
+import textwrap
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,8 +14,10 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.entities import Param, Run, RunTag
 
+from qsweep.store import dashboard
 from qsweep.store import run_contents as contents
 from qsweep.store.folder import SweepFolder
+from qsweep.store.mlflow_keys import digest
 from qsweep.store.outputs import OUTPUTS
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep.store.tracking import SQLITE
@@ -40,6 +43,10 @@ class Mirror:
         self._folder, self._client, self._alive = folder, MlflowClient(uri), alive
         self._sweep_id = folder.current.sweep_id
         self._experiment = self._find_experiment(uri)
+        swept = dict.fromkeys(name for trial in folder.trials.values() for name in trial.swept)
+        for key, view in dashboard.views(folder.current, swept).items():
+            self._client.set_experiment_tag(self._experiment, key, view)
+            alive()
         self._runs: dict[str, _Known] = {}
         doubles = []
         for run in self._search():
@@ -52,7 +59,7 @@ class Mirror:
         for run_id in doubles:
             self._client.delete_run(run_id)
         if _PARENT not in self._runs:
-            self._create(_PARENT, folder.name, time.time(), {})
+            self._create(_PARENT, folder.name, folder.current.began, {})
         self._parent = self._runs[_PARENT].run_id
         self._client.update_run(self._parent, status="RUNNING")
         self._client.log_batch(self._parent, tags=_tags(contents.sweep_tags(folder)))
@@ -111,7 +118,7 @@ class Mirror:
             known = None
         rows = max(rows, _count(known.claimed)) if known else rows
         claimed = contents.fingerprint(record, rows)
-        delivered = f"{rows}:{contents.digest([claimed, status, tags])}"
+        delivered = f"{rows}:{digest([claimed, status, tags])}"
         if known is None:
             started = record.times[0] if len(record.times) else time.time()
             versions = contents.versions(header)
@@ -144,7 +151,8 @@ class Mirror:
         present = set(self._folder.files.names()) & set(OUTPUTS)
         self._upload(self._parent, {name: self._folder.files.read(name) for name in present})
         if verdict:  # Indented, so that Markdown shows the user's text as it is.
-            self._client.set_tag(self._parent, "mlflow.note.content", f"    {verdict}"[:5000])
+            note = textwrap.indent(textwrap.fill(verdict, 70), "    ")
+            self._client.set_tag(self._parent, "mlflow.note.content", note[:5000])
         self._client.set_terminated(self._parent, _STATUS.get(record.status, "KILLED"))
 
     def _upload(self, run_id: str, files: dict[str, bytes]) -> None:

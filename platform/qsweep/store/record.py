@@ -48,6 +48,7 @@ class Header(BaseModel, frozen=True):
     """What one start of the driver ran. `SweepRecord` explains the fields that it shares."""
 
     sweep_id: str  # the same at every start; MLflow's runs are found by it
+    began: float = 0.0  # the Unix time of the first start
     spec: SweepSpec
     document: dict[str, Any]
     text: str

@@ -1,8 +1,6 @@
-"""What each MLflow run holds, within MLflow's limits on keys and values."""
+"""What each MLflow run holds, within MLflow's limits on values."""
 
-import hashlib
 import json
-import re
 from typing import Any
 
 import numpy as np
@@ -13,26 +11,14 @@ from qsweep.analysis.statistics import mean_interval
 from qsweep.spec.document import as_yaml
 from qsweep.spec.space import brief, flattened
 from qsweep.store.folder import SweepFolder
+from qsweep.store.mlflow_keys import area_key, digest, key_for
 from qsweep.store.record import Header, Trial, TrialRecord
 from qsweep.store.results import as_csv, results_frame
-
-_PLAIN_KEY = re.compile(r"[\w\- :]+([./][\w\- :]+)*")
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def fingerprint(record: TrialRecord, rows: int) -> str:
     """Of the first rows. A row that is redone gets a new time, even if its values are the same."""
     return f"{rows}:{digest(record.times[:rows].tolist()) if rows else ''}"
-
-
-def key_for(name: str) -> str:
-    """One bad key would make MLflow refuse a whole batch. The digest keeps mended keys distinct."""
-    if len(name) <= 200 and _PLAIN_KEY.fullmatch(name):
-        return name
-    return f"{re.sub(r'[^A-Za-z0-9]+', '_', name)[:180]}-{digest(name)[:6]}"
 
 
 def _text(value: Any, limit: int = 5000) -> str:
@@ -80,6 +66,7 @@ def trial_tags(header: Header, record: TrialRecord) -> dict[str, str]:
     trial, verdict = record.trial, record.trial.verdict
     tags = {
         "config_id": trial.config_id,
+        "env": key_for(trial.env.label),  # safe to put in a filter, as the param may not be
         "phase": trial.phase,
         "status": record.status,
         "pruned": str(record.status == "pruned").lower(),
@@ -143,7 +130,7 @@ def points(header: Header, record: TrialRecord, first: int, last: int) -> list[M
                 curves[key_for(f"interval/{name}_{end}")] = (curve, ~broken & np.isfinite(curve))
     if header.spec.objective.summary == "auc":
         areas = np.array([_area(header, record, row + 1) for row in range(first, last)])
-        curves[key_for(f"{header.spec.objective.metric}_auc")] = (areas, np.ones(len(areas), bool))
+        curves[area_key(header.spec.objective)] = (areas, np.ones(len(areas), bool))
     steps, times = record.steps[first:last], record.times[first:last]
     return [
         Metric(key, float(curve[row]), round(times[row] * 1000), int(steps[row]))
