@@ -77,7 +77,7 @@ def leaderboard(record: SweepRecord) -> Leaderboard:
         sentence = wording.verdict(ranking, metric, "configuration", setting=setting)
 
     settings = [] if evolved else swept_settings((n, c.first.swept) for n, c in searched.items())
-    warnings = []
+    warnings: list[str] = []
     if rows and rows[0].mark in COMPARED:
         warnings += filter(None, (setting.edge_warning(rows[0].name) for setting in settings))
         warnings += wording.disagreement(ranking, rows[0].name)

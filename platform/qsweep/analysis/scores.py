@@ -27,7 +27,7 @@ def _rows(objective: Objective, values: Values) -> Floats:
 
 def diverged_seeds(objective: Objective, values: Values) -> NDArray[np.bool_]:
     """Which seeds broke down, or have an infinite score. Having no value yet is neither."""
-    diverged = np.isinf(_rows(objective, values)).any(axis=0)
+    diverged = np.asarray(np.isinf(_rows(objective, values)).any(axis=0))
     if "diverged" in values:
         diverged |= (np.asarray(values["diverged"]) > 0).any(axis=0)
     return diverged

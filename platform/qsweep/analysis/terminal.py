@@ -75,7 +75,7 @@ def _print_scores(console: Console, rows: Sequence[Row]) -> None:
     last: list[Column] = [("seeds", lambda row: wording.seeds(row.standing))]
     if any(row.verdict for row in rows):
         last.append(("step size", lambda row: row.verdict.label if row.verdict else ""))
-    choices = ([other, listed], [other, ends], [listed], [ends], [])
+    choices: tuple[list[Column], ...] = ([other, listed], [other, ends], [listed], [ends], [])
     _print_first_that_fits(console, (_table(rows, [ranked, *more, *last]) for more in choices))
 
 

@@ -30,8 +30,7 @@ def intervals_figure(
     for place, scores, row in zip(places, runs, rows, strict=True):
         scores = np.sort(scores)[:: 1 + len(scores) // _MOST_DOTS]
         heights = place + 0.5 * (np.arange(len(scores)) * 0.618 % 1 - 0.5)
-        dot = {"markersize": 4, "markeredgewidth": 0, "alpha": 0.5, "color": colours[row.name]}
-        axes.plot(scores, heights, "o", **dot)  # type: ignore[arg-type]
+        axes.plot(scores, heights, "o", color=colours[row.name], alpha=0.5, markersize=4, mew=0)
     start = axes.get_xlim()[0]
     axes.hlines(places, np.maximum(low, start), high, color=canvas.INK, linewidth=1.6, zorder=3)
     axes.plot(value, places, "|", color=canvas.INK, markersize=11, markeredgewidth=1.8)

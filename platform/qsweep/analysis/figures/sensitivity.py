@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from matplotlib import colors
@@ -13,10 +14,14 @@ from matplotlib.figure import Figure
 
 from qsweep.analysis import wording
 from qsweep.analysis.figures import canvas
-from qsweep.analysis.ranking import COMPARED, Ranking, Standing
+from qsweep.analysis.ranking import COMPARED, Mark, Ranking, Standing
 from qsweep.analysis.settings import FEW_VALUES, Setting, text
 
 _ACCENT, _ALARM = "#2563c9", "#c2402f"
+_UNSCORED: tuple[tuple[Mark, str, str], ...] = (
+    ("pruned", "|", canvas.GREY),
+    ("diverged", "x", _ALARM),
+)
 _MOST_LEVELS = 40  # of a setting that is not a number; the best are kept
 _MOST_PANELS = 12
 
@@ -72,12 +77,11 @@ class Sensitivity:
         canvas.fit_axis(axes, "y", np.concatenate(shown), log=self.log)
         if names[0] == next(iter(self.scored)):
             axes.plot(x[0], y[0], "*", color=canvas.INK, markersize=11)
-        for mark, marker, colour in (("pruned", "|", canvas.GREY), ("diverged", "x", _ALARM)):
-            lost = [s.contender.name for s in self.ranking.marked(mark)]  # type: ignore[arg-type]
-            at = [place[setting.values[name]] for name in lost if name in setting.values]
-            if at:
-                rug = {"transform": axes.get_xaxis_transform(), "clip_on": False, "markersize": 5}
-                axes.plot(at, np.zeros(len(at)), marker, color=colour, **rug)
+        for mark, marker, colour in _UNSCORED:
+            lost = [standing.contender.name for standing in self.ranking.marked(mark)]
+            if at := [place[setting.values[name]] for name in lost if name in setting.values]:
+                on_axis = axes.get_xaxis_transform()
+                axes.plot(at, [0] * len(at), marker, c=colour, transform=on_axis, clip_on=False)
         axes.set_ylabel(canvas.shortened(self.quantity, 32))
 
     def choice_figures(self) -> dict[str, Figure]:
@@ -167,7 +171,7 @@ def _label_length(setting: Setting) -> int:
 
 
 def _place_axis(
-    axes: Axes, which: str, setting: Setting, *, cells: bool = False
+    axes: Axes, which: Literal["x", "y"], setting: Setting, *, cells: bool = False
 ) -> Mapping[float | str, float]:
     """Sets up an axis for a setting, and says where on it each value lies."""
     axis = axes.xaxis if which == "x" else axes.yaxis
@@ -176,8 +180,7 @@ def _place_axis(
     # A grid such as 0, 0.01, 0.1, 1 fits neither a linear nor a log axis.
     crowded = len(numbers) > 2 and np.diff(numbers).min() < 0.06 * (numbers[-1] - numbers[0])
     if setting.is_continuous or not (cells or crowded):
-        along = "x" if which == "x" else "y"
-        canvas.fit_axis(axes, along, np.array(numbers, float), log=setting.is_logarithmic)
+        canvas.fit_axis(axes, which, np.array(numbers, float), log=setting.is_logarithmic)
         if len(numbers) <= FEW_VALUES // 2:
             axis.set_ticks(numbers, [text(value) for value in numbers])
         return {value: value for value in numbers}
@@ -208,7 +211,9 @@ def _draw_cells(
             axes.text(x, y, words.strip(), color=colour, size=size, ha="center", va="center")
     edges = np.arange(columns + 1) - 0.5, np.arange(rows + 1) - 0.5
     axes.grid(False)
-    axes.pcolormesh(*edges, values, cmap=shade.cmap, norm=shade.norm, edgecolors="w", linewidth=1)
+    axes.pcolormesh(*edges, values, edgecolors="w", linewidth=1).set(
+        cmap=shade.cmap, norm=shade.norm
+    )
 
 
 def _colour_bar(figure: Figure, axes: Axes, shade: ScalarMappable, quantity: str) -> None:
