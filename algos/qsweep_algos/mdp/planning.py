@@ -147,7 +147,9 @@ def regret(mdp: FiniteMDP, gamma: float, actions: ArrayLike) -> Floats:
         raise InputError(f"expected actions below {mdp.actions} for {mdp.states:,} states")
     gaps = _gaps(mdp, gamma)
     pairs = chosen.reshape(-1, mdp.states) + np.arange(mdp.states) * mdp.actions
-    totals = [mdp.start @ discounted_sum(mdp.continuing, rows, gaps[rows], gamma) for rows in pairs]
+    # Summed by NumPy, since the last bit of a BLAS product depends on the processor.
+    losses = (discounted_sum(mdp.continuing, rows, gaps[rows], gamma) for rows in pairs)
+    totals = [(mdp.start * loss).sum() for loss in losses]
     return np.maximum(totals, 0.0).reshape(chosen.shape[:-1])
 
 
@@ -166,7 +168,7 @@ def _solve(mdp: FiniteMDP, gamma: float, temperature: float, packed_weights: byt
     guess = evaluate_policy(mdp, gamma, np.full((mdp.states, mdp.actions), 1 / mdp.actions))
     q, v = fixed_point(mdp.continuing, mdp.expected_reward, gamma, guess, temperature, weights)
     q.flags.writeable = v.flags.writeable = False
-    return Solution(q, v, float(mdp.start @ v))
+    return Solution(q, v, float((mdp.start * v).sum()))
 
 
 def _accumulate(continuing: sparse.csr_array, gamma: float, policy: Floats, paid: Floats) -> Floats:
