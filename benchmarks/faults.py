@@ -40,6 +40,7 @@ SWEEPS = [
         "algorithm": "DeepMDP",
         "env": "CartPole-v1",
         "steps": 2e4,
+        "max_concurrent": 1,
         "config": {"replay_capacity": 5000, "transition_loss_weight": {"grid_search": [0, 0.1, 1]}},
     },
 ]

@@ -16,6 +16,7 @@ from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils import force_list
 from ray.rllib.utils.checkpoints import Checkpointable
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.tune import PlacementGroupFactory, Trainable
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
@@ -33,6 +34,8 @@ _STEPS = "num_env_steps_sampled_lifetime"
 class NoLogFolder:
     """Outside Tune, `Trainable` would leave an empty folder in ~/ray_results for each instance."""
 
+    _logdir: Any
+
     def _setup_logdir(self: Any) -> None:
         if self._storage:
             Trainable._setup_logdir(self)
@@ -44,6 +47,7 @@ class AgentAlgorithm(NoLogFolder, Algorithm):
     """Results hold each metric's mean over seeds, and every seed's value under `per_seed`."""
 
     config: AgentConfig
+    metrics: MetricsLogger
     agent: Agent
 
     @classmethod
@@ -160,7 +164,7 @@ class AgentAlgorithm(NoLogFolder, Algorithm):
     def get_checkpointable_components(self) -> list[Any]:
         return []
 
-    def save_to_path(  # type: ignore[override]
+    def save_to_path(
         self, path: Any = None, *, state: Any = None, filesystem: Any = None, **kwargs: Any
     ) -> str:
         """RLlib's checkpoint folder, with the agent's state beside it in our own format."""

@@ -64,7 +64,7 @@ class _Env(gym.Wrapper):
         if config.get("cap"):
             env = gym.wrappers.TimeLimit(env, config["cap"])
         if not isinstance(env.observation_space, gym.spaces.Box):
-            one_hot = gym.wrappers.FlattenObservation(env)
+            one_hot: gym.Env = gym.wrappers.FlattenObservation(env)
             env = gym.wrappers.DtypeObservation(one_hot, np.float32)
         super().__init__(env)
 

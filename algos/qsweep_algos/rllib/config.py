@@ -54,6 +54,10 @@ class _Population(Model):
 class AgentConfig(AlgorithmConfig):
     """`training(...)` takes the agent's settings, and also `seeds` and `total_steps`."""
 
+    algo_class: Any
+    evaluation_interval: Any
+    evaluation_config: Any
+
     def __init__(self, algo_class: Any) -> None:
         super().__init__(algo_class)
         agent = algo_class.agent_type()
@@ -68,7 +72,7 @@ class AgentConfig(AlgorithmConfig):
         self._agent_settings: dict[str, Any] = {}  # for names that AlgorithmConfig has methods for
         self._set(_defaults(self._settings_type))
 
-    def training(self, **settings: Any) -> Self:  # type: ignore[override]
+    def training(self, **settings: Any) -> Self:
         known = [*self._settings_type.model_fields, "seeds", "total_steps", "lr"]
         for name in settings:
             if name not in known:

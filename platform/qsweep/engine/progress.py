@@ -47,7 +47,8 @@ class SweepProgress:
             expand=True,
             refresh_per_second=4,
         )
-        self._overall = self._live.add_task(self._summary(), total=1, completed=self._share())
+        self._overall = self._live.add_task(self._summary(), total=1)
+        self._live.update(self._overall, completed=self._share())
 
     def __enter__(self) -> "SweepProgress":
         self._live.start()

@@ -121,7 +121,8 @@ class JournaledPbt(PopulationBasedTraining):
         self._next_perturbation_sync = step + 1
 
     def _perturbed(self, source: TuneTrial) -> dict[str, float]:
-        holder: Any = SimpleNamespace(config=dict(self._trial_state[source].last_result["values"]))
+        result: Any = self._trial_state[source].last_result
+        holder: Any = SimpleNamespace(config=dict(result["values"]))
         values = self._get_new_config(holder, holder)[0]
         # Tune's factors would take a value out of the range that the user gave.
         bounds = {

@@ -3,6 +3,7 @@
 A trial resumes from its own journal, so Tune's checkpoints and snapshots are never needed.
 """
 
+import math
 import os
 import socket
 import sys
@@ -48,7 +49,8 @@ class SweepTrial(Trainable):
     `fatal` with a message when the whole sweep must stop."""
 
     def setup(self, config: dict[str, Any], site: Site) -> None:  # type: ignore[override]
-        self._site, self._work, self._gpu_failed = site, None, False
+        self._site, self._gpu_failed = site, False
+        self._work: _Work | None = None
         self._folder = Path(site.header.folder)
         if site.user_files is not None:
             self._folder = Path(tempfile.mkdtemp(dir=self.logdir))
@@ -136,15 +138,16 @@ class _Work:
         from qsweep_algos.rllib.algorithms import algorithm_class
 
         spec, env = self._spec, self._trial.env.beside(self._folder)
-        config = algorithm_class(spec.algorithm).get_default_config()
+        algorithm_type = algorithm_class(spec.algorithm)
+        config = algorithm_type.get_default_config()
         config.environment(env.id, env_config=env.args)
         config.training(seeds=list(self._trial.seeds), total_steps=spec.steps)
         config.training(**{**self._trial.resolved, **self._live_values()})
-        config.resources(num_cpus_for_main_process=spec.resources.cpu)
+        config.resources(num_cpus_for_main_process=math.ceil(spec.resources.cpu))
         config.learners(num_gpus_per_learner=spec.resources.gpu)
         config.evaluation_interval = None
         config.evaluation_config = spec.evaluation.model_dump(exclude={"points", "spacing"})
-        return config.build_algo(use_copy=False)
+        return algorithm_type(config)
 
     def _live_values(self) -> dict[str, float]:
         return self._attempt.lineage[-1][1] if self._attempt.lineage else {}

@@ -187,7 +187,7 @@ def _survey(
                 raise InputError(f"{place(line)}: `{key.value}` has no value. {hint}")
             lines[(*path, key.value)] = line
             _survey(value, (*path, key.value), lines, place)
-    elif node.tag.endswith(":timestamp") or (path == ("name",) and node.value):
+    elif str(node.tag).endswith(":timestamp") or (path == ("name",) and node.value):
         node.tag = "tag:yaml.org,2002:str"
 
 

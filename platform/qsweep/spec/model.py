@@ -14,7 +14,7 @@ NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
 
 
 def _env_list(value: Any) -> Any:
-    envs = []
+    envs: list[dict[str, Any]] = []
     for env in value if isinstance(value, list | tuple) else [value]:
         if isinstance(env, str):
             envs.append({"id": env})

@@ -51,7 +51,7 @@ def _sweepable(schema: Any) -> Any:
     def either(part: Any) -> dict[str, Any]:
         return {"anyOf": [_sweepable(part), _DOMAIN]}
 
-    changed = {}
+    changed: dict[str, Any] = {}
     for key, part in schema.items():
         if key == "properties":
             changed[key] = {name: either(value) for name, value in part.items()}

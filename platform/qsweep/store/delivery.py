@@ -91,7 +91,7 @@ class Delivery:
             )
 
 
-def sync(folder: SweepFolder, tracking_uri: str | None, say: Callable[[str], None] = str) -> None:
+def sync(folder: SweepFolder, tracking_uri: str | None, say: Callable[[str], None]) -> None:
     """Makes an MLflow store, even an empty one, equal to the journal."""
     if lock.live_start(folder.files):
         raise InputError(f"{folder.name!r} is running, and its driver keeps MLflow up to date")
