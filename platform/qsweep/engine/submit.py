@@ -108,8 +108,8 @@ class Jobs:
     def _live(self, name: str) -> JobDetails | None:
         jobs = (job for job in self._client.list_jobs() if not job.status.is_terminal())
         # A job's own driver is listed apart from it, without a submission id.
-        submitted = (job for job in jobs if job.submission_id and job.metadata)
-        return next((job for job in submitted if job.metadata.get("sweep") == name), None)
+        submitted = (job for job in jobs if job.submission_id)
+        return next((job for job in submitted if (job.metadata or {}).get("sweep") == name), None)
 
     def _wait(self, job_id: str) -> JobDetails:
         while not (job := self._client.get_job_info(job_id)).status.is_terminal():
