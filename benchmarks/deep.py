@@ -43,6 +43,7 @@ def rates(work: str, ours: dict[str, dict[str, object]]) -> dict[str, float]:
 def _start(arguments: list[str]) -> "subprocess.Popen[str]":
     command = [sys.executable, "-W", "ignore", "-m", "benchmarks.deep_runners", *arguments]
     env = os.environ | {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+    env |= {"RAY_ENABLE_AUTO_CONNECT": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     return subprocess.Popen(
         command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     )

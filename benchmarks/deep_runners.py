@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -135,7 +136,9 @@ def rllib(work: Work) -> Train:
         double_q=False,
         dueling=False,
     )
-    algorithm = type("DQN", (NoLogFolder, DQN), {})(config)
+    # With no remote env runners, sharing their config is all that it would start Ray for.
+    with mock.patch("ray.put"):
+        algorithm = type("DQN", (NoLogFolder, DQN), {})(config)
 
     def train(steps: int) -> int:
         iterations = range(steps // work.chunk_steps)

@@ -50,7 +50,7 @@ def measure() -> Iterator[Row]:
         (folder / "results").mkdir()
         env = stack.enter_context(_cluster(folder))
         run = stack.enter_context(_running([BIN / "qsweep", "run", "sleep.yaml"], folder, env))
-        _wait(run, lambda: len(list((folder / "results").iterdir())) == SLOTS)
+        _wait(run, lambda: len(list((folder / "results").iterdir())) >= SLOTS)
         (tune,) = (
             child
             for child in psutil.Process(run.pid).children()
@@ -74,6 +74,9 @@ def measure() -> Iterator[Row]:
         f"{hurried.results_per_s:.0f} results/s, "
         f"{hurried.results_per_s / hurried.tune_cores:.0f} results/CPU-s of Tune's process",
     )
+    # On a real cluster the trials are on other machines, and Tune's process has a core to itself.
+    served = hurried.results_per_s / hurried.tune_cores / (usual.results_per_s / SLOTS)
+    yield Row("Driver's limit, extrapolated from those two", f"{served:.0f} trials at a time")
     yield Row("Driver, replacing a finished trial", f"{1000 * per_trial:.0f} ms of CPU time")
 
 
@@ -94,6 +97,7 @@ def _cluster(folder: Path) -> Iterator[dict[str, str]]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "",
+        "RAY_worker_register_timeout_seconds": "900",  # all the workers start on few cores
     }
     command = [BIN / "ray", "start", "--head", "--block", "--include-dashboard=false"]
     command += [f"--port={port}", f"--num-cpus={SLOTS}", f"--memory={SLOTS * 10**9}"]

@@ -26,5 +26,6 @@ config:
       - 0.03
       - 0.1
       - 0.27
-      - {kind: piecewise, knots: [[4_000, 0], [7_000, 0.27]]}  # the same weight, ramped in
+      - 1
+      - {kind: piecewise, knots: [[4_000, 0], [7_000, 0.27]]}  # 0.27, ramped in
 evaluation: {points: 8, episodes: 1}

@@ -3,8 +3,8 @@ name: kung-fu-loss-weights
 algorithm: DeepMDP
 env: {id: ALE/KungFuMaster-v5, protocol: atari100k}
 seeds: 3
-steps: 60_000
-evaluation: {points: 3, episodes: 4}
+steps: 100_000
+evaluation: {points: 5, episodes: 4}
 config:
   grid_search: # over whole configurations, so that the two weights move together
     - &zero # DeepQ, bit for bit

@@ -1,6 +1,6 @@
-import socket
 from contextlib import ExitStack
 
+import psutil
 import pytest
 from cluster import manifests
 from cluster.kubelet import Pod, contents
@@ -9,7 +9,7 @@ from cluster.kubelet import Pod, contents
 @pytest.fixture(scope="session", autouse=True)
 def private_network():
     """The manifests' servers listen on every interface, so there must be none but loopback."""
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+    if [name for name, state in psutil.net_if_stats().items() if state.isup] != ["lo"]:
         pytest.exit("run these through `make test-cluster`, which gives them a private network", 2)
 
 

@@ -107,10 +107,12 @@ class RayCluster:
             "RAY_AUTH_TOKEN": self.token,
             "RAY_ADDRESS": ADDRESS,
             "RAY_CLUSTER_NAME": self.folder.name,
-            # These two are not the operator's. The first keeps Ray on loopback, and the second
-            # keeps it from taking a node on a busy machine for dead.
+            "PYTHONUNBUFFERED": "1",
+            # The rest are not the operator's. One keeps Ray on loopback. The others are for a busy
+            # machine, where Ray would take nodes for dead and starve its own workers.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_health_check_timeout_ms": "60000",
+            "RAY_worker_niceness": "0",
         }
         folder = self.folder / f"{self.folder.name}-{name}"  # a pod's name is never used again
         self.pods.append(Pod(folder, template, self.objects, command=command, variables=variables))

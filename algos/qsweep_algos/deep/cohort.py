@@ -61,9 +61,8 @@ class Cohort:
         if step > self._settings.warmup_steps:
             greedy = coin >= self._blueprint.value(self._settings.epsilon, step)
             if greedy.any():
-                return np.where(
-                    greedy, self.greedy(self.collector.observations[:, None])[:, 0], actions
-                )
+                best = self.greedy(self.collector.observations[:, None])[:, 0]
+                return np.where(greedy, best, actions)
         return actions
 
     def greedy(self, packed: NDArray[Any]) -> NDArray[np.int64]:

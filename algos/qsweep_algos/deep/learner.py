@@ -55,12 +55,11 @@ class Learner:
 
     def _augment(self, batch: Batch, noise: Tensor) -> Batch:
         pixels, following = self._settings.shift_pixels, batch.next_observation
+        if len(following):  # A pair moves together, or f would have to predict the noise.
+            following = shift(following, noise[..., :2], pixels)
         return batch._replace(
             observation=shift(batch.observation, noise[..., :2], pixels),
-            # A pair moves together, or the transition model would have to predict the noise.
-            next_observation=shift(following, noise[..., :2], pixels)
-            if len(following)
-            else following,
+            next_observation=following,
             bootstrap_observation=shift(batch.bootstrap_observation, noise[..., 2:4], pixels),
         )
 

@@ -10,8 +10,8 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import binding, ir
+from numba import extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from qsweep_algos.compiling import compiled
 
@@ -21,9 +21,11 @@ _WIDEST = 64 if binding.get_host_cpu_features().get("avx512f") else 16
 _PANEL = 8192  # floats of the right matrix that stay in cache while the rows go by
 _BYTES = 4
 
+intrinsic: Any = extending.intrinsic  # Its stubs count the typing context as an argument.
+
 
 @numba.njit(inline="always")
-def _matrix(array: Any) -> tuple[int, int, int]:
+def _matrix(array: Any) -> tuple[Any, int, int]:
     """Its address in bytes, and its strides in floats."""
     return np.int64(array.ctypes.data), array.strides[0] // _BYTES, array.strides[1] // _BYTES
 

@@ -49,7 +49,7 @@ class Packer:
     def pack(self, observations: Any) -> NDArray[Any]:
         """A batch or list of the env's observations as a new array (N, *shape)."""
         if isinstance(self._space, spaces.Discrete):
-            return np.array(observations, np.int64).reshape(-1, 1) - self._space.start
+            return np.array(observations, np.int64).reshape(-1, 1) - int(self._space.start)
         if not self._is_box:
             observations = [spaces.flatten(self._space, each) for each in observations]
         packed = np.array(observations, self.dtype)

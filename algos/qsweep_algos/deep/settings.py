@@ -105,7 +105,7 @@ class DeepMDPSettings(DeepQSettings):
     lipschitz_target: Annotated[Number, Field(ge=0)] = 1.0
 
     def loss_weights(self) -> dict[str, BaseSchedule]:
-        weights = {
+        weights: dict[str, BaseSchedule] = {
             "q": self.q_loss_weight,
             "reward": self.reward_loss_weight,
             "transition": self.transition_loss_weight,

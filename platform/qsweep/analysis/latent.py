@@ -84,7 +84,7 @@ def _draw_donut(axes: list[Axes], probe: Probe, latents: Floats) -> None:
     positions = np.tile(probe.positions, tracks)
     ring = np.abs(positions) >= donut.INNER  # where DonutWorld's episodes start
     angle = np.degrees(np.angle(positions[ring]))
-    _scatter(axes[0], latents[ring], angle, "Angle on the track (degrees)", "twilight")
+    _scatter(axes[0], latents[ring], angle, "Angle on the track (degrees)", "hsv")
     # Each observation has one bright pixel, the agent.
     _, _, row, column = np.nonzero(probe.observations == 255)
     references = [np.abs(probe.positions - position).argmin() for position in REFERENCES]

@@ -106,10 +106,12 @@ class Jobs:
         return job_id
 
     def _live(self, name: str) -> JobDetails | None:
-        jobs = (job for job in self._client.list_jobs() if not job.status.is_terminal())
-        # A job's own driver is listed apart from it, without a submission id.
-        submitted = (job for job in jobs if job.submission_id)
-        return next((job for job in submitted if (job.metadata or {}).get("sweep") == name), None)
+        for job in self._client.list_jobs():
+            # Drivers that were not submitted are listed too, without a submission id.
+            is_ours = job.submission_id and (job.metadata or {}).get("sweep") == name
+            if is_ours and not job.status.is_terminal():
+                return job
+        return None
 
     def _wait(self, job_id: str) -> JobDetails:
         while not (job := self._client.get_job_info(job_id)).status.is_terminal():
