@@ -6,6 +6,7 @@ import typer
 
 from qsweep.cli import cluster, evaluate, ground_truth, prepare, report, run, status, ui
 from qsweep.errors import SweepError
+from qsweep.messages import say
 from qsweep.redaction import redact
 from qsweep_algos.errors import InputError
 
@@ -47,5 +48,5 @@ def main() -> None:
     try:
         app()
     except (InputError, SweepError) as error:
-        print(f"error: {redact(str(error))}", file=sys.stderr)
+        say(f"error: {redact(str(error))}")
         sys.exit(2 if isinstance(error, InputError) else 1)

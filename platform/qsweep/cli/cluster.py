@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from qsweep.cli.options import DEFAULT_STORAGE, Overrides, Storage, SweepFile, TrackingUri
+from qsweep.messages import say
 
 k8s = typer.Typer(help="Runs sweeps on Kubernetes.", no_args_is_help=True)
 
@@ -35,24 +36,21 @@ def submit(
     name = plan.spec.name
     if stop:
         with connect(address) as jobs:
-            print(f"Stopped job {jobs.stop(name)}. Submit it again to resume.", file=sys.stderr)
+            say(f"Stopped job {jobs.stop(name)}. Submit it again to resume.")
         return
     # The job runs in a temporary folder, where a relative path would lose the results.
     storage = storage if "://" in storage else str(Path(storage).expanduser().resolve())
     bundle = pack(plan, storage, tracking_uri)
     with connect(address) as jobs:
         job_id = jobs.start(bundle)
-        print(f"{name} runs as job {job_id}, and is stored in {storage}.", file=sys.stderr)
+        say(f"{name} runs as job {job_id}, and is stored in {storage}.")
         if detach:
             print(job_id)
             return
         try:
             code = jobs.follow(job_id)
         except KeyboardInterrupt:
-            print(
-                "\nThe job goes on. Repeat the command to follow it, or add --stop.",
-                file=sys.stderr,
-            )
+            say("\nThe job goes on. Repeat the command to follow it, or add --stop.")
             code = 130
     raise typer.Exit(code)
 
@@ -93,9 +91,8 @@ def render(
     bundle = pack(plan, storage, tracking_uri)
     workers = size_workers(plan, max_workers)
     print(manifests.render(bundle, workers, image, namespace, upload), end="")
-    print(
+    say(
         f"RayJob {manifests.job_name(bundle.name)}. Workers: up to {workers.count}. Each has "
         f"{workers.cpus} CPU, {workers.gpus} GPU and {workers.memory_mib:,} MiB, and runs "
         f"{workers.trials} at a time.",
-        file=sys.stderr,
     )

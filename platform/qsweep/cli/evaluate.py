@@ -1,22 +1,28 @@
 """`evaluate`: plays a stored checkpoint."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from qsweep.cli.options import DEFAULT_STORAGE, AsJson, Storage, SweepName
+from qsweep.cli.options import (
+    DEFAULT_STORAGE,
+    AsJson,
+    Storage,
+    SweepName,
+    WhichConfig,
+    WhichEnv,
+    WhichSeed,
+)
+from qsweep.messages import say
 
 
 def evaluate(
     name: SweepName,
-    config: Annotated[
-        str | None, typer.Option(metavar="ID", help="By default, the best configuration.")
-    ] = None,
-    seed: Annotated[int | None, typer.Option(help="By default, the first.")] = None,
-    env: Annotated[str | None, typer.Option(help="Which of the sweep's envs.")] = None,
+    config: WhichConfig = None,
+    seed: WhichSeed = None,
+    env: WhichEnv = None,
     episodes: Annotated[
         int | None, typer.Option(min=1, help="By default, as many as the sweep evaluates on.")
     ] = None,
@@ -36,9 +42,5 @@ def evaluate(
         video_files.check_name(video)
     record = SweepFolder.open(storage, name).read()
     stored, member = choose_member(record, config, env, seed)
-    played = playback.play(record, stored, member, episodes, video, _tell)
+    played = playback.play(record, stored, member, episodes, video, say)
     print(json.dumps(played.as_data()) if as_json else played.as_text())
-
-
-def _tell(message: str) -> None:
-    print(message, file=sys.stderr)

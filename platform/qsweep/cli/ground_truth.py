@@ -1,14 +1,22 @@
 """`solve`, `bisim` and `certify`: what is known exactly of an env whose states can be listed."""
 
 import json
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qsweep.cli.options import DEFAULT_STORAGE, AsJson, Storage, SweepName
+from qsweep.cli.options import (
+    DEFAULT_STORAGE,
+    AsJson,
+    Storage,
+    SweepName,
+    WhichConfig,
+    WhichEnv,
+    WhichSeed,
+)
+from qsweep.messages import say
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
 
@@ -115,24 +123,22 @@ def bisim(
             save_mdp(found.quotient, quotient)
             entry = {"id": "qsweep/Table-v0", "path": str(quotient)}
             limit = {"max_episode_steps": mdp.time_limit} if mdp.time_limit else {}
-            _tell(f"Wrote the quotient. In a sweep file:  env: {json.dumps(entry | limit)}")
+            say(f"Wrote the quotient. In a sweep file:  env: {json.dumps(entry | limit)}")
         if picture:
             from qsweep.analysis.metric_figures import bisimulation_figure
 
             title = f"{spec.label}, γ = {gamma:g}"
             bisimulation_figure(found, solve(mdp, gamma).v, title).savefig(picture, dpi=110)
-            _tell(f"Wrote {picture}")
+            say(f"Wrote {picture}")
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
 
 
 def certify(
     name: SweepName,
-    config: Annotated[
-        str | None, typer.Option(metavar="ID", help="By default, the best configuration.")
-    ] = None,
-    seed: Annotated[int | None, typer.Option(help="By default, the first.")] = None,
-    env: Annotated[str | None, typer.Option(help="Which of the sweep's envs.")] = None,
+    config: WhichConfig = None,
+    seed: WhichSeed = None,
+    env: WhichEnv = None,
     distance: Annotated[
         Distance, typer.Option(help="Of the transition loss.")
     ] = Distance.wasserstein,
@@ -169,7 +175,7 @@ def _model(env: str, pairs: list[str] | None) -> tuple[EnvSpec, "FiniteMDP"]:
     with beside(Path.cwd()):
         mdp = require_model(spec.beside(Path()))
     if mdp.start_is_estimated:
-        _tell("The env has no initial_state_distrib, so its start is estimated from resets.")
+        say("The env has no initial_state_distrib, so its start is estimated from resets.")
     return spec, mdp
 
 
@@ -193,7 +199,7 @@ def _bisimulate_with_progress(mdp: "FiniteMDP", gamma: float) -> "Bisimulation":
             bar.update(task, description=stage, completed=min(share, 0.999), total=1)
             if not console.is_terminal and time.monotonic() > told + 2:
                 told = time.monotonic()
-                _tell(f"{stage}, {share:.0%}" if 0 < share < 1 else stage)
+                say(f"{stage}, {share:.0%}" if 0 < share < 1 else stage)
 
         return bisimulate(mdp, gamma, show)
 
@@ -219,7 +225,3 @@ def _print_classes(found: "Bisimulation") -> None:
 
 def _heading(spec: EnvSpec, mdp: "FiniteMDP", gamma: float) -> str:
     return f"{spec.label}: {mdp.states:,} states, {mdp.actions:,} actions, γ = {gamma:g}"
-
-
-def _tell(message: str) -> None:
-    print(message, file=sys.stderr)

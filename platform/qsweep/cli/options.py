@@ -30,3 +30,8 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Replaces a key, as in config.gamma=0.9."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+WhichConfig = Annotated[
+    str | None, typer.Option(metavar="ID", help="By default, the best configuration.")
+]
+WhichSeed = Annotated[int | None, typer.Option(help="By default, the first.")]
+WhichEnv = Annotated[str | None, typer.Option(help="Which of the sweep's envs.")]

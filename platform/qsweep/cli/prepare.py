@@ -1,13 +1,13 @@
 """`qsweep init` and `qsweep check`: before a sweep is run."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from qsweep.cli.options import DEFAULT_STORAGE, Overrides, Storage, SweepFile
+from qsweep.messages import say
 from qsweep.shipped import shipped
 from qsweep_algos.errors import InputError, suggestion
 
@@ -37,7 +37,7 @@ def init(
     for source in sources:
         Path(source.name).write_bytes(source.read_bytes())
         print(source.name)
-    print(f"Next: qsweep run {name}.yaml. `qsweep init --list` has more.", file=sys.stderr)
+    say(f"Next: qsweep run {name}.yaml. `qsweep init --list` has more.")
 
 
 def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAULT_STORAGE) -> None:
@@ -59,7 +59,7 @@ def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAU
             extend(plan, folder.header, list(folder.trials.values()))
             print(f"`qsweep run` will resume the sweep in {folder.files.location}.")
     except InputError as error:
-        print(f"warning: `qsweep run` would refuse it here: {error}", file=sys.stderr)
+        say(f"warning: `qsweep run` would refuse it here: {error}")
 
 
 def _print_plan(plan: "Plan") -> None:

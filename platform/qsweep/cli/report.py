@@ -1,13 +1,13 @@
 """`qsweep report` and `qsweep compare`."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from qsweep.cli.options import DEFAULT_STORAGE, AsJson, Storage, SweepName, TrackingUri
+from qsweep.messages import say
 from qsweep_algos.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def report(
     folder = SweepFolder.open(storage, name)
     page = report_page(folder.read())
     html = page.html().encode()
-    print(page.board.sentence, file=sys.stderr)
+    say(page.board.sentence)
     if output:
         print(_write(output, html))
     else:
@@ -52,7 +52,7 @@ def report(
     if sync:
         from qsweep.store import delivery
 
-        delivery.sync(folder, tracking_uri, lambda line: print(line, file=sys.stderr))
+        delivery.sync(folder, tracking_uri, say)
 
 
 def compare(
@@ -100,11 +100,11 @@ def compare(
 
         page = comparison_page(comparison)
         if output:
-            print(f"Wrote {_write(output, page.html().encode())}", file=sys.stderr)
+            say(f"Wrote {_write(output, page.html().encode())}")
         _export(page, figures, figure_format)
     if as_json:
         for warning in comparison.warnings:
-            print(f"Note: {warning}", file=sys.stderr)
+            say(f"Note: {warning}")
         print(json.dumps(comparison.as_json()))
     else:
         from qsweep.analysis.terminal import print_board
@@ -115,7 +115,7 @@ def compare(
 def _export(page: "Page", folder: Path | None, kind: Literal["svg", "pdf"]) -> None:
     if folder:
         for name, data in page.figure_files(kind).items():
-            print(f"Wrote {_write(folder / name, data)}", file=sys.stderr)
+            say(f"Wrote {_write(folder / name, data)}")
 
 
 def _write(path: Path, data: bytes) -> Path:

@@ -11,6 +11,7 @@ from qsweep.cli.options import (
     SweepName,
     TrackingUri,
 )
+from qsweep.messages import say
 
 
 def run(
@@ -37,7 +38,6 @@ def sync(
     name: SweepName, storage: Storage = DEFAULT_STORAGE, tracking_uri: TrackingUri = None
 ) -> None:
     """Brings an MLflow store, even an empty one, up to date with a sweep."""
-    from qsweep.engine.progress import say
     from qsweep.store import delivery
     from qsweep.store.folder import SweepFolder
 

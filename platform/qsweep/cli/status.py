@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qsweep.cli.options import DEFAULT_STORAGE, Storage, SweepName
+from qsweep.messages import say
 from qsweep_algos.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def status(
         return
     names = sweep_names(storage)
     if not names:
-        print(f"No sweeps in {storage}. `qsweep init` writes one to start from.", file=sys.stderr)
+        say(f"No sweeps in {storage}. `qsweep init` writes one to start from.")
     for each in names:
         try:
             summary = _progress(SweepFolder.open(storage, each).read())

@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from qsweep.cli.options import DEFAULT_STORAGE, Storage, TrackingUri
+from qsweep.messages import say
 from qsweep_algos.errors import InputError, suggestion
 
 
@@ -60,7 +61,7 @@ def _serve(uri: str, port: int, name: str | None, browser: bool) -> None:
             time.sleep(0.2)
         if ended.empty():
             _show(link(f"http://127.0.0.1:{port}", _experiment_id(port, name)), browser)
-            print("Ctrl-C stops the dashboard.", file=sys.stderr)
+            say("Ctrl-C stops the dashboard.")
         ended.get()
     finally:
         log = server.close()

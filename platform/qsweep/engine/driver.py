@@ -16,9 +16,10 @@ from qsweep.analysis.wording import count
 from qsweep.child import Child, Message
 from qsweep.engine import ray_start
 from qsweep.engine.capacity import slots, this_machine, trial_need
-from qsweep.engine.progress import SweepProgress, say
+from qsweep.engine.progress import SweepProgress
 from qsweep.engine.provenance import provenance
 from qsweep.errors import SweepError
+from qsweep.messages import say
 from qsweep.spec.extension import extend, next_config_index
 from qsweep.spec.plan import Plan
 from qsweep.spec.sources import table_digests, user_files

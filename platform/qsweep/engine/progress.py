@@ -16,14 +16,11 @@ from rich.progress import (
 )
 from rich.table import Column
 
+from qsweep.messages import say
 from qsweep.store.record import SweepRecord
 
 _PLAIN_EVERY_S = 10.0
 _BARS = 8
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
 
 
 class SweepProgress:

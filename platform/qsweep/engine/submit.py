@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 
 from qsweep.engine.bundle import Bundle
+from qsweep.messages import say
 from qsweep.redaction import redact
 from qsweep_algos.errors import InputError
 
@@ -91,7 +91,7 @@ class Jobs:
             return STOPPED_EXIT_CODE
         if job.driver_exit_code is None or job.driver_exit_code < 0:
             # The command was killed or never began, so its log does not say why it ended.
-            print(job.message, file=sys.stderr)
+            say(job.message or "The job failed.")
             return 1
         return job.driver_exit_code
 
