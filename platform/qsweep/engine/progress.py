@@ -16,6 +16,7 @@ from rich.progress import (
 )
 from rich.table import Column
 
+from qsweep.analysis.wording import count
 from qsweep.messages import say
 from qsweep.store.record import SweepRecord
 
@@ -94,4 +95,4 @@ class SweepProgress:
 
     def _summary(self) -> str:
         failed = f" ({self._failed} failed)" if self._failed else ""
-        return f"{self._name}: {len(self._ended)} of {self._trials()} trials done{failed}"
+        return f"{self._name}: {len(self._ended)} of {count(self._trials(), 'trial')} done{failed}"

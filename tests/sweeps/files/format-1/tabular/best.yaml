@@ -1,0 +1,11 @@
+# The best configuration of tabular (c000), on the same seeds.
+name: tabular-best
+algorithm: TabularQ
+env: [FrozenLake-v1, Blackjack-v1]
+seeds: 2
+steps: 2000
+evaluation: {points: 3, episodes: 2}
+max_concurrent: 1
+config:
+  variant: double
+  step_size: {kind: polynomial, power: 0.8}
