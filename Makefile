@@ -39,7 +39,7 @@ BUILDER ?= buildah bud --layers
 test-cluster: install .tools/bin/bwrap
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster]'
 	.tools/bin/bwrap --dev-bind / / --unshare-user --unshare-net --die-with-parent \
-		$(BIN)/pytest -m cluster tests/cluster
+		$(BIN)/pytest tests/cluster
 
 image:
 	$(BUILDER) --file k8s/Dockerfile --tag $(IMAGE) $(BUILD_FLAGS) .

@@ -8,6 +8,7 @@ from hypothesis import settings
 
 # Set before Ray, MLflow or an AWS client is imported: they read these once.
 os.environ.update(
+    RAY_ENABLE_AUTO_CONNECT="0",  # A Ray started by the way would ask which cloud it is on.
     RAY_USAGE_STATS_ENABLED="0",
     RAY_USAGE_STATS_REPORT_URL="",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",

@@ -15,8 +15,6 @@ from cluster.kubelet import TOOLS, contents, find, wait_for
 from cluster.manifests import OVERLAYS, pod_templates
 from harness import ROOT, qsweep
 
-pytestmark = pytest.mark.cluster
-
 DRY_RUN = ("create", "--dry-run=server", "--validate=strict", "--filename=-")
 TABLE_SWEEP = (
     "algorithm: TabularQ\nenv: {id: qsweep/Table-v0, path: my tables/mdp.npz}\nsteps: 10\n"

@@ -10,8 +10,6 @@ from cluster.kubelet import container_variables, contents
 from cluster.manifests import OVERLAYS, pod_templates
 from harness import ROOT
 
-pytestmark = pytest.mark.cluster
-
 LISTENERS = {
     "mlflow": 5000,
     "postgres": 5432,

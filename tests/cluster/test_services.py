@@ -7,7 +7,7 @@ import requests
 from cluster.kubelet import Pod
 from cluster.manifests import pod_templates
 
-pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("services")]
+pytestmark = pytest.mark.usefixtures("services")
 
 MLFLOW = "http://127.0.0.1:5000"
 SEARCH = f"{MLFLOW}/api/2.0/mlflow/experiments/search?max_results=10"

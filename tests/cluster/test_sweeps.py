@@ -24,8 +24,6 @@ from qsweep.store.files import Files
 from qsweep.store.folder import SweepFolder
 from qsweep.store.restore import restore_agent
 
-pytestmark = pytest.mark.cluster
-
 STORAGE = "s3://qsweep/sweeps"
 
 

@@ -91,6 +91,7 @@ def test_rllibs_own_ppo_runs_through_the_same_file(lab):
     (trial,) = lab.trials()
     assert trial.values["sampled"].tolist() == [[128, 128], [256, 256]]
     assert (trial.values["return"] >= 8).all()
+    assert "Mean return" in lab.run("evaluate", "s").printed()  # and starts no Ray
     assert not list((lab.root / "home").iterdir())
     lab.mirrored()
 
@@ -113,7 +114,7 @@ def test_a_sweep_stored_by_format_1_opens_whole_and_resumes(lab):
     for name, grown in (("tabular", "steps=4000"), ("deep", "steps=400")):
         shutil.copytree(stored / name, lab.storage / name)
         before = qsweep.load(name, storage=lab.storage).results()
-        expected = pd.read_csv(stored / f"{name}.csv", float_precision="round_trip")
+        expected = pd.read_csv(stored / f"{name}.csv")
         pd.testing.assert_frame_equal(before, expected, check_dtype=False)
         lab.run("run", stored / f"{name}.yaml", "--set", grown)
         after = qsweep.load(name, storage=lab.storage)

@@ -93,7 +93,10 @@ class QNetwork:
     def encode(self, weights: Weights, packed: Tensor) -> Tensor:
         x = packed if self._reads_packed else self.inputs(packed)
         x = run(self._trunk, weights, x.flatten(2) if self.encoder_name == "mlp" else x).flatten(2)
-        return run(self._bottleneck, weights, x).sigmoid() if self._bottleneck else x
+        if not self._bottleneck:
+            return x
+        # The sigmoid. Torch's own rounds a tensor's last few values differently, and so by member.
+        return (run(self._bottleneck, weights, x) / 2).tanh() / 2 + 0.5
 
     def head(self, weights: Weights, latents: Tensor) -> Tensor:
         """Q as (M, B, A); or under C51 its log-probabilities, (M, B, A, atoms)."""

@@ -6,6 +6,7 @@ import pickle
 import random
 from collections.abc import Iterator
 from typing import Any, ClassVar
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -120,7 +121,8 @@ class BaselineAgent(Agent):
         self._algorithms, self._streams = [], []
         for seed in task.seeds:
             config = self._base.copy().debugging(seed=seeding.integer(seed, "rllib"))
-            self._algorithms.append(quiet(config))
+            with _without_ray():
+                self._algorithms.append(quiet(config))
             self._streams.append(_global_streams())
         self._steps = 0
         self._sampled = np.zeros(len(task.seeds))
@@ -133,7 +135,8 @@ class BaselineAgent(Agent):
         random.setstate(python)
         np.random.set_state(numpy)  # noqa: NPY002
         torch.set_rng_state(tensors)
-        yield self._algorithms[member]
+        with _without_ray():
+            yield self._algorithms[member]
         self._streams[member] = _global_streams()
 
     def train(self, steps: int) -> None:
@@ -196,7 +199,8 @@ class BaselineAgent(Agent):
     def set_state(self, state: State) -> None:
         states, self._streams = pickle.loads(state["pickled"].tobytes())
         for algorithm, saved in zip(self._algorithms, states, strict=True):
-            algorithm.set_state(saved)
+            with _without_ray():
+                algorithm.set_state(saved)
         self._steps = state["steps"]
         self._sampled = state["sampled"].copy()
         self._iteration_steps = state["iteration_steps"].copy()
@@ -213,6 +217,11 @@ class BaselineAgent(Agent):
 
 def baseline_agent(algorithm_type: type) -> type[Agent]:
     return type(algorithm_type.__name__, (BaselineAgent,), {"algorithm_type": algorithm_type})
+
+
+def _without_ray() -> contextlib.AbstractContextManager[Any]:
+    """RLlib would start a Ray, only to share its config and weights with env runners we lack."""
+    return mock.patch("ray.put", lambda value: value)
 
 
 def _first_iteration(config: Any) -> int:
