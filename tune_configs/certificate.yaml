@@ -1,5 +1,5 @@
-# Can a trained DeepMDP be certified? Run this, then `qsweep certify certificate`.
-# Without the transition loss the agent learns as well, but nothing can be guaranteed of its model.
+# Can a trained DeepMDP be certified? Run this, then `qsweep certify certificate --config c001`.
+# Without the transition loss, c000, the agent learns as well, but its model guarantees little.
 name: certificate
 algorithm: DeepMDP
 # Episodes of one step, from any state, so that training sees all that the certificate covers.
