@@ -136,9 +136,9 @@ def rllib(work: Work) -> Train:
         double_q=False,
         dueling=False,
     )
-    # With no remote env runners, sharing their config is all that it would start Ray for.
-    with mock.patch("ray.put"):
-        algorithm = type("DQN", (NoLogFolder, DQN), {})(config)
+    # It would start Ray only to share its config and weights with env runners that it lacks.
+    mock.patch("ray.put", lambda value: value).start()
+    algorithm = type("DQN", (NoLogFolder, DQN), {})(config)
 
     def train(steps: int) -> int:
         iterations = range(steps // work.chunk_steps)
