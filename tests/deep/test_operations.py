@@ -67,6 +67,12 @@ def test_convolution(images, height, width, inputs, outputs, kernel, stride, pad
     torch.testing.assert_close(found, theirs(pixels / 255, weight, bias), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("outputs", [512, 530])
+def test_a_row_gives_the_same_bits_alone_as_in_a_batch(outputs):
+    x, weight, bias = torch.randn(1, 13, 531), torch.randn(1, 531, outputs), torch.randn(1, outputs)
+    assert torch.equal(dense(x[:, 7:8], weight, bias, True), dense(x, weight, bias, True)[:, 7:8])
+
+
 def test_relu_keeps_a_nan():
     assert dense(
         torch.full((1, 1, 1), torch.nan), torch.ones(1, 1, 1), torch.ones(1, 1), True

@@ -16,9 +16,9 @@ from numba.core import cgutils, types
 from qsweep_algos.compiling import compiled
 
 # A tile of the result stays in registers, and only AVX-512 has enough of them for the wider ones.
-_ROWS = 4
-_WIDEST = 64 if binding.get_host_cpu_features().get("avx512f") else 16
+_ROWS, _WIDEST = (4, 64) if binding.get_host_cpu_features().get("avx512f") else (6, 16)
 _PANEL = 8192  # floats of the right matrix that stay in cache while the rows go by
+_CACHED = 2**17  # floats: a larger right matrix comes from memory
 _BYTES = 4
 
 intrinsic: Any = extending.intrinsic  # Its stubs count the typing context as an argument.
@@ -61,7 +61,7 @@ def _floats(typing_context: Any, address: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def _tile(typing_context: Any, width: Any, arguments: Any) -> Any:
-    """c = max(floor, start + a·b) for up to 4 rows and exactly `width` columns.
+    """c = max(floor, start + a·b) for up to `_ROWS` rows and exactly `width` columns.
 
     Numba has no vector type, so this innermost loop is written in LLVM's own terms. Addresses are
     in bytes, and strides in floats.
@@ -127,7 +127,8 @@ def _multiply(
 ) -> None:
     """On addresses, so that it is compiled once and not for every mix of array layouts."""
     width = min(_WIDEST, 64 if columns > 32 else 32 if columns > 16 else 16)
-    block = _PANEL // width
+    # Acting reads each weight just once, and memory is faster in order than in strips.
+    block = 8 if rows <= _ROWS and b[2] == 1 and depth * columns > _CACHED else _PANEL // width
     # Columns that do not fill a tile are worked in scratch space, whose spare lanes are ignored.
     scratch = np.empty((block + (rows if columns % width else 0), width), np.float32)
     panel = _matrix(scratch)
