@@ -197,7 +197,8 @@ class DeepMDPAgent(DeepQAgent):
             "latent collapse",
             results["collapsed"],
             f"different observations have latents within {COLLAPSED_SPREAD} of each other, so a "
-            "small transition loss means nothing. Lower transition_loss_weight or ramp it in",
+            "small transition loss means nothing. If transition_loss_weight is above 0, lower it "
+            "or ramp it in",
         )
         return results
 
