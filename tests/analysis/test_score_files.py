@@ -22,6 +22,7 @@ def read(tmp_path):
     "text",
     [
         HEADER + "Ré,E-v0,0,1234.5\nB,E-v0,1,-0.25\n",
+        HEADER + "Re\u0301,E-v0,0,1234.5\nB,E-v0,1,-0.25\n",
         "\ufeffMethod;Env;Seed;SCORE\r\nRé;E-v0;0;1234,5\r\nB;E-v0;1;-0,25\r\n;;;\r\n",
         "sep=;\nmethod;env;seed;score\nRé;E-v0;0,00;1.234,50\nB;E-v0;1,00;-2,5E-01",
         "method\tenv\tseed\tscore\rRé\tE-v0\t0\t1\u00a0234,5\rB\tE-v0\t1\t−0,25\r",

@@ -1,6 +1,7 @@
 """Sweep files as people type and save them."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -183,6 +184,11 @@ def test_init_then_check_prints_each_verdict_without_tune_or_torch(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert "step_size=rescaled_linear\n      converges: " in printed
     assert "step_size=0.1\n      noise floor: " in printed
+
+
+def test_output_is_utf8_in_any_locale():
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "32 seeds ×" in qsweep("check", ROOT / "tune_configs/step_sizes.yaml", env=env).stdout
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)

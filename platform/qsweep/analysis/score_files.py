@@ -84,7 +84,7 @@ def _refuse_two_spellings(scores: Sequence[Score], column: str, other: str) -> N
 
 def _tidy(cells: Sequence[str]) -> list[str]:
     """Without outer spaces, or empty cells at the end. Every kind of space becomes a plain one."""
-    tidied = [" ".join(cell.split()) for cell in cells]
+    tidied = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells]
     while tidied and not tidied[-1]:
         tidied.pop()
     return tidied

@@ -45,6 +45,7 @@ app.add_typer(cluster.k8s, name="k8s")
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app()
     except (InputError, SweepError) as error:
