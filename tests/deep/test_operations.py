@@ -9,6 +9,7 @@ from torch.nn import functional
 from qsweep_algos.deep.layers import Dense
 from qsweep_algos.deep.operations import convolve, dense
 from qsweep_algos.deep.parameters import Parameters
+from qsweep_algos.deep.patches import distinct
 
 SIZES = st.sampled_from([1, 2, 5, 16, 17, 32, 40, 64, 70, 131, 530])
 
@@ -19,9 +20,10 @@ def one_thread():
     torch.manual_seed(0)
 
 
-def assert_same_derivatives(ours, theirs, *shapes):
+def assert_same_derivatives(ours, theirs, *shapes, alter=lambda x: None):
     """The value, its gradients, and the gradients of a penalty on the one in the first input."""
     inputs = [torch.randn(shape) for shape in shapes]
+    alter(inputs[0])
     results = []
     for function, dtype in (ours, torch.float32), (theirs, torch.float64):
         leaves = [each.to(dtype).requires_grad_() for each in inputs]
@@ -45,26 +47,45 @@ def test_dense(members, rows, inputs, outputs, relu):
     assert_same_derivatives(lambda *each: dense(*each, relu), theirs, *shapes)
 
 
+def to_frames(images):
+    """In place: two backgrounds, and in each image a few single values that differ from it."""
+    backgrounds = images[(torch.arange(len(images)) % 4 == 2).long()]
+    images.copy_(torch.where(torch.rand(images.shape) < 3 / images[0].numel(), images, backgrounds))
+
+
 @pytest.mark.parametrize(
     ("images", "height", "width", "inputs", "outputs", "kernel", "stride", "padding"),
     [
-        (2, 84, 84, 4, 32, 8, 4, 0),
+        (5, 84, 84, 4, 32, 8, 4, 0),
         (11, 16, 16, 32, 64, 5, 5, 0),
         (3, 3, 3, 70, 64, 3, 1, 1),
         (2, 1, 1, 5, 3, 3, 1, 1),
         (5, 17, 22, 1, 2, 4, 2, 1),
     ],
 )
-def test_convolution(images, height, width, inputs, outputs, kernel, stride, padding):
+@pytest.mark.parametrize("alter", [lambda x: None, to_frames], ids=["noise", "frames"])
+def test_convolution(images, height, width, inputs, outputs, kernel, stride, padding, alter):
     def theirs(x, weight, bias):
         y = functional.conv2d(x.movedim(3, 1), weight.movedim(3, 1), bias, stride, padding)
         return y.relu().movedim(1, 3)
 
     shapes = (images, height, width, inputs), (outputs, kernel, kernel, inputs), (outputs,)
-    assert_same_derivatives(lambda *each: convolve(*each, stride, padding, True), theirs, *shapes)
+    ours = lambda *each: convolve(*each, stride, padding, True)  # noqa: E731
+    assert_same_derivatives(ours, theirs, *shapes, alter=alter)
     pixels, weight, bias = torch.randint(256, shapes[0]).byte(), *map(torch.randn, shapes[1:])
+    alter(pixels)
     found = convolve(pixels, weight, bias, stride, padding, True)
     torch.testing.assert_close(found, theirs(pixels / 255, weight, bias), rtol=1e-4, atol=1e-4)
+
+
+def test_a_background_is_multiplied_once_and_gives_the_same_bits():
+    x = torch.randn(1, 12, 12, 3).repeat(9, 1, 1, 1)
+    x[0, 5, 5, 2] = x[4, 0, 11, 0] = x[7, 11, 0, 1] = 7
+    kept, _ = distinct(x.numpy(), (3, 3, 1))
+    assert len(kept) == 4 * 4 + 1  # The other two values are on edges that no patch reaches.
+    weight, bias = torch.randn(20, 3, 3, 3), torch.randn(20)
+    alone = [convolve(image[None], weight, bias, 2, 1, True) for image in x]
+    assert torch.equal(convolve(x, weight, bias, 2, 1, True), torch.cat(alone))
 
 
 @pytest.mark.parametrize("outputs", [512, 530])

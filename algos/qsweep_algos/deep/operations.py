@@ -1,6 +1,7 @@
 """Dense and convolutional layers for a population. In fp32 on one CPU thread they run compiled.
 
-There, each member or handful of images goes through all of a layer's steps while it is in cache.
+There, each member or handful of patches goes through a layer's steps while it is in cache, and
+patches that repeat from image to image are multiplied once.
 Everywhere else they are torch's own operations, which the tests hold the compiled ones to.
 """
 
@@ -13,6 +14,7 @@ from torch.nn import functional
 
 from qsweep_algos.compiling import compiled
 from qsweep_algos.deep.matmul import multiply
+from qsweep_algos.deep.patches import Geometry, distinct, output_sides, unfold
 
 _PATCH_FLOATS = 2**16  # unfolded at a time
 
@@ -34,7 +36,8 @@ def convolve(
 ) -> Tensor:
     """One member's (B, H, W, C) by (O, k, k, C), channels-last. Bytes are pixels, read as x/255."""
     if _compiles(weight):
-        return _Convolution.apply(x.contiguous(), weight, bias, stride, padding, relu)
+        geometry = weight.shape[1], stride, padding
+        return _Convolution.apply(x.contiguous(), weight, bias, geometry, relu)
     x = x.to(weight.dtype).mul_(1 / 255) if x.dtype == torch.uint8 else x.to(weight.dtype)
     y = functional.conv2d(x.permute(0, 3, 1, 2), weight.permute(0, 3, 1, 2), bias, stride, padding)
     return (y.relu_() if relu else y).permute(0, 2, 3, 1)
@@ -71,9 +74,11 @@ class _Dense(torch.autograd.Function):
 
 class _Convolution(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, *geometry: Any) -> Tensor:
-        y = torch.from_numpy(_convolution_forward(*_arrays(x, weight, bias), *geometry))
-        ctx.geometry = geometry
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, geometry: Geometry, relu: bool
+    ) -> Tensor:
+        ctx.layout = *distinct(x.numpy(), geometry), geometry, relu
+        y = torch.from_numpy(_convolution_forward(*_arrays(x, weight, bias), *ctx.layout))
         ctx.save_for_backward(x, weight, y)
         return y
 
@@ -81,15 +86,15 @@ class _Convolution(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, y = ctx.saved_tensors
         if torch.is_grad_enabled():
-            stride, padding, relu = ctx.geometry
+            (_, stride, padding), relu = ctx.layout[2:]
             gradient = gradient * (y > 0) if relu else gradient
             first = (each.permute(0, 3, 1, 2) for each in (gradient, x, weight))
             geometry = [stride] * 2, [padding] * 2, [1, 1], False, [0, 0], 1, [True] * 3
             into = torch.ops.aten.convolution_backward(*first, [len(weight)], *geometry)
-            return into[0].permute(0, 2, 3, 1), into[1].permute(0, 2, 3, 1), into[2], *[None] * 3
+            return into[0].permute(0, 2, 3, 1), into[1].permute(0, 2, 3, 1), into[2], None, None
         arrays = _arrays(x, weight, y, gradient.contiguous())
-        gradients = _convolution_backward(*arrays, *ctx.geometry, ctx.needs_input_grad[0])
-        return *(torch.from_numpy(each) if each.size else None for each in gradients), *[None] * 3
+        gradients = _convolution_backward(*arrays, *ctx.layout, ctx.needs_input_grad[0])
+        return *(torch.from_numpy(each) if each.size else None for each in gradients), None, None
 
 
 @compiled
@@ -134,76 +139,65 @@ def _pass_back(gradient: Any, y: Any, relu: bool, passed: Any, into_bias: Any) -
 
 @compiled
 def _convolution_forward(
-    x: Any, weight: Any, bias: Any, stride: int, padding: int, relu: bool
+    x: Any, weight: Any, bias: Any, kept: Any, index: Any, geometry: Geometry, relu: bool
 ) -> Any:
-    outputs, kernel = weight.shape[:2]
-    height = (x.shape[1] + 2 * padding - kernel) // stride + 1
-    width = (x.shape[2] + 2 * padding - kernel) // stride + 1
-    y = np.empty((len(x), height, width, outputs), np.float32)
-    matrix, patches = weight.reshape(outputs, -1).T[:, ::1], _patches_for(y, weight)
-    if len(x) > len(patches):  # Transpose once, not for each handful.
+    outputs = len(weight)
+    matrix, patches = weight.reshape(outputs, -1).T[:, ::1], _room(len(kept), weight)
+    if len(kept) > len(patches):  # Transpose once, not for each handful.
         matrix = matrix.copy()
-    for first in range(0, len(x), len(patches)):
-        last = min(first + len(patches), len(x))
-        unfolded = _unfold(x[first:last], patches, stride, padding, False)
-        multiply(unfolded, matrix, bias.reshape(1, -1), y[first:last].reshape(-1, outputs), relu)
-    return y
+    y = np.empty((len(index), outputs), np.float32)
+    for first in range(0, len(kept), len(patches)):
+        numbers = kept[first : first + len(patches)]
+        unfolded = patches[: len(numbers)]
+        unfold(x, geometry, numbers, unfolded, False)
+        multiply(unfolded, matrix, bias.reshape(1, -1), y[first : first + len(numbers)], relu)
+    if len(kept) < len(index):
+        for number in range(len(index) - 1, -1, -1):  # In place: no index is above its number.
+            source, target = y[index[number]], y[number]
+            for k in range(outputs):
+                target[k] = source[k]
+    return y.reshape(len(x), *output_sides(x, geometry), outputs)
 
 
 @compiled
 def _convolution_backward(
-    x: Any, weight: Any, y: Any, gradient: Any, stride: int, padding: int, relu: bool, to_x: bool
+    x: Any,
+    weight: Any,
+    y: Any,
+    gradient: Any,
+    kept: Any,
+    index: Any,
+    geometry: Geometry,
+    relu: bool,
+    to_x: bool,
 ) -> Any:
     outputs = len(weight)
-    matrix, patches = weight.reshape(outputs, -1), _patches_for(y, weight)
+    matrix, patches = weight.reshape(outputs, -1), _room(len(index), weight)
     into_x = np.zeros((len(x) * to_x, *x.shape[1:]), np.float32)
     into_matrix, into_bias = np.zeros_like(matrix), np.zeros(outputs, np.float32)
     zeros = np.zeros((1, matrix.shape[1]), np.float32)
-    for first in range(0, len(x), len(patches)):
-        last = min(first + len(patches), len(x))
-        own_y = y[first:last].reshape(-1, outputs)
+    summed = np.zeros((len(kept), outputs), np.float32)  # over the patches equal to each kept one
+    for first in range(0, len(index), len(patches)):
+        last = min(first + len(patches), len(index))
+        own_y = y.reshape(-1, outputs)[first:last]
         passed = np.empty_like(own_y)
-        _pass_back(gradient[first:last].reshape(-1, outputs), own_y, relu, passed, into_bias)
-        unfolded = _unfold(x[first:last], patches, stride, padding, False)
-        multiply(passed.T, unfolded, into_matrix, into_matrix, False)
+        _pass_back(gradient.reshape(-1, outputs)[first:last], own_y, relu, passed, into_bias)
+        for row in range(last - first):
+            total = summed[index[first + row]]
+            for k in range(outputs):
+                total[k] += passed[row, k]
         if to_x:
-            multiply(passed, matrix, zeros, unfolded, False)
-            _unfold(into_x[first:last], patches, stride, padding, True)
+            multiply(passed, matrix, zeros, patches[: last - first], False)
+            unfold(into_x, geometry, np.arange(first, last), patches, True)
+    for first in range(0, len(kept), len(patches)):
+        last = min(first + len(patches), len(kept))
+        unfold(x, geometry, kept[first:last], patches, False)
+        multiply(summed[first:last].T, patches[: last - first], into_matrix, into_matrix, False)
     return into_x, into_matrix.reshape(weight.shape), into_bias
 
 
 @compiled
-def _patches_for(y: Any, weight: Any) -> Any:
-    """Room for some images' patches: (images, H', W', k, k·C)."""
-    shape = (*y.shape[1:3], weight.shape[1], weight.shape[2] * weight.shape[3])
-    images = _PATCH_FLOATS // (shape[0] * shape[1] * shape[2] * shape[3])
-    return np.empty((min(max(images, 1), len(y)), *shape), np.float32)
-
-
-@compiled
-def _unfold(x: Any, patches: Any, stride: int, padding: int, fold: bool) -> Any:
-    """Copies each output pixel's patch of x to a row. With `fold`, adds the rows back into x."""
-    images, height, width, channels = x.shape
-    rows, columns, kernel, run = patches.shape[1:]
-    scale = np.float32(1 / 255 if x.itemsize == 1 else 1)
-    source, target = x.reshape(-1), patches.reshape(-1)
-    if padding and not fold:
-        target[:] = 0
-    for n in range(images):
-        for i in range(rows):
-            top = i * stride - padding
-            for j in range(columns):
-                left = (j * stride - padding) * channels
-                skipped = max(0, -left)
-                count = np.uint64(max(0, min(run, width * channels - left) - skipped))
-                for line in range(max(0, -top), min(kernel, height - top)):
-                    # Unsigned, so that Numba adds no test for negative indices.
-                    s = np.uint64((n * height + top + line) * width * channels + left + skipped)
-                    t = np.uint64((((n * rows + i) * columns + j) * kernel + line) * run + skipped)
-                    if fold:
-                        for k in range(count):
-                            source[s + k] += target[t + k]
-                    else:
-                        for k in range(count):
-                            target[t + k] = np.float32(source[s + k]) * scale
-    return target[: images * rows * columns * kernel * run].reshape(-1, kernel * run)
+def _room(count: int, weight: Any) -> Any:
+    """For as many of `count` patches as stay in cache."""
+    size = weight[0].size
+    return np.empty((min(max(_PATCH_FLOATS // size, 1), count), size), np.float32)
