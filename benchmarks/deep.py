@@ -1,4 +1,4 @@
-"""DQN on CartPole and Pong, beside Stable-Baselines3 and RLlib's own; and DeepMDP's extra cost.
+"""DQN on CartPole and Atari, beside Stable-Baselines3 and RLlib's own; and DeepMDP's extra cost.
 
 Each contender is a process with one thread. They take turns of about a second, so a machine whose
 speed drifts slows them all alike. A peer that is not installed is left out: ours needs no Ray.
@@ -78,6 +78,7 @@ def measure() -> Iterator[Row]:
     yield from _rows("CartPole", "cartpole", {"1 seed": {}, "16 seeds": {"seeds": 16}}, "16 seeds")
     precisions = ["fp32", "bf16"] if torch.cpu._is_avx512_bf16_supported() else ["fp32"]
     yield from _rows("Pong", "pong", {name: {"precision": name} for name in precisions}, "fp32")
+    yield from _rows("KungFuMaster", "kung-fu", {"fp32": {}}, "fp32")
 
 
 if __name__ == "__main__":

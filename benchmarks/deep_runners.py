@@ -29,7 +29,9 @@ class Work:
 
 WORKS = {
     "cartpole": Work("CartPole-v1", 64, 50_000, 1_000, (64, 64), 200),
-    "pong": Work("ALE/Pong-v5", 32, 10_000, 200, (512,), 40),
+    # A warm-up of several games, because frames that are alike would flatter our convolutions.
+    "pong": Work("ALE/Pong-v5", 32, 10_000, 4_000, (512,), 40),
+    "kung-fu": Work("ALE/KungFuMaster-v5", 32, 10_000, 4_000, (512,), 40),
 }
 
 Train = Callable[[int], int]  # Takes about so many steps of each seed; returns the steps of all.
@@ -61,24 +63,24 @@ def qsweep(work: Work, seeds: int = 1, algorithm: str = "DeepQ", **changes: Any)
     return train
 
 
-def _wrapped_pong() -> Any:
+def _wrapped_atari(work: Work) -> Any:
     """The usual preprocessing, with the same sticky actions as ours."""
     import ale_py
     import gymnasium as gym
 
     gym.register_envs(ale_py)
-    env = gym.wrappers.AtariPreprocessing(gym.make("ALE/Pong-v5", frameskip=1), noop_max=0)
+    env = gym.wrappers.AtariPreprocessing(gym.make(work.env, frameskip=1), noop_max=0)
     return gym.wrappers.FrameStackObservation(env, 4)
 
 
 def stable_baselines3(work: Work) -> Train:
     from stable_baselines3 import DQN
 
-    pong = work is WORKS["pong"]
+    atari = work.env.startswith("ALE/")
     model = DQN(
-        "CnnPolicy" if pong else "MlpPolicy",
-        _wrapped_pong() if pong else work.env,
-        policy_kwargs={"net_arch": [] if pong else list(work.hidden)},  # Its CNN ends in 512 units.
+        "CnnPolicy" if atari else "MlpPolicy",
+        _wrapped_atari(work) if atari else work.env,
+        policy_kwargs={"net_arch": [] if atari else list(work.hidden)},  # Its CNN ends in 512.
         learning_rate=STEP_SIZE,
         buffer_size=work.capacity,
         learning_starts=work.warmup_steps,
@@ -106,15 +108,15 @@ def rllib(work: Work) -> Train:
 
     from qsweep_algos.rllib.base import NoLogFolder
 
-    class Pong(gym.wrappers.TransformObservation):
+    class Atari(gym.wrappers.TransformObservation):
         def __init__(self, config: Any) -> None:
             space = gym.spaces.Box(0, 1, (84, 84, 4), np.float32)
             scaled = lambda frames: frames.transpose(1, 2, 0) / np.float32(255)  # noqa: E731
-            super().__init__(_wrapped_pong(), scaled, space)
+            super().__init__(_wrapped_atari(work), scaled, space)
 
-    if work is WORKS["pong"]:
+    if work.env.startswith("ALE/"):
         filters = [[32, 8, 4, "valid"], [64, 4, 2, "valid"], [64, 3, 1, "valid"]]
-        env: Any = Pong
+        env: Any = Atari
         model = DefaultModelConfig(conv_filters=filters, head_fcnet_hiddens=list(work.hidden))
     else:
         env = work.env
