@@ -87,8 +87,8 @@ class QNetwork:
     def inputs(self, packed: Tensor) -> Tensor:
         x = self._packer.unpack(packed, self.dtype)
         if self._background is not None:
-            x = x - self._background
-        return x if self._settings.input_scale == 1 else x * self._settings.input_scale
+            x.sub_(self._background)
+        return x if self._settings.input_scale == 1 else x.mul_(self._settings.input_scale)
 
     def encode(self, weights: Weights, packed: Tensor) -> Tensor:
         x = packed if self._reads_packed else self.inputs(packed)

@@ -58,11 +58,12 @@ class Packer:
         return packed.reshape(-1, *self.shape)
 
     def unpack(self, packed: Tensor, dtype: torch.dtype) -> Tensor:
-        """(..., *input_shape): pixels between 0 and 1, and states one-hot."""
+        """A new (..., *input_shape): pixels between 0 and 1, and states one-hot."""
         if self.kind == "index":
             zeros = packed.new_zeros((*packed.shape[:-1], *self.input_shape), dtype=dtype)
             return zeros.scatter_(-1, packed, 1.0)
-        return packed.to(dtype).mul_(1 / 255) if self.dtype is np.uint8 else packed.to(dtype)
+        x = packed.to(dtype, copy=True)
+        return x.mul_(1 / 255) if self.dtype is np.uint8 else x
 
 
 def shift(images: Tensor, uniforms: Tensor, most_pixels: int) -> Tensor:
