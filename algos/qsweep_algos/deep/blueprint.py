@@ -93,9 +93,9 @@ class Blueprint:
             firsts = [self.packer.pack([env.reset()[0]]) for _ in range(_BACKGROUND_RESETS)]
         packed = torch.from_numpy(np.concatenate(firsts))
         median = self.packer.unpack(packed, self.network.dtype).median(0).values
-        return (
-            median[..., -1:] if self.is_atari else median
-        )  # A game's first stack is mostly black.
+        if self.is_atari:  # A game's first stack is black but for its newest frame.
+            return median[..., -1:].expand_as(median).contiguous()  # Broadcasting is slow.
+        return median
 
     def learner_bytes(self) -> int:
         """For one seed: eight copies of the weights (moments, target, ...), and activations."""
