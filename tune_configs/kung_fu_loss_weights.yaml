@@ -1,8 +1,9 @@
-# Do DeepMDP's losses help DQN on KungFuMaster? About 15 minutes on a laptop.
+# Do DeepMDP's losses help DQN on KungFuMaster? About 15 minutes on six cores.
 name: kung-fu-loss-weights
 algorithm: DeepMDP
 env: {id: ALE/KungFuMaster-v5, protocol: atari100k}
 seeds: 3
+seeds_per_trial: 1
 steps: 100_000
 evaluation: {points: 5, episodes: 4}
 config:
