@@ -20,6 +20,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 bench: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
@@ -39,13 +40,13 @@ BUILDER ?= buildah bud --layers
 test-cluster: install .tools/bin/bwrap
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster]'
 	.tools/bin/bwrap --dev-bind / / --unshare-user --unshare-net --die-with-parent \
-		$(BIN)/pytest tests/cluster
+		$(BIN)/pytest tests/deployment
 
 image:
 	$(BUILDER) --file k8s/Dockerfile --tag $(IMAGE) $(BUILD_FLAGS) .
 
 test-image:
-	tests/cluster/image.sh
+	tests/deployment/image.sh
 
 schema: install
 	$(BIN)/python -m qsweep.spec.schema > docs/sweep.schema.json

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.table import Row, show
-from qsweep.analysis.leaderboard import leaderboard
-from qsweep.analysis.report import report_page
+from qsweep.ranking.leaderboard import leaderboard
+from qsweep.report.sections import report_page
 from qsweep.spec.model import SweepSpec
-from qsweep.store.record import SweepRecord, Trial, TrialRecord
-from qsweep_algos.agent import Q_ERROR, REGRET, RETURN, TRAIN_RETURN
+from qsweep.spec.trial import Trial
+from qsweep.store.record import SweepRecord, TrialRecord
+from qsweep_algos.metrics import Q_ERROR, REGRET, RETURN, TRAIN_RETURN
 
 METRICS = {"q_error": Q_ERROR, "regret": REGRET, "return": RETURN, "train_return": TRAIN_RETURN}
 

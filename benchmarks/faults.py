@@ -20,7 +20,7 @@ import psutil
 import qsweep
 from benchmarks.command import QSWEEP
 from qsweep.store.folder import SweepFolder
-from qsweep.store.tracking import PRIVATE
+from qsweep.tracking.uris import PRIVATE
 
 _COMMON = {
     "seeds": 4,

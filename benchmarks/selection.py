@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from benchmarks.table import Row, show
-from qsweep.analysis import statistics
-from qsweep.analysis.contenders import Contender, Runs, scale_for
-from qsweep.analysis.ranking import Ranking, rank
-from qsweep.analysis.statistics import Estimate, Floats
+from qsweep.ranking.contenders import Contender, Runs, scale_for
+from qsweep.ranking.standings import Ranking, rank
 from qsweep.spec.model import Objective
+from qsweep.stats import estimates
+from qsweep.stats.estimates import Estimate, Floats
 
 Draw = Callable[[np.random.Generator], Floats]
 
@@ -65,10 +65,10 @@ def _coverage_rows() -> Iterator[Row]:
         ("5 seeds on 4 envs, correlated at 0.9", lambda rng: _suite(rng, 5, 4, 0.9), 2000, ""),
     ]
     for name, draw, repeats, peer in cases:
-        mean = coverage(lambda scores: statistics.mean(scores, linked=True), draw, repeats)
-        iqm = coverage(lambda scores: statistics.iqm(scores, linked=True), draw, repeats)
+        mean = coverage(lambda scores: estimates.mean(scores, linked=True), draw, repeats)
+        iqm = coverage(lambda scores: estimates.iqm(scores, linked=True), draw, repeats)
         yield Row(f"Coverage of 95% intervals, {name}", f"mean {mean:.1%}, IQM {iqm:.1%}", peer)
-    skewed = coverage(statistics.mean, lambda rng: rng.lognormal(size=(5, 1)) - np.e**0.5, 5000)
+    skewed = coverage(estimates.mean, lambda rng: rng.lognormal(size=(5, 1)) - np.e**0.5, 5000)
     yield Row("Coverage of 95% intervals, 5 lognormal seeds", f"mean {skewed:.1%}")
 
 

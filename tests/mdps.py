@@ -4,7 +4,8 @@ import numpy as np
 import ot
 
 from qsweep_algos import EnvSpec
-from qsweep_algos.mdp import FiniteMDP, model_of
+from qsweep_algos.envs.model import model_of
+from qsweep_algos.mdp import FiniteMDP
 
 
 def model(env_id, **args):

@@ -3,9 +3,10 @@
 import numpy as np
 
 from qsweep.spec.model import SweepSpec
-from qsweep.store.record import SweepRecord, Trial, TrialRecord
-from qsweep_algos.agent import Q_ERROR, REGRET, RETURN
+from qsweep.spec.trial import Trial
+from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.metrics import Q_ERROR, REGRET, RETURN
 
 STEPS = (100, 200, 300, 400)
 METRICS = {"return": RETURN, "q_error": Q_ERROR, "regret": REGRET}

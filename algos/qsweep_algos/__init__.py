@@ -3,9 +3,11 @@
 import importlib
 from typing import Any
 
-from qsweep_algos.agent import Agent, Description, Evaluation, Metric, Settings, State, Task
+from qsweep_algos.agent import Agent, Description, Settings, State, Task
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
+from qsweep_algos.evaluation import Evaluation
+from qsweep_algos.metrics import Metric
 from qsweep_algos.schedules import Schedule
 
 __all__ = [

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsweep_algos.envs.spec import EnvSpec
-from qsweep_algos.fields import Count, Model, Probability
-from qsweep_algos.schedules import BaseSchedule, Verdict
+from qsweep_algos.evaluation import Evaluation
+from qsweep_algos.fields import Model
+from qsweep_algos.metrics import RETURN, Metric
+from qsweep_algos.schedules import BaseSchedule, Convergence
 from qsweep_algos.validation import validated
 
 __all__ = ["Agent", "Description", "Evaluation", "Metric", "Settings", "State", "Task"]
@@ -30,14 +32,6 @@ class Settings(Model):
         return {name: value for name, value in self if isinstance(value, BaseSchedule)}
 
 
-class Evaluation(Model):
-    """How `return` is measured. `None` leaves the choice to the agent."""
-
-    episodes: Count = 10
-    epsilon: Probability | None = None
-    max_episode_steps: Count | None = None
-
-
 @dataclass(frozen=True)
 class Task:
     """All that an agent is told besides its settings."""
@@ -51,25 +45,12 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Metric:
-    label: str
-    mode: Literal["min", "max"] | None = None  # which way is better; None for a diagnostic
-    log_scale: bool = False
-
-
-RETURN = Metric("Evaluation return", "max")
-TRAIN_RETURN = Metric("Return of recent training episodes", "max")
-Q_ERROR = Metric("Largest error in Q", "min", log_scale=True)
-REGRET = Metric("Regret of the greedy policy", "min")
-
-
-@dataclass(frozen=True)
 class Description:
     """What is known of a trial before it starts."""
 
     metrics: dict[str, Metric] = field(default_factory=lambda: {"return": RETURN})
     memory_bytes: int = 0  # for all the task's seeds, beyond the interpreter and libraries
-    verdict: Verdict | None = None  # on the step size
+    verdict: Convergence | None = None  # on the step size
     facts: dict[str, str] = field(default_factory=dict)  # logged with the run: the protocol, say
 
 

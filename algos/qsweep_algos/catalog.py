@@ -13,6 +13,7 @@ AGENTS = {
     "DeepQ": "qsweep_algos.deep.agent:DeepQAgent",
     "DeepMDP": "qsweep_algos.deep.agent:DeepMDPAgent",
 }
+_RLLIB = "qsweep_algos.rllib.algorithms:algorithm_class"
 
 
 @functools.cache
@@ -31,6 +32,4 @@ def agent_class(algorithm: str) -> type[Agent]:
                 raise InputError(f"{algorithm} does not define {missing}", ("algorithm",))
             return named
 
-    from qsweep_algos.rllib.algorithms import algorithm_class
-
-    return algorithm_class(algorithm).agent_type()
+    return pkgutil.resolve_name(_RLLIB)(algorithm).agent_type()

@@ -21,7 +21,7 @@ NonNegative = Annotated[Number, Field(ge=0)]
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Convergence:
     """Whether Σα = ∞ and Σα² < ∞ hold for every pair (Robbins-Monro: sufficient, not necessary)."""
 
     label: Literal["converges", "slow", "noise floor", "outside theorem", "stalls", "unproven"]
@@ -29,8 +29,8 @@ class Verdict:
     rate: float | None = None  # the theory's log-log slope of error against n, where it gives one
 
 
-_NOISE_FLOOR = Verdict("noise floor", "Σα² = ∞: the error settles near √α and stays there", 0.0)
-_STALLS = Verdict("stalls", "Σα < ∞: learning stops before it reaches the fixed point", 0.0)
+_NOISE_FLOOR = Convergence("noise floor", "Σα² = ∞: the error settles near √α and stays there", 0.0)
+_STALLS = Convergence("stalls", "Σα < ∞: learning stops before it reaches the fixed point", 0.0)
 
 
 class BaseSchedule(Model):
@@ -48,32 +48,32 @@ class BaseSchedule(Model):
     def extremes(self) -> tuple[float, float]:
         """Bounds on the values over all n >= 1 and all discounts."""
 
-    def verdict(self, gamma: float, *, every_pair_each_step: bool = False) -> Verdict:
+    def convergence(self, gamma: float, *, every_pair_each_step: bool = False) -> Convergence:
         """Judges the formula as a tabular step size."""
-        verdict = self._verdict(gamma)
+        convergence = self._convergence(gamma)
         by_step = self.count == "steps" and not every_pair_each_step
-        if by_step and verdict.label in ("converges", "slow"):
-            return Verdict(
+        if by_step and convergence.label in ("converges", "slow"):
+            return Convergence(
                 "unproven",
                 "counted by global step: a pair that is visited ever more rarely can have Σα < ∞",
             )
-        return verdict
+        return convergence
 
     @abstractmethod
     def _at(self, n: Floats, gamma: float, total_steps: int | None) -> Floats: ...
 
-    def _verdict(self, gamma: float) -> Verdict:
+    def _convergence(self, gamma: float) -> Convergence:
         """Right for every kind that reaches its last value at least geometrically fast."""
         return _NOISE_FLOOR if self.at(np.inf, gamma, 1) > 0 else _STALLS
 
 
-def _one_over_n(a: float, gamma: float) -> Verdict:
-    """The verdict on a step size that ends as a/n."""
+def _one_over_n(a: float, gamma: float) -> Convergence:
+    """The convergence of a step size that ends as a/n."""
     exponent = a * (1 - gamma)
     if exponent > 0.5:
-        return Verdict("converges", "Σα = ∞ and Σα² < ∞; the error falls as n^-0.5", -0.5)
+        return Convergence("converges", "Σα = ∞ and Σα² < ∞; the error falls as n^-0.5", -0.5)
     reason = f"Σα = ∞ and Σα² < ∞, but the error may fall as slowly as n^-{exponent:.2g}"
-    return Verdict("slow", reason, -exponent)
+    return Convergence("slow", reason, -exponent)
 
 
 class Constant(BaseSchedule):
@@ -101,7 +101,7 @@ class Polynomial(BaseSchedule):
     def extremes(self) -> tuple[float, float]:
         return self.floor, max(self.floor, self.scale)
 
-    def _verdict(self, gamma: float) -> Verdict:
+    def _convergence(self, gamma: float) -> Convergence:
         if self.floor > 0:
             return _NOISE_FLOOR
         if self.power > 1:
@@ -110,8 +110,10 @@ class Polynomial(BaseSchedule):
             return _one_over_n(self.scale, gamma)
         rate = -self.power / 2
         if self.power <= 0.5:
-            return Verdict("outside theorem", "Σα² = ∞: the power is at most ½", rate)
-        return Verdict("converges", f"Σα = ∞ and Σα² < ∞; the error falls as n^{rate:.3g}", rate)
+            return Convergence("outside theorem", "Σα² = ∞: the power is at most ½", rate)
+        return Convergence(
+            "converges", f"Σα = ∞ and Σα² < ∞; the error falls as n^{rate:.3g}", rate
+        )
 
 
 class RescaledLinear(BaseSchedule):
@@ -126,7 +128,7 @@ class RescaledLinear(BaseSchedule):
     def extremes(self) -> tuple[float, float]:
         return 0.0, self.scale
 
-    def _verdict(self, gamma: float) -> Verdict:
+    def _convergence(self, gamma: float) -> Convergence:
         return _one_over_n(self.scale / (1 - gamma), gamma)
 
 
@@ -143,7 +145,7 @@ class Harmonic(BaseSchedule):
     def extremes(self) -> tuple[float, float]:
         return 0.0, self.a / (self.b + 1)
 
-    def _verdict(self, gamma: float) -> Verdict:
+    def _convergence(self, gamma: float) -> Convergence:
         return _one_over_n(self.a, gamma)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from qsweep.analysis.leaderboard import leaderboard
+from qsweep.ranking.leaderboard import leaderboard
 from qsweep.store import DEFAULT_STORAGE
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import SweepRecord

@@ -6,7 +6,7 @@ from deep.toys import assert_same, make, weights
 
 from qsweep_algos import EnvSpec, InputError, Task
 from qsweep_algos.deep import DeepMDPAgent, DeepMDPSettings
-from qsweep_algos.envs.evaluation import evaluation_rules
+from qsweep_algos.evaluation import evaluation_rules
 
 INVADERS = EnvSpec(id="ALE/SpaceInvaders-v5", args={"protocol": "atari100k"})
 

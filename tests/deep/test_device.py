@@ -10,10 +10,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from qsweep_algos import InputError
-from qsweep_algos.deep import DeepMDPAgent, device
+from qsweep_algos.deep import DeepMDPAgent
 from qsweep_algos.deep.blueprint import Blueprint
 from qsweep_algos.deep.cohort import Cohort
 from qsweep_algos.deep.learner import DeepMDPLearner
+from qsweep_algos.nn import device
 
 IMAGES = toy(Cues, look="first")
 CASES = [

@@ -4,8 +4,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from qsweep_algos.agent import Evaluation, Task
+from qsweep_algos.agent import Task
 from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.tabular.agent import SoftQAgent, TabularQAgent
 
 

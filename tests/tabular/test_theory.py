@@ -85,7 +85,7 @@ def test_variants_reach_the_rate_that_their_verdict_gives(variant):
         env, range(200), gamma=0.7, step_size=step_size, sampling="synchronous", variant=variant
     )
     counts = np.geomspace(1e3, 1e5, 9).round()
-    assert agent.settings.verdict().rate == -0.5
+    assert agent.settings.convergence().rate == -0.5
     assert slope(counts, errors(agent, counts)) == pytest.approx(-0.5, abs=0.07)
 
 

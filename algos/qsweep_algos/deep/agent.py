@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos.agent import Agent, Description, Settings, State, Task
-from qsweep_algos.deep import device
 from qsweep_algos.deep.blueprint import Blueprint
 from qsweep_algos.deep.cohort import Cohort
 from qsweep_algos.deep.description import describe, exact_probe
 from qsweep_algos.deep.episodes import Evaluator
-from qsweep_algos.deep.layers import Weights
 from qsweep_algos.deep.learner import COLLAPSED_SPREAD
 from qsweep_algos.deep.network import LatentModel
 from qsweep_algos.deep.replay import replay_bytes
 from qsweep_algos.deep.settings import DeepMDPSettings, DeepQSettings
 from qsweep_algos.envs.atari_scores import random_and_human
+from qsweep_algos.nn import device
+from qsweep_algos.nn.layers import Weights
 
 Floats = NDArray[np.float64]
 

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from qsweep_algos import seeding
 from qsweep_algos.deep.blueprint import MEASURED_BATCH_SIZE, Blueprint
-from qsweep_algos.deep.device import Graphed, Update
 from qsweep_algos.deep.episodes import Collector
 from qsweep_algos.deep.learner import NOISE_SIZE, DeepMDPLearner, Learner
 from qsweep_algos.deep.replay import Batch, Replay
 from qsweep_algos.deep.streams import Stream
+from qsweep_algos.nn.device import Graphed, Update
 
 
 class Cohort:

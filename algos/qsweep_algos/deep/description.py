@@ -1,10 +1,11 @@
 """What a deep trial will report, and what is logged with it."""
 
-from qsweep_algos.agent import RETURN, TRAIN_RETURN, Description, Metric
+from qsweep_algos.agent import Description
 from qsweep_algos.deep.blueprint import Blueprint
 from qsweep_algos.envs import atari
 from qsweep_algos.envs.atari_scores import random_and_human
-from qsweep_algos.mdp.probes import Probe, probe_of
+from qsweep_algos.metrics import RETURN, TRAIN_RETURN, Metric
+from qsweep_algos.truth.probes import Probe, probe_of
 
 _Q_METRICS = {
     "return": RETURN,

@@ -12,7 +12,7 @@ from qsweep_algos import seeding
 from qsweep_algos.agent import State
 from qsweep_algos.deep.blueprint import Blueprint
 from qsweep_algos.deep.replay import Replay
-from qsweep_algos.envs.evaluation import evaluation_rules
+from qsweep_algos.evaluation import evaluation_rules
 
 Policy = Callable[[NDArray[Any]], NDArray[np.int64]]
 """Packed observations (members, batch, ...) to greedy actions (members, batch), counted from 0."""

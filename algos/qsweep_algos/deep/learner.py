@@ -8,9 +8,9 @@ from qsweep_algos.deep import losses
 from qsweep_algos.deep.blueprint import Blueprint
 from qsweep_algos.deep.network import LatentModel, chosen
 from qsweep_algos.deep.observations import shift
-from qsweep_algos.deep.parameters import Parameters
 from qsweep_algos.deep.replay import Batch
 from qsweep_algos.deep.settings import DeepMDPSettings
+from qsweep_algos.nn.parameters import Parameters
 from qsweep_algos.schedules import Constant
 
 NOISE_SIZE = 5  # uniforms a sample: two shifts of two offsets, and a point for the penalty

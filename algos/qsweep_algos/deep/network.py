@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from qsweep_algos.deep.layers import Conv, Dense, Layer, UserEncoder, Weights, dense_layers, run
 from qsweep_algos.deep.observations import Packer
 from qsweep_algos.deep.settings import DeepMDPSettings, DeepQSettings
 from qsweep_algos.errors import InputError
+from qsweep_algos.nn.layers import Conv, Dense, Layer, UserEncoder, Weights, dense_layers, run
 
 # (channels, kernel, stride, padding) of each convolution, and the default of `hidden`.
 _CONVOLUTIONS = {

@@ -3,9 +3,11 @@
 import csv
 import functools
 import re
+from collections.abc import Iterable
 from importlib import resources
 
 _GAME = re.compile(r"(?:ale_py:)?(?:ALE/)?([A-Za-z]+?)(?:NoFrameskip|Deterministic)?-v\d(?:\(.*)?")
+_GAME_SCORES = ("return", "train_return", "score")  # the metrics that a human's score compares with
 
 
 @functools.cache
@@ -20,3 +22,7 @@ def random_and_human(env: str) -> tuple[float, float] | None:
     """The scores that normalise to 0 and 1, for an env id or label; None for any other env."""
     game = _GAME.fullmatch(env)
     return _table().get(f"ALE/{game[1]}-v5") if game else None
+
+
+def human_scores_apply(metric: str, envs: Iterable[str]) -> bool:
+    return metric in _GAME_SCORES and all(random_and_human(env) for env in envs)

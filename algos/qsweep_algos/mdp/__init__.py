@@ -1,9 +1,11 @@
 """Finite MDPs and their ground truth: exact values, bisimulation and DeepMDP's bounds."""
 
+import pkgutil
+from typing import Any
+
 from qsweep_algos.mdp.bisimulation import Bisimulation, bisimulate
 from qsweep_algos.mdp.certificates import Bound, Certificate, certify
 from qsweep_algos.mdp.finite import FiniteMDP
-from qsweep_algos.mdp.from_env import model_of
 from qsweep_algos.mdp.latent_model import LatentModel
 from qsweep_algos.mdp.npz import load_mdp, save_mdp
 from qsweep_algos.mdp.planning import Solution, evaluate_policy, q_error, regret, solve
@@ -25,3 +27,9 @@ __all__ = [
     "save_mdp",
     "solve",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "model_of":  # It takes an env, so it lives a layer above.
+        return pkgutil.resolve_name("qsweep_algos.envs.model:model_of")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

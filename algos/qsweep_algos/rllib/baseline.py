@@ -17,17 +17,9 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from qsweep_algos import seeding
-from qsweep_algos.agent import (
-    RETURN,
-    TRAIN_RETURN,
-    Agent,
-    Description,
-    Metric,
-    Settings,
-    State,
-    Task,
-)
+from qsweep_algos.agent import Agent, Description, Settings, State, Task
 from qsweep_algos.errors import InputError, suggestion
+from qsweep_algos.metrics import RETURN, TRAIN_RETURN, Metric
 from qsweep_algos.rllib.base import NoLogFolder
 
 _EVALUATION_STEP_CAP = 10_000

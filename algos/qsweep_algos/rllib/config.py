@@ -6,9 +6,10 @@ from typing import Any, Self
 from pydantic_core import to_jsonable_python
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from qsweep_algos.agent import Evaluation, Settings, Task
+from qsweep_algos.agent import Settings, Task
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError, suggestion
+from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.fields import Count, Model, Seeds
 from qsweep_algos.validation import validated
 

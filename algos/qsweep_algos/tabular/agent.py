@@ -5,20 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from qsweep_algos.agent import (
-    Q_ERROR,
-    REGRET,
-    RETURN,
-    TRAIN_RETURN,
-    Agent,
-    Description,
-    Metric,
-    Settings,
-    State,
-    Task,
-)
+from qsweep_algos.agent import Agent, Description, Settings, State, Task
 from qsweep_algos.errors import InputError
 from qsweep_algos.mdp import FiniteMDP, q_error, regret, solve
+from qsweep_algos.metrics import Q_ERROR, REGRET, RETURN, TRAIN_RETURN, Metric
 from qsweep_algos.schedules import BaseSchedule
 from qsweep_algos.tabular.layout import (
     OUTCOME,
@@ -117,7 +107,7 @@ class TabularQAgent(Agent):
         return Description(
             metrics=_metrics(settings, problem),
             memory_bytes=len(task.seeds) * seed_bytes + model_bytes,
-            verdict=settings.verdict(),
+            verdict=settings.convergence(),
             facts={
                 "table": f"{problem.states:,} states, {problem.actions} actions",
                 "experience": "stepping the env" if mdp is None else "drawn from the env's model",

@@ -9,9 +9,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from qsweep_algos.envs.model import model_of
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
-from qsweep_algos.mdp import FiniteMDP, model_of
+from qsweep_algos.mdp import FiniteMDP
 
 MAX_PAIRS = 10**8
 

@@ -12,12 +12,12 @@ from qsweep_algos.fields import Number, Positive
 from qsweep_algos.schedules import (
     BaseSchedule,
     Constant,
+    Convergence,
     Harmonic,
     Polynomial,
     RescaledLinear,
     Schedule,
     UnitSchedule,
-    Verdict,
 )
 
 __all__ = ["SoftQSettings", "TabularQSettings"]
@@ -85,22 +85,22 @@ class TabularQSettings(Settings):
                     ("config", name),
                 )
 
-    def verdict(self) -> Verdict:
+    def convergence(self) -> Convergence:
         count = "visits" if self._counts_visits("step_size", self.step_size) else "steps"
         schedule = self.step_size.model_copy(update={"count": count})
-        verdict = schedule.verdict(self.gamma, every_pair_each_step=self.synchronous)
+        convergence = schedule.convergence(self.gamma, every_pair_each_step=self.synchronous)
         if self.variant == "speedy":
             if self.step_size.model_copy(update={"count": None}) in _ONE_OVER_N:
-                return Verdict(
+                return Convergence(
                     "converges", "Speedy Q with α = 1/n: the error falls as n^-0.5", -0.5
                 )
-            return Verdict("unproven", "Speedy Q's guarantee is for α = 1/n")
-        if self.variant == "averaged" and verdict.label == "converges":
+            return Convergence("unproven", "Speedy Q's guarantee is for α = 1/n")
+        if self.variant == "averaged" and convergence.label == "converges":
             reason = (
                 "Σα = ∞ and Σα² < ∞; unless best actions tie, the average's error falls as n^-0.5"
             )
-            return Verdict("converges", reason, -0.5)
-        return verdict
+            return Convergence("converges", reason, -0.5)
+        return convergence
 
 
 class SoftQSettings(TabularQSettings):

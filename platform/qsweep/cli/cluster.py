@@ -28,8 +28,8 @@ def submit(
 
     While the job runs, the same command follows it again. Ctrl-C leaves it running.
     """
-    from qsweep.engine.bundle import pack
-    from qsweep.engine.submit import connect
+    from qsweep.cluster.bundle import pack
+    from qsweep.cluster.jobs import connect
     from qsweep.spec.plan import plan_sweep
 
     plan = plan_sweep(file, overrides or ())
@@ -81,9 +81,9 @@ def render(
     ] = None,
 ) -> None:
     """Prints the sweep's RayJob and ConfigMap, for `kubectl create -f -`."""
-    from qsweep.engine.bundle import pack
-    from qsweep.k8s import render as manifests
-    from qsweep.k8s.sizing import size_workers
+    from qsweep.cluster import kubernetes as manifests
+    from qsweep.cluster.bundle import pack
+    from qsweep.cluster.sizing import size_workers
     from qsweep.spec.plan import plan_sweep
 
     with redirect_stdout(sys.stderr):  # The user's modules may print as they are imported.

@@ -34,8 +34,8 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Plays the best checkpoint, or a chosen one, on new episodes."""
-    from qsweep.analysis import playback, video_files
-    from qsweep.analysis.choice import choose_member
+    from qsweep.policies import playback, video_files
+    from qsweep.ranking.choice import choose_member
     from qsweep.store.folder import SweepFolder
 
     if video:

@@ -125,7 +125,7 @@ def bisim(
             limit = {"max_episode_steps": mdp.time_limit} if mdp.time_limit else {}
             say(f"Wrote the quotient. In a sweep file:  env: {json.dumps(entry | limit)}")
         if picture:
-            from qsweep.analysis.metric_figures import bisimulation_figure
+            from qsweep.report.figures.distances import bisimulation_figure
 
             title = f"{spec.label}, γ = {gamma:g}"
             bisimulation_figure(found, solve(mdp, gamma).v, title).savefig(picture, dpi=110)
@@ -149,18 +149,20 @@ def certify(
     as_json: AsJson = False,
 ) -> None:
     """Checks DeepMDP's bounds for a trained model, each beside the truth."""
-    from qsweep.analysis import certification
+    from qsweep.policies import certification
+    from qsweep.ranking.choice import choose_member
     from qsweep.store.folder import SweepFolder
 
     record = SweepFolder.open(storage, name).read()
-    audited = certification.certify_checkpoint(record, config, env, seed, distance, policy)
+    stored, member = choose_member(record, config, env, seed)
+    audited = certification.certify_checkpoint(record, stored, member, distance, policy)
     print(json.dumps(audited.as_data()) if as_json else audited.as_text())
 
 
 def _model(env: str, pairs: list[str] | None) -> tuple[EnvSpec, "FiniteMDP"]:
     from qsweep.spec.document import read_document
     from qsweep.spec.sources import beside
-    from qsweep_algos.mdp.from_env import require_model
+    from qsweep_algos.envs.model import require_model
 
     for pair in pairs or []:
         if not pair.partition("=")[0].isidentifier() or "=" not in pair:

@@ -43,8 +43,8 @@ def init(
 def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAULT_STORAGE) -> None:
     """Validates a sweep file and prints its plan, without starting Ray."""
     from qsweep.engine.capacity import slots, this_machine, trial_need
-    from qsweep.spec.extension import extend
     from qsweep.spec.plan import plan_sweep
+    from qsweep.store.extension import extend
     from qsweep.store.folder import SweepFolder
 
     plan = plan_sweep(file, overrides or ())
@@ -63,7 +63,7 @@ def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAU
 
 
 def _print_plan(plan: "Plan") -> None:
-    from qsweep.analysis.wording import count
+    from qsweep.ranking.wording import count
 
     spec = plan.spec
     configs = len(plan.points) or spec.search.samples or 0
@@ -86,5 +86,5 @@ def _print_plan(plan: "Plan") -> None:
             print(f"  {domain.name}: {domain.kind} {json.dumps(domain.values)}")
     for trial in {trial.config_id: trial for trial in plan.trials}.values():
         print(f"{trial.config_id}  {trial.label}")
-        if trial.verdict:
-            print(f"      {trial.verdict.label}: {trial.verdict.reason}")
+        if trial.convergence:
+            print(f"      {trial.convergence.label}: {trial.convergence.reason}")

@@ -11,7 +11,7 @@ from qsweep.messages import say
 from qsweep_algos.errors import InputError
 
 if TYPE_CHECKING:
-    from qsweep.analysis.page import Page
+    from qsweep.report.page import Page
 
 Figures = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Also save each figure in this folder.")
@@ -34,7 +34,7 @@ def report(
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Writes a sweep's report as one self-contained HTML page, and prints where it is."""
-    from qsweep.analysis.report import report_page
+    from qsweep.report.sections import report_page
     from qsweep.store.folder import SweepFolder
 
     folder = SweepFolder.open(storage, name)
@@ -50,9 +50,9 @@ def report(
             raise InputError(f"cannot write to the storage, so give --output: {error}") from None
     _export(page, figures, figure_format)
     if sync:
-        from qsweep.store import delivery
+        from qsweep.engine.sync import sync as sync_sweep
 
-        delivery.sync(folder, tracking_uri, say)
+        sync_sweep(folder, tracking_uri, say)
 
 
 def compare(
@@ -85,7 +85,7 @@ def compare(
     figure_format: FigureFormat = "svg",
 ) -> None:
     """Ranks sweeps and outside score files against each other."""
-    from qsweep.analysis.comparison import compare
+    from qsweep.ranking.comparison import compare
 
     comparison = compare(
         *sources,
@@ -96,7 +96,7 @@ def compare(
         all_configurations=all_configurations,
     )
     if output or figures:
-        from qsweep.analysis.report import comparison_page
+        from qsweep.report.sections import comparison_page
 
         page = comparison_page(comparison)
         if output:
@@ -107,7 +107,7 @@ def compare(
             say(f"Note: {warning}")
         print(json.dumps(comparison.as_json()))
     else:
-        from qsweep.analysis.terminal import print_board
+        from qsweep.report.terminal import print_board
 
         print_board(comparison)
 

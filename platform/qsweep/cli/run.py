@@ -22,8 +22,8 @@ def run(
     address: Address = None,
 ) -> None:
     """Starts a sweep, or resumes it."""
-    from qsweep.analysis.terminal import print_leaderboard
     from qsweep.engine.driver import run_sweep
+    from qsweep.report.terminal import print_leaderboard
     from qsweep.spec.plan import plan_sweep
 
     plan = plan_sweep(file, overrides or ())
@@ -38,7 +38,7 @@ def sync(
     name: SweepName, storage: Storage = DEFAULT_STORAGE, tracking_uri: TrackingUri = None
 ) -> None:
     """Brings an MLflow store, even an empty one, up to date with a sweep."""
-    from qsweep.store import delivery
+    from qsweep.engine.sync import sync as sync_sweep
     from qsweep.store.folder import SweepFolder
 
-    delivery.sync(SweepFolder.open(storage, name), tracking_uri, say)
+    sync_sweep(SweepFolder.open(storage, name), tracking_uri, say)

@@ -19,7 +19,7 @@ def status(
     storage: Storage = DEFAULT_STORAGE,
 ) -> None:
     """Lists the sweeps, or shows one's progress and leaderboard."""
-    from qsweep.analysis.terminal import print_leaderboard
+    from qsweep.report.terminal import print_leaderboard
     from qsweep.store.folder import SweepFolder, sweep_names
 
     if name is not None:

@@ -29,9 +29,9 @@ def ui(
 ) -> None:
     """Opens the MLflow dashboard."""
     from qsweep.redaction import redact
-    from qsweep.store.dashboard import link
     from qsweep.store.files import Files
-    from qsweep.store.tracking import SQLITE, absolute_uri, default_uri
+    from qsweep.tracking.dashboard import link
+    from qsweep.tracking.uris import SQLITE, absolute_uri, default_uri
 
     uri = absolute_uri(tracking_uri) if tracking_uri else default_uri(Files(storage))
     if uri.startswith("http"):
@@ -47,8 +47,8 @@ def ui(
 def _serve(uri: str, port: int, name: str | None, browser: bool) -> None:
     from qsweep.child import Child, Message
     from qsweep.errors import SweepError
-    from qsweep.store.dashboard import link
-    from qsweep.store.tracking import PRIVATE
+    from qsweep.tracking.dashboard import link
+    from qsweep.tracking.uris import PRIVATE
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     ended: queue.SimpleQueue[Message] = queue.SimpleQueue()

@@ -2,11 +2,12 @@
 
 import itertools
 
-from qsweep.analysis.leaderboard import leaderboard
-from qsweep.spec.extension import point_of
+from qsweep.ranking.leaderboard import leaderboard
 from qsweep.spec.plan import Plan
 from qsweep.spec.sources import beside
-from qsweep.store.record import SweepRecord, Trial
+from qsweep.spec.trial import Trial
+from qsweep.store.extension import point_of
+from qsweep.store.record import SweepRecord
 
 _FIRST_SEED = 1_000_000  # far from any count of seeds, so that the search can still grow
 

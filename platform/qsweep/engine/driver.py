@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from qsweep.analysis.wording import count
 from qsweep.child import Child, Message
 from qsweep.engine import ray_start
 from qsweep.engine.capacity import slots, this_machine, trial_need
@@ -20,16 +19,17 @@ from qsweep.engine.progress import SweepProgress
 from qsweep.engine.provenance import provenance
 from qsweep.errors import SweepError
 from qsweep.messages import say
-from qsweep.spec.extension import extend, next_config_index
+from qsweep.ranking.wording import count
+from qsweep.report.outputs import write_outputs
 from qsweep.spec.plan import Plan
 from qsweep.spec.sources import table_digests, user_files
 from qsweep.store import lock
-from qsweep.store.delivery import Delivery
+from qsweep.store.extension import extend, next_config_index
 from qsweep.store.files import StorageError
 from qsweep.store.folder import SweepFolder
-from qsweep.store.outputs import write_outputs
 from qsweep.store.record import Header, SweepRecord
-from qsweep.store.tracking import remembered, tracking_uri_for
+from qsweep.tracking.client import MirrorClient
+from qsweep.tracking.uris import remembered, tracking_uri_for
 from qsweep_algos.errors import InputError
 
 _LOG_BYTES = 10**6
@@ -63,8 +63,8 @@ def run_sweep(
         for damage in folder.damage:
             say(f"warning: {damage}")
         record = _prepare(plan, folder, start, tracking_uri)
-        driver = _Driver(folder, events, Delivery(folder, tracking_uri, say))
-        with contextlib.closing(driver.delivery):
+        driver = _Driver(folder, events, MirrorClient(folder, tracking_uri, say))
+        with contextlib.closing(driver.mirror):
             if record.status == "finished":
                 say(f"{folder.name} is already finished: there is nothing to run.")
             else:
@@ -156,9 +156,9 @@ def _signals_to(events: "queue.SimpleQueue[Message]") -> Iterator[None]:
 
 class _Driver:
     def __init__(
-        self, folder: SweepFolder, events: "queue.SimpleQueue[Message]", delivery: Delivery
+        self, folder: SweepFolder, events: "queue.SimpleQueue[Message]", mirror: MirrorClient
     ) -> None:
-        self._folder, self._events, self.delivery = folder, events, delivery
+        self._folder, self._events, self.mirror = folder, events, mirror
         self.signal: int | None = None
         self._failure: Exception | None = None
         self._stopping = False
@@ -208,7 +208,7 @@ class _Driver:
                     return code
                 case {"trial": trial_id}:
                     progress.update(event, self._folder.trials[trial_id].title)
-                    self.delivery.changed(trial_id, event.get("checkpoint_step"), event["done"])
+                    self.mirror.changed(trial_id, event.get("checkpoint_step"), event["done"])
                 case {"added": trial_ids}:
                     self._folder.refresh()
                     progress.add(trial_ids)
@@ -243,7 +243,7 @@ class _Driver:
                 verdict = write_outputs(self._folder, record)
                 say(f"Report: {self._folder.files.locate('report.html')}")
         finally:
-            self.delivery.finish(verdict, self._interrupted)
+            self.mirror.finish(verdict, self._interrupted)
         if record.status != "finished":
             again = "retry the failed trials" if record.status == "failed" else "go on"
             say(f"Run the same command again to {again}.")

@@ -16,8 +16,8 @@ from rich.progress import (
 )
 from rich.table import Column
 
-from qsweep.analysis.wording import count
 from qsweep.messages import say
+from qsweep.ranking.wording import count
 from qsweep.store.record import SweepRecord
 
 _PLAIN_EVERY_S = 10.0

@@ -13,7 +13,7 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
 from ray.tune.schedulers.pbt import _PBTTrialState
 
-from qsweep.analysis.scores import search_score
+from qsweep.ranking.scores import search_score
 from qsweep.spec.model import Asha, Pbt
 from qsweep.spec.space import Domain, Space
 from qsweep.spec.steps import decision_steps

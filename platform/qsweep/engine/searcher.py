@@ -6,7 +6,7 @@ from typing import Any
 
 from ray.tune.search import Searcher
 
-from qsweep.store.record import Trial
+from qsweep.spec.trial import Trial
 
 
 class TrialQueue(Searcher):

@@ -9,14 +9,15 @@ import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from qsweep.analysis.scores import search_score
 from qsweep.child import tell
-from qsweep.spec.extension import next_config_index
+from qsweep.ranking.scores import search_score
 from qsweep.spec.plan import Plan, config_id
 from qsweep.spec.sources import beside
 from qsweep.spec.space import Domain
+from qsweep.spec.trial import Trial
+from qsweep.store.extension import next_config_index
 from qsweep.store.folder import SweepFolder
-from qsweep.store.record import Trial, TrialRecord
+from qsweep.store.record import TrialRecord
 from qsweep_algos import seeding
 from qsweep_algos.errors import InputError
 

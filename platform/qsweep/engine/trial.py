@@ -17,13 +17,14 @@ from typing import TYPE_CHECKING, Any
 import ray
 from ray.tune import Trainable
 
-from qsweep.analysis.scores import search_score
 from qsweep.engine.ray_start import unseen
+from qsweep.ranking.scores import search_score
 from qsweep.spec.steps import decision_steps
+from qsweep.spec.trial import Trial
 from qsweep.store.attempt import Attempt, ReplacedError
 from qsweep.store.files import Files, StorageError, StorageFullError
 from qsweep.store.journal import as_record, read_journal
-from qsweep.store.record import Header, Trial
+from qsweep.store.record import Header
 from qsweep.store.rounds import read_round
 
 if TYPE_CHECKING:

@@ -24,10 +24,11 @@ from qsweep.engine.trial import Site, SweepTrial
 from qsweep.spec.document import Document
 from qsweep.spec.model import Asha, Pbt
 from qsweep.spec.plan import Plan
+from qsweep.spec.trial import Trial
 from qsweep.store.attempt import Attempt
 from qsweep.store.files import StorageError
 from qsweep.store.folder import SweepFolder
-from qsweep.store.record import Trial, TrialRecord
+from qsweep.store.record import TrialRecord
 from qsweep_algos.errors import InputError
 
 _RETRIES = 3  # of a trial that loses its worker, since its last new checkpoint

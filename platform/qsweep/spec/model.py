@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from qsweep_algos.agent import Evaluation
 from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.fields import MAX_SEEDS, Count, Model, Number, Positive, Seeds, Whole, distinct
 
 MAX_TRIALS = 20_000

@@ -7,17 +7,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from qsweep.analysis.contenders import human_scores_apply
 from qsweep.spec import soundness
 from qsweep.spec.document import Document, read_document
 from qsweep.spec.model import Asha, Pbt, SweepSpec
 from qsweep.spec.sources import beside
 from qsweep.spec.space import Point, Space
-from qsweep.store.record import Trial
-from qsweep_algos.agent import Description, Evaluation, Metric, Settings, Task
+from qsweep.spec.trial import Trial
+from qsweep_algos.agent import Description, Settings, Task
 from qsweep_algos.catalog import agent_class
+from qsweep_algos.envs.atari_scores import human_scores_apply
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError, suggestion
+from qsweep_algos.evaluation import Evaluation
+from qsweep_algos.metrics import Metric
 from qsweep_algos.validation import validated
 
 # What people bring from RLlib and Tune, and where it goes here.

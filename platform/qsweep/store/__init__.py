@@ -1,3 +1,3 @@
-"""What a sweep keeps: its folder, journal, checkpoints and lock, and their MLflow mirror."""
+"""What a sweep keeps: its folder, journal, checkpoints and lock."""
 
 DEFAULT_STORAGE = "qsweep-runs"

@@ -6,13 +6,15 @@ from collections import defaultdict
 from pathlib import Path
 
 from qsweep.spec.model import NAME_PATTERN
+from qsweep.spec.trial import Trial
 from qsweep.store import lock
 from qsweep.store.files import Files
 from qsweep.store.journal import as_record, read_journal, trial_folder
-from qsweep.store.record import Header, SweepRecord, SweepStatus, Trial, TrialRecord
+from qsweep.store.record import Header, SweepRecord, SweepStatus, TrialRecord
 from qsweep_algos.errors import InputError, suggestion
 
 FORMAT = 1
+OUTPUTS = ("leaderboard.csv", "best.yaml", "report.html")  # made anew after every run
 
 
 class SweepFolder:

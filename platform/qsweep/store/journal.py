@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from qsweep.spec.trial import Trial
 from qsweep.store.files import Files
-from qsweep.store.record import Status, Trial, TrialRecord
+from qsweep.store.record import Status, TrialRecord
 
 _CHECKPOINT = re.compile(r"\d{6}-\d+\.step-(\d+)\.npz")
 

@@ -1,0 +1,1 @@
+"""Grades a policy or a latent space against an env's exact model."""

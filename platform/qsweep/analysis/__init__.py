@@ -1,1 +1,0 @@
-"""From journals to answers: statistics, the leaderboard, figures and the report."""

@@ -1,0 +1,1 @@
+"""Sends a sweep to a cluster, which then runs `qsweep run`."""

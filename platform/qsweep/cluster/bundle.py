@@ -1,0 +1,58 @@
+"""A sweep packed to run as a Ray job: its files, its command and its variables."""
+
+import hashlib
+import io
+import zipfile
+from dataclasses import dataclass
+
+from qsweep.redaction import redact
+from qsweep.spec.document import as_yaml
+from qsweep.spec.plan import Plan
+from qsweep.spec.sources import user_files
+from qsweep.tracking.uris import absolute_uri
+from qsweep_algos.errors import InputError
+
+
+@dataclass(frozen=True)
+class Bundle:
+    name: str
+    files: dict[str, bytes]  # by path inside the job's working folder
+    variables: dict[str, str]
+
+    @property
+    def entrypoint(self) -> str:
+        # KubeRay passes this through two shells, so of the user's text it holds only the name,
+        # whose characters mean nothing to a shell. All else is in the files and the variables.
+        return f"qsweep run {self.name}.yaml"
+
+    @property
+    def archive_name(self) -> str:
+        """Differs whenever the files do: Ray caches a working folder by its name."""
+        return f"{self.name}-{hashlib.sha256(self.archive()).hexdigest()[:16]}.zip"
+
+    def archive(self) -> bytes:
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for path, content in sorted(self.files.items()):
+                # A bare ZipInfo has a fixed date, so equal files give equal bytes.
+                archive.writestr(zipfile.ZipInfo(path), content, zipfile.ZIP_DEFLATED)
+        return buffer.getvalue()
+
+
+def pack(plan: Plan, storage: str | None, tracking_uri: str | None) -> Bundle:
+    """A storage or tracking URI of `None` leaves the choice to the cluster's own variables."""
+    tracking_uri = tracking_uri and absolute_uri(tracking_uri)
+    given = {"QSWEEP_STORAGE": storage, "MLFLOW_TRACKING_URI": tracking_uri}
+    variables = {name: uri for name, uri in given.items() if uri}
+    for uri in variables.values():
+        if redact(uri) != uri:
+            raise InputError(
+                f"{redact(uri)} holds a password, which all who can list the cluster's jobs would "
+                "see. Leave it out, and set MLFLOW_TRACKING_PASSWORD, PGPASSWORD or "
+                "AWS_SECRET_ACCESS_KEY on the cluster's nodes."
+            )
+    # Without `--set`, the user's own text travels, with its comments.
+    text = as_yaml(plan.document) if plan.source.overridden else plan.text
+    with plan.source.locating():
+        files = {path: source.read_bytes() for path, source in user_files(plan).items()}
+    return Bundle(plan.spec.name, {f"{plan.spec.name}.yaml": text.encode(), **files}, variables)

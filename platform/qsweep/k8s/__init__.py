@@ -1,1 +1,0 @@
-"""Turns a sweep into a KubeRay RayJob."""

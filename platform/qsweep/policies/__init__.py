@@ -1,0 +1,1 @@
+"""Opens a sweep's checkpoints, to play them or to certify them."""

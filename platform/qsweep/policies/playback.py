@@ -1,0 +1,139 @@
+"""Plays a checkpoint of any algorithm, through the agent's `act`."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from qsweep.policies import video_files
+from qsweep.policies.restore import restore_agent, source_folder
+from qsweep.spec.sources import beside
+from qsweep.store.record import SweepRecord, TrialRecord
+from qsweep_algos import seeding
+from qsweep_algos.agent import Agent
+from qsweep_algos.envs.atari_scores import random_and_human
+from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.errors import InputError
+from qsweep_algos.evaluation import Evaluation, evaluation_rules
+
+_USUAL_FRAME_RATE = 30
+
+
+@dataclass
+class Episode:
+    score: float = 0.0
+    steps: int = 0
+    capped: bool = False  # stopped by us, not by the env
+
+
+@dataclass(frozen=True)
+class Playback:
+    config_id: str
+    label: str
+    env: str
+    seed: int
+    step: int
+    episodes: list[Episode]
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean([episode.score for episode in self.episodes]))
+
+    @property
+    def human_normalised(self) -> float | None:
+        scale = random_and_human(self.env)
+        return (self.mean - scale[0]) / (scale[1] - scale[0]) if scale else None
+
+    def as_data(self) -> dict[str, Any]:
+        summary = {"return": self.mean, "human_normalised": self.human_normalised}
+        return dataclasses.asdict(self) | summary
+
+    def as_text(self) -> str:
+        lines = [
+            f"{self.config_id} ({self.label}) on {self.env}, seed {self.seed}, step {self.step:,}",
+            f"{'episode':>7} {'return':>10} {'steps':>8}",
+        ]
+        for number, episode in enumerate(self.episodes, 1):
+            remark = "  stopped at the step cap" * episode.capped
+            lines.append(f"{number:7} {episode.score:10.6g} {episode.steps:8,}{remark}")
+        normalised = self.human_normalised
+        remark = "" if normalised is None else f", human-normalised {normalised:.3f}"
+        return "\n".join([*lines, f"Mean return {self.mean:.6g}{remark}"])
+
+
+def play(
+    record: SweepRecord,
+    stored: TrialRecord,
+    member: int,
+    episodes: int | None,
+    video: Path | None,
+    tell: Callable[[str], None],
+) -> Playback:
+    trial, evaluation, folder = stored.trial, record.spec.evaluation, source_folder(record)
+    spec, seed = trial.env.beside(folder), trial.seeds[member]
+    played = [Episode() for _ in range(episodes or evaluation.episodes)]
+    with (
+        beside(folder),
+        _filmed(spec) if video else spec.make() as env,
+        closing(restore_agent(record, stored)) as agent,
+    ):
+        for number, episode in enumerate(played):
+            random = seeding.generator(seed, "playback", number)
+            moments = _steps(env, agent, member, evaluation, random, episode)
+            if video and number == 0:
+                frames: Iterator[Any] = (env.render() for _ in moments)
+                video_files.write(
+                    video, frames, env.metadata.get("render_fps") or _USUAL_FRAME_RATE
+                )
+                tell(f"Wrote {video}, of {episode.steps:,} steps")
+            for _ in moments:
+                pass
+    return Playback(
+        trial.config_id, trial.label, trial.env.label, seed, stored.checkpoint_step, played
+    )
+
+
+def _filmed(spec: EnvSpec) -> gym.Env:
+    # pygame would greet on standard output, and look for a sound card.
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    warnings.filterwarnings("ignore", module="pygame")
+    with spec.make() as env:
+        if "rgb_array" not in env.metadata.get("render_modes", ()):
+            raise InputError(f"--video needs the render mode rgb_array, which {spec.label} lacks")
+    return spec.make(render_mode="rgb_array")
+
+
+def _steps(
+    env: gym.Env,
+    agent: Agent,
+    member: int,
+    evaluation: Evaluation,
+    random: np.random.Generator,
+    episode: Episode,
+) -> Iterator[None]:
+    """Plays one episode into `episode`, pausing after the reset and after each step."""
+    epsilon, cap = evaluation_rules(env, evaluation)
+    observation, _ = env.reset(seed=int(random.integers(2**31)))
+    env.action_space.seed(int(random.integers(2**31)))
+    stackable = isinstance(env.observation_space, gym.spaces.Box | gym.spaces.Discrete)
+    yield
+    while episode.steps < cap:
+        if random.random() < epsilon:
+            action = env.action_space.sample()
+        else:
+            action = agent.act(np.array([observation]) if stackable else [observation], member)[0]
+        observation, reward, terminated, truncated, _ = env.step(action)
+        episode.score += float(reward)
+        episode.steps += 1
+        yield
+        if terminated or truncated:
+            return
+    episode.capped = True

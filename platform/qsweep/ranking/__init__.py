@@ -1,0 +1,1 @@
+"""From a sweep's record, or outside scores, to standings and a verdict."""

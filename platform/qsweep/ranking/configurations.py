@@ -1,0 +1,148 @@
+"""Gathers a sweep's trials into configurations, and scores these at equal steps."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qsweep.ranking.contenders import NO_RUNS, Contender, Progress, Runs
+from qsweep.ranking.scores import diverged_seeds, seed_scores
+from qsweep.spec.model import Objective
+from qsweep.spec.trial import Trial
+from qsweep.stats.estimates import Floats
+from qsweep.store.record import SweepRecord, TrialRecord
+
+
+def _last_step(trial: TrialRecord) -> int:
+    return int(trial.steps[-1]) if len(trial.steps) else 0
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """The trials of one configuration in one phase."""
+
+    trials: list[TrialRecord]
+    envs: tuple[str, ...]  # those of the sweep, whether or not it has begun on them
+
+    @property
+    def first(self) -> Trial:
+        """Any of its trials: they agree on the settings."""
+        return self.trials[0].trial
+
+    @property
+    def label(self) -> str:
+        if len(lineage := self.trials[0].lineage) > 1:  # PBT has left its first values behind.
+            last = ", ".join(f"{name}={value:.3g}" for name, value in lineage[-1][1].items())
+            return f"ends at {last}"
+        return self.first.label or self.first.config_id
+
+    @cached_property
+    def by_env(self) -> dict[str, list[TrialRecord]]:
+        """The trials that have rows."""
+        found: dict[str, list[TrialRecord]] = {env: [] for env in self.envs}
+        for trial in self.trials:
+            if len(trial.steps):
+                found[trial.trial.env.label].append(trial)
+        return found
+
+    @cached_property
+    def reach(self) -> int:
+        """The last step at which it has rows on every env."""
+        return min(max(map(_last_step, trials), default=0) for trials in self.by_env.values())
+
+    @cached_property
+    def stopped(self) -> Literal["failed", "pruned"] | None:
+        statuses = {trial.status for trial in self.trials}
+        return "failed" if "failed" in statuses else "pruned" if "pruned" in statuses else None
+
+    def is_done(self, steps: int) -> bool:
+        """Whether running the sweep again would add nothing to it, short of retrying a failure."""
+        begun = len({trial.trial.env for trial in self.trials}) == len(self.envs)
+        ended = all(t.status == "finished" or _last_step(t) >= steps for t in self.trials)
+        return self.stopped is not None or (begun and ended)
+
+    def curves(self, env: str, metric: str) -> tuple[NDArray[np.int64], Floats]:
+        """The steps and a metric as (steps, seeds), NaN from where a seed diverged or ends."""
+        trials = [trial for trial in self.by_env.get(env, []) if metric in trial.values]
+        steps = np.unique(np.concatenate([np.zeros(0, np.int64), *(t.steps for t in trials)]))
+        blocks = [np.zeros((len(steps), 0))]
+        for trial in trials:
+            values = trial.values[metric]
+            lost = np.logical_or.accumulate(trial.values["diverged"] > 0) | np.isinf(values)
+            block = np.full((len(steps), values.shape[1]), np.nan)
+            block[np.searchsorted(steps, trial.steps)] = np.where(lost, np.nan, values)
+            blocks.append(block)
+        return steps, np.hstack(blocks)
+
+    def contender(self, objective: Objective, horizon: int) -> Contender:
+        """Its scores at the horizon or, if it has not got that far, as far as it has got."""
+        progress: Progress = "complete" if 0 < horizon <= self.reach else "unfinished"
+        step = min(horizon, self.reach) if self.stopped is None else self.reach
+        runs = {
+            env: _runs(objective, trials, step or horizon) for env, trials in self.by_env.items()
+        }
+        name = self.first.config_id
+        return Contender(
+            name, self.label, runs, self.stopped or progress, step, shared_streams=True
+        )
+
+
+def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
+    """The seeds that have reached the step. One that diverged counts whenever it did so."""
+    seeds: list[int] = []
+    scores, diverged = [], []
+    for trial in trials:
+        lost = diverged_seeds(objective, trial.values)
+        rows = int(np.searchsorted(trial.steps, step, side="right"))
+        if rows and _last_step(trial) >= step:
+            values = {key: block[:rows] for key, block in trial.values.items()}
+            lost |= diverged_seeds(objective, values)
+            scores.append(
+                np.where(lost, np.nan, seed_scores(objective, trial.steps[:rows], values))
+            )
+        elif lost.any():
+            scores.append(np.full(len(lost), np.nan))
+        else:
+            continue
+        seeds += trial.trial.seeds
+        diverged.append(lost)
+    if not seeds:
+        return NO_RUNS
+    order = np.argsort(seeds)
+    return Runs(
+        tuple(sorted(seeds)), np.concatenate(scores)[order], np.concatenate(diverged)[order]
+    )
+
+
+def env_labels(record: SweepRecord) -> tuple[str, ...]:
+    """As the trials name them, for a trial's `path` argument may have been made absolute."""
+    labels = tuple(dict.fromkeys(trial.trial.env.label for trial in record.trials))
+    return labels or tuple(env.label for env in record.spec.env)
+
+
+def configurations(
+    record: SweepRecord, phase: Literal["search", "confirm"]
+) -> dict[str, Configuration]:
+    trials = defaultdict(list)
+    for trial in record.trials:
+        if trial.trial.phase == phase:
+            trials[trial.trial.config_id].append(trial)
+    envs = env_labels(record)
+    return {name: Configuration(group, envs) for name, group in trials.items()}
+
+
+def horizon(found: dict[str, Configuration], objective: Objective) -> int:
+    """The step to compare at: the last that more than half of those under way have reached."""
+    begun = [c for c in found.values() if c.reach]
+    sound = [
+        c
+        for c in begun
+        if c.stopped is None
+        and not any(diverged_seeds(objective, t.values).any() for t in c.trials if len(t.steps))
+    ]
+    if not sound:
+        return max((_last_step(t) for c in found.values() for t in c.trials), default=0)
+    return sorted(c.reach for c in sound)[(len(sound) - 1) // 2]

@@ -1,0 +1,117 @@
+"""What gets ranked, be it a sweep's configuration or a method in a file, and on what scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qsweep.spec.model import Objective
+from qsweep.stats.estimates import EXACT, Floats
+from qsweep_algos.envs.atari_scores import human_scores_apply, random_and_human
+
+Progress = Literal["complete", "unfinished", "pruned", "failed"]
+
+
+@dataclass(frozen=True)
+class Runs:
+    """One contender's runs on one env, in order of seed."""
+
+    seeds: tuple[int | str, ...]
+    scores: Floats  # NaN where a run diverged or has no value
+    diverged: NDArray[np.bool_]
+
+
+NO_RUNS = Runs((), np.zeros(0), np.zeros(0, dtype=bool))
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    label: str
+    runs: dict[str, Runs]  # by env
+    progress: Progress = "complete"
+    step: int | None = None  # at which the scores were taken
+    shared_streams: bool = False  # whether a seed draws the same random numbers on every env
+    picked_from: int = 1  # how many candidates it was picked from, by these same scores
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Maps raw scores on each env to (score − zero) / (one − zero)."""
+
+    kind: Literal["human", "range", "none"]
+    envs: tuple[str, ...]
+    raw_sign: int  # 1 if a higher raw score is better, else −1
+    is_error: bool = False  # whether the metric is a size that reads best on a log axis
+    zero: Floats | float = 0.0
+    one: Floats | float = 1.0
+    negligible: Floats | None = None  # if given, log(score + this) stands for the score
+
+    @property
+    def sign(self) -> int:
+        """1 if a higher score is better on this scale, else −1."""
+        return 1 if self.kind == "range" else self.raw_sign
+
+    @property
+    def statistic(self) -> Literal["mean", "iqm"]:
+        """What ranks. One game far past a human's score would decide a mean over games alone."""
+        return "iqm" if self.kind == "human" and len(self.envs) > 1 else "mean"
+
+    def raw(self, env: str) -> "Scale":
+        return Scale("none", (env,), self.raw_sign, self.is_error)
+
+    def table(self, contender: Contender) -> Floats:
+        """The contender's scores as (runs, tasks), without the runs that have none."""
+        columns = [contender.runs.get(env, NO_RUNS).scores for env in self.envs]
+        columns = [scores[~np.isnan(scores)] for scores in columns]
+        table = np.full((max(1, *map(len, columns)), len(columns)), np.nan)
+        for task, scores in enumerate(columns):
+            table[: len(scores), task] = scores
+        if self.is_error:
+            table[np.abs(table) < EXACT] = 0
+        if self.negligible is not None:
+            table = np.log(table.clip(0) + self.negligible)
+        return (table - self.zero) / (self.one - self.zero)
+
+
+def scale_for(
+    objective: Objective,
+    envs: Sequence[str],
+    contenders: Sequence[Contender],
+    *,
+    is_error: bool = False,
+) -> Scale:
+    """Human normalisation falls back to the default where there are no human scores."""
+    raw = Scale("none", tuple(envs), -1 if objective.mode == "min" else 1, is_error)
+    asked, several = objective.normalise, len(envs) > 1
+    wants_human = asked == "human" or (asked == "auto" and several)
+    if wants_human and human_scores_apply(objective.metric, envs):
+        zero, one = np.array([random_and_human(env) for env in envs]).T
+        return replace(raw, kind="human", zero=zero, one=one)
+    if asked == "range" or (asked != "none" and several):
+        return _range_scale(raw, [_sound_scores(contenders, env) for env in envs])
+    return raw
+
+
+def _sound_scores(contenders: Sequence[Contender], env: str) -> Floats:
+    """What is left of a diverged contender may be about to overflow, and would flatten a scale."""
+    runs = [(c.progress, c.runs.get(env, NO_RUNS)) for c in contenders]
+    sound = [r for progress, r in runs if progress == "complete" and not r.diverged.any()]
+    scores = np.concatenate([r.scores for r in (NO_RUNS, *(sound or [r for _, r in runs]))])
+    return scores[~np.isnan(scores)] if not np.isnan(scores).all() else np.zeros(1)
+
+
+def _range_scale(raw: Scale, by_env: Sequence[Floats]) -> Scale:
+    """From the worst run to the best: the range of the means would blow noise up to full size."""
+    ends = np.array([(scores.min(), scores.max()) for scores in by_env]).T[:: raw.raw_sign]
+    negligible = None
+    if raw.is_error:
+        # A linear range gives every good contender a 1, and a plain log gives one env that can
+        # be solved exactly the whole say.
+        negligible = np.array([max(EXACT, np.median(scores) / 1000) for scores in by_env])
+        ends = np.log(np.where(ends < EXACT, 0, ends) + negligible)
+    worst, best = ends
+    worst = np.where(worst == best, best - raw.raw_sign * np.maximum(1, np.abs(best)), worst)
+    return replace(raw, kind="range", zero=worst, one=best, negligible=negligible)

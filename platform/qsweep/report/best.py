@@ -1,0 +1,50 @@
+"""Writes a sweep's best configuration as a sweep file of its own."""
+
+import copy
+import functools
+from typing import Any
+
+from qsweep.ranking.leaderboard import Leaderboard, leaderboard
+from qsweep.spec.document import as_yaml
+from qsweep.store.record import SweepRecord, TrialRecord
+
+_SEARCH_KEYS = ("search", "scheduler", "confirm", "time_limit_s")
+_LONGEST_NAME = 100
+
+
+def best_sweep_file(record: SweepRecord, board: Leaderboard | None = None) -> str | None:
+    """YAML that repeats the best configuration's runs; None if no configuration has a score."""
+    board = board or leaderboard(record)
+    if board.best is None:
+        return None
+    best = board.configurations[board.best]
+    document = {key: v for key, v in record.document.items() if key not in _SEARCH_KEYS}
+    name = f"{record.spec.name[: _LONGEST_NAME - len('-best')]}-best"
+    document = {"name": name} | document | {"name": name, "config": replay_config(best.trials[0])}
+    comment = f"# The best configuration of {record.spec.name} ({board.best}), on the same seeds.\n"
+    return comment + as_yaml(document)
+
+
+def replay_config(trial: TrialRecord) -> dict[str, Any]:
+    """The trial's `config`, with each setting that PBT changed as the schedule that it followed."""
+    config = copy.deepcopy(trial.trial.config)
+    for name, knots in lineage_knots(trial).items():
+        *parents, key = name.split(".")
+        schedule = {"kind": "piecewise", "interpolation": "step", "count": "steps", "knots": knots}
+        holder = functools.reduce(lambda mapping, parent: mapping[parent], parents, config)
+        holder[key] = schedule if len(knots) > 1 else knots[0][1]
+    return config
+
+
+def lineage_knots(trial: TrialRecord) -> dict[str, list[list[float]]]:
+    """For each setting in the lineage, [first step, value] wherever the value changes."""
+    knots: dict[str, list[list[float]]] = {}
+    for after_step, values in trial.lineage:
+        for name, value in values.items():
+            start = [[1, trial.trial.swept[name]]] if after_step else []
+            known = knots.setdefault(name, start)
+            if known and known[-1][0] == after_step + 1:  # changed twice before training went on
+                known.pop()
+            if not known or known[-1][1] != value:
+                known.append([int(after_step) + 1, float(value)])
+    return knots

@@ -1,0 +1,123 @@
+"""What was run and on what: the report's summary line and its method section."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from qsweep.ranking import wording
+from qsweep.ranking.leaderboard import Leaderboard
+from qsweep.ranking.settings import FEW_VALUES, Setting, text
+from qsweep.report.page import Code, Facts, how_it_is_judged
+from qsweep.spec.document import as_yaml
+from qsweep.store.record import SweepRecord
+
+_HARDWARE = ("cpu", "host")  # the keys of the provenance that are no versions
+
+
+def summary(record: SweepRecord, board: Leaderboard) -> list[str]:
+    spec, envs = record.spec, board.ranking.scale.envs
+    words = [
+        spec.algorithm,
+        ", ".join(envs) if len(envs) <= 3 else f"{len(envs)} envs",
+        wording.count(len(board.rows), "configuration"),
+        wording.count(len(spec.seeds), "seed"),
+        wording.count(spec.steps, "step"),
+    ]
+    return words if record.status == "finished" else [*words, record.status]
+
+
+def method_blocks(record: SweepRecord, board: Leaderboard) -> list[Facts | Code]:
+    spec, provenance = record.spec, record.provenance
+    metric = record.metrics.get(spec.objective.metric)
+    taken = "its mean over env steps up to" if spec.objective.summary == "auc" else "taken at"
+    meaning = f" ({metric.label})" if metric else ""
+    fresh = {seed for t in record.trials if t.trial.phase == "confirm" for seed in t.trial.seeds}
+    devices = {f"{t.device} on {t.node}" if t.node else t.device for t in record.trials if t.device}
+    facts = [
+        ("Algorithm", spec.algorithm),
+        ("Envs", ", ".join(board.ranking.scale.envs)),
+        ("Objective", f"{spec.objective.metric}{meaning}, {taken} step {board.step:,}"),
+        ("Search", _search(record)),
+        *((f"Space: {setting.name}", _values(setting)) for setting in board.settings),
+        ("Fixed settings", _fixed_settings(record)),
+        ("Seeds", _ranges(spec.seeds) + (f"; fresh seeds {_ranges(fresh)}" if fresh else "")),
+        ("Budget", _budget(record)),
+        *_trial_facts(record),
+        *how_it_is_judged(board),
+        ("Versions", ", ".join(f"{k} {v}" for k, v in provenance.items() if k not in _HARDWARE)),
+        (
+            "Hardware",
+            "; ".join(filter(None, [provenance.get("cpu"), wording.some_of(sorted(devices))])),
+        ),
+    ]
+    return [
+        Facts([(name, value) for name, value in facts if value]),
+        Code("The sweep as run", as_yaml(record.document)),
+        Code("The sweep file as written", record.text),
+    ]
+
+
+def _search(record: SweepRecord) -> str:
+    search, scheduler = record.spec.search, record.spec.scheduler
+    words = {"grid": "A grid", "random": "Random", "optuna": "Optuna's TPE"}[search.method]
+    if search.samples:
+        words += f", {wording.count(search.samples, 'sample')} from search seed {search.seed}"
+    return words if scheduler.kind == "none" else f"{words}, under {scheduler.kind.upper()}"
+
+
+def _values(setting: Setting) -> str:
+    if setting.is_continuous:
+        low, high = text(setting.numbers[0]), text(setting.numbers[-1])
+        return f"{len(setting.numbers):,} values from {low} to {high}"
+    return wording.some_of([text(value) for value in setting.levels], 2 * FEW_VALUES)
+
+
+def _fixed_settings(record: SweepRecord) -> str:
+    """Those that all trials share, the algorithm's defaults among them."""
+    resolved = [trial.trial.resolved for trial in record.trials]
+    fixed = {
+        name: value
+        for name, value in (resolved[0] if resolved else {}).items()
+        if value is not None and all(other.get(name) == value for other in resolved)
+    }
+    return ", ".join(f"{name}={_setting(value)}" for name, value in fixed.items())
+
+
+def _setting(value: object) -> str:
+    if not isinstance(value, dict):
+        return text(value)
+    if value.get("kind") == "constant":
+        return text(value["value"])
+    parts = [f"{key}={_setting(v)}" for key, v in value.items() if v is not None and key != "kind"]
+    return f"{value.get('kind', '')}({', '.join(parts)})"
+
+
+def _ranges(seeds: Iterable[int]) -> str:
+    spans: list[list[int]] = []
+    for seed in sorted(seeds):
+        if spans and spans[-1][1] == seed - 1:
+            spans[-1][1] = seed
+        else:
+            spans.append([seed, seed])
+    return wording.some_of([str(a) if a == b else f"{a} to {b}" for a, b in spans], 100)
+
+
+def _budget(record: SweepRecord) -> str:
+    trials = record.trials
+    statuses = ", ".join(f"{n:,} {word}" for word, n in Counter(t.status for t in trials).items())
+    steps = sum(int(t.steps[-1]) * len(t.trial.seeds) for t in trials if len(t.steps))
+    seconds = sum(trial.train_seconds for trial in trials)
+    spent = f"{seconds / 3600:,.1f} CPU-hours" if seconds > 7200 else f"{seconds:,.1f} CPU-seconds"
+    return (
+        f"{wording.count(len(trials), 'trial')} ({statuses}), each evaluated at up to "
+        f"{wording.count(len(record.report_steps), 'point')}; {steps:,} env steps in all, "
+        f"and {spent} of training"
+    )
+
+
+def _trial_facts(record: SweepRecord) -> list[tuple[str, str]]:
+    """What the algorithm recorded of itself, such as the Atari protocol."""
+    facts: dict[str, dict[str, None]] = defaultdict(dict)
+    for trial in record.trials:
+        for name, value in trial.trial.facts.items():
+            facts[name.replace("_", " ").capitalize()][value] = None
+    return [(name, "; ".join(list(values)[:FEW_VALUES])) for name, values in facts.items()]

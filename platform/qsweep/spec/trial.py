@@ -1,0 +1,36 @@
+"""The unit of a sweep's work, as it is planned and stored."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.schedules import Convergence
+
+
+class Trial(BaseModel, frozen=True, serialize_by_alias=True):
+    """One configuration, on one env, for a group of seeds.
+
+    A configuration has several trials on one env under `seeds_per_trial`, or after more seeds
+    were added. Its `confirm` trials use seeds that no `search` trial has.
+    """
+
+    id: str
+    config_id: str  # c000, c001, ...
+    label: str  # the swept settings in a few words
+    phase: Literal["search", "confirm"] = "search"
+    env: EnvSpec
+    seeds: tuple[int, ...]
+    config: dict[str, Any]  # the sweep file's `config` with every domain drawn
+    resolved: dict[str, Any]  # the same with the algorithm's defaults filled in
+    # What varies in the sweep, by dotted name. A choice among mappings is text, and the domains
+    # inside the chosen one follow: {"step_size": "polynomial(power=0.6)", "step_size.power": 0.6}
+    swept: dict[str, Any]
+    draws: dict[str, float] = {}  # what each domain drew, for the searcher to learn from
+    convergence: Convergence | None = Field(None, alias="verdict")
+    facts: dict[str, str] = {}
+    memory_bytes: int = 0
+
+    @property
+    def title(self) -> str:
+        return f"{self.config_id} {self.label} on {self.env.label}"

@@ -1,0 +1,1 @@
+"""Arrays in, numbers out: intervals and tests. Nothing here knows of sweeps."""

@@ -1,0 +1,87 @@
+"""The driver's side of the MLflow mirror: it says what changed, and holds up no trial."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from qsweep.child import Child, Message
+from qsweep.redaction import redact
+from qsweep.store.folder import SweepFolder
+from qsweep.tracking.uris import PRIVATE, SQLITE, tracking_uri_for
+
+_SLOW_S = 8.0
+# The client's own defaults retry for four minutes. The mirror retries whole steps, which is safe.
+_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
+
+
+class MirrorClient:
+    def __init__(
+        self, folder: SweepFolder, given_uri: str | None, say: Callable[[str], None]
+    ) -> None:
+        uri = tracking_uri_for(folder, given_uri)
+        self._uri, self._name, self._say = redact(uri), folder.name, say
+        self._is_remote = not uri.startswith(SQLITE)
+        self._seen: dict[str, int | None] = {}
+        self._busy_since: float | None = None
+        self._trouble: str | None = None  # the cause, from a warning until it is over
+        self._ended, self._complete = threading.Event(), False
+        self._child = Child("qsweep.tracking.mirror_process", PRIVATE | _IMPATIENT, self._hear)
+        self._child.send({"storage": folder.storage.location, "name": folder.name, "uri": uri})
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def changed(self, trial_id: str, checkpoint_step: int | None, done: bool) -> None:
+        """Only rows up to a checkpoint are mirrored, since a kill can undo later ones."""
+        if done or self._seen.get(trial_id, -1) != checkpoint_step:
+            self._seen[trial_id] = checkpoint_step
+            self._child.send({"trial": trial_id})
+
+    def finish(self, verdict: str | None, interrupted: Callable[[], bool] = bool) -> bool:
+        """Waits for as long as the mirror makes progress. Returns whether it is complete."""
+        self._child.send({"finish": verdict})
+        began = time.monotonic()
+        while not self._ended.wait(0.1) and not interrupted():
+            if self._waited() > 2 * _SLOW_S and time.monotonic() - began > _SLOW_S:
+                break
+        if self._complete:
+            hint = "" if self._uri.startswith("http") else " (open it with `qsweep ui`)"
+            self._say(f"MLflow: {self._uri}{hint}")
+        else:
+            self._say(f"MLflow is behind. `qsweep sync {self._name}` brings it up to date.")
+        return self._complete
+
+    def close(self) -> None:
+        self._ended.set()
+        self._child.close()
+
+    def _hear(self, message: Message) -> None:
+        self._busy_since = time.monotonic() if "busy" in message else None
+        match message:
+            case {"trouble": cause}:
+                self._warn(cause)
+            case {"idle": True} if self._trouble:
+                self._trouble = None
+                self._say("MLflow has caught up.")
+            case {"complete": True}:
+                self._complete = True
+                self._ended.set()
+            case {"exit": code}:
+                if code and not self._ended.is_set():
+                    self._warn(f"the mirror ended with code {code}")
+                self._ended.set()
+
+    def _waited(self) -> float:
+        since = self._busy_since
+        return time.monotonic() - since if since is not None and self._is_remote else 0.0
+
+    def _watch(self) -> None:
+        while not self._ended.wait(0.5):
+            if self._waited() > _SLOW_S:
+                self._warn(f"no answer for {_SLOW_S:.0f} s")
+
+    def _warn(self, cause: str) -> None:
+        if self._trouble is None:
+            self._trouble = cause
+            self._say(
+                f"warning: MLflow at {self._uri} is not taking results ({redact(cause)}). "
+                "They are safe in the journal, and will be sent when it does."
+            )

@@ -1,0 +1,149 @@
+"""What each MLflow run holds, within MLflow's limits on values."""
+
+import json
+from typing import Any
+
+import numpy as np
+from mlflow.entities import Metric
+
+from qsweep.ranking.scores import diverged_seeds, seed_scores
+from qsweep.spec.document import as_yaml
+from qsweep.spec.space import brief, flattened
+from qsweep.spec.trial import Trial
+from qsweep.stats.estimates import mean_interval
+from qsweep.store.folder import SweepFolder
+from qsweep.store.record import Header, TrialRecord
+from qsweep.store.results import as_csv, results_frame
+from qsweep.tracking.keys import area_key, digest, key_for
+
+
+def fingerprint(record: TrialRecord, rows: int) -> str:
+    """Of the first rows. A row that is redone gets a new time, even if its values are the same."""
+    return f"{rows}:{digest(record.times[:rows].tolist()) if rows else ''}"
+
+
+def _text(value: Any, limit: int = 5000) -> str:
+    text = value if isinstance(value, str) else json.dumps(value)
+    return text if len(text) <= limit else f"{text[: limit - 16]}... {digest(text)}"
+
+
+def _seed_range(seeds: tuple[int, ...]) -> str:
+    is_range = len(seeds) > 1 and seeds == tuple(range(seeds[0], seeds[0] + len(seeds)))
+    return f"{seeds[0]}-{seeds[-1]}" if is_range else ", ".join(map(str, seeds))
+
+
+def run_name(header: Header, trial: Trial) -> str:
+    parts = [trial.label]
+    if len(header.spec.env) > 1:
+        parts.append(trial.env.label)
+    if trial.phase == "confirm":
+        parts.append("confirm")
+    if trial.seeds != header.spec.seeds:
+        parts.append(f"seeds {_seed_range(trial.seeds)}")
+    return _text(" | ".join(parts), 240)
+
+
+def params(header: Header, trial: Trial) -> dict[str, str]:
+    """A schedule is one param in words, to group runs by, and then one for each of its keys."""
+    values: dict[str, Any] = {}
+    for name, value in trial.resolved.items():
+        if isinstance(value, dict) and value.get("kind") == "constant":
+            values[name] = value["value"]
+        elif isinstance(value, dict) and "kind" in value:
+            given = {key: item for key, item in value.items() if item is not None}
+            values |= {name: brief(given), **flattened(given, name)}
+        else:
+            values |= flattened(value, name)
+    values |= {"algorithm": header.spec.algorithm, "env": trial.env.label}
+    values |= {"seeds": _seed_range(trial.seeds), **trial.facts}
+    return {key_for(name): _text(value) for name, value in values.items()}
+
+
+def versions(header: Header) -> dict[str, str]:
+    return {key_for(f"version.{name}"): value for name, value in header.provenance.items()}
+
+
+def trial_tags(header: Header, record: TrialRecord) -> dict[str, str]:
+    trial, convergence = record.trial, record.trial.convergence
+    tags = {
+        "config_id": trial.config_id,
+        "env": key_for(trial.env.label),  # safe to put in a filter, as the param may not be
+        "phase": trial.phase,
+        "status": record.status,
+        "pruned": str(record.status == "pruned").lower(),
+        "checkpoint": record.checkpoint or "",
+        "node": record.node,
+        "device": record.device,
+        "step_size_verdict": f"{convergence.label}: {convergence.reason}" if convergence else "",
+        "notes": "\n".join(record.notes),
+        "error": (record.error or "").rstrip().rpartition("\n")[2],
+    }
+    return {key: _text(value) for key, value in tags.items()}
+
+
+def sweep_tags(folder: SweepFolder) -> dict[str, str]:
+    """Tags and not params, which could not follow a sweep that is extended."""
+    spec = folder.current.spec
+    tags = {
+        "algorithm": spec.algorithm,
+        "env": ", ".join(env.label for env in spec.env),
+        "seeds": _seed_range(spec.seeds),
+        "steps": spec.steps,
+        "objective": f"{spec.objective.mode} of {spec.objective.summary} {spec.objective.metric}",
+        "storage": folder.files.location,
+    }
+    return {key: _text(value) for key, value in tags.items()} | versions(folder.current)
+
+
+def sweep_files(header: Header) -> dict[str, bytes]:
+    return {
+        "sweep.yaml": header.text.encode(),
+        "sweep-as-run.yaml": as_yaml(header.document).encode(),
+    }
+
+
+def trial_files(record: TrialRecord) -> dict[str, bytes]:
+    files = {"config.json": json.dumps(record.trial.resolved, indent=2)}
+    if len(record.steps):
+        files["seeds.csv"] = as_csv(results_frame([record]))
+    if record.error:
+        files["error.txt"] = record.error
+    return {name: text.encode() for name, text in files.items()}
+
+
+def points(header: Header, record: TrialRecord, first: int, last: int) -> list[Metric]:
+    """For these rows: each metric's mean over seeds, and the ends of its 95% interval."""
+    if first >= last:
+        return []
+    curves = {}
+    diverged = record.values["diverged"][first:last] > 0
+    for name, values in record.values.items():
+        rows = values[first:last]
+        mean, low, high = mean_interval(rows)
+        if name == "diverged":
+            curves[name] = (diverged.sum(axis=1), np.ones(len(rows), bool))
+            continue
+        # A broken seed is not averaged away, and MLflow would store an infinity as 1.8e308.
+        broken = (diverged | np.isinf(rows)).any(axis=1)
+        curves[key_for(name)] = (np.where(broken, np.nan, mean), broken | ~np.isnan(mean))
+        if name in header.metrics and header.metrics[name].mode:
+            for end, curve in (("low", low), ("high", high)):
+                curves[key_for(f"interval/{name}_{end}")] = (curve, ~broken & np.isfinite(curve))
+    if header.spec.objective.summary == "auc":
+        areas = np.array([_area(header, record, row + 1) for row in range(first, last)])
+        curves[area_key(header.spec.objective)] = (areas, np.ones(len(areas), bool))
+    steps, times = record.steps[first:last], record.times[first:last]
+    return [
+        Metric(key, float(curve[row]), round(times[row] * 1000), int(steps[row]))
+        for row in range(len(steps))
+        for key, (curve, present) in curves.items()
+        if present[row]
+    ]
+
+
+def _area(header: Header, record: TrialRecord, rows: int) -> float:
+    objective = header.spec.objective
+    values = {name: curve[:rows] for name, curve in record.values.items()}
+    if diverged_seeds(objective, values).any():
+        return np.nan
+    return float(mean_interval(seed_scores(objective, record.steps[:rows], values))[0])

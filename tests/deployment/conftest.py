@@ -1,0 +1,46 @@
+from contextlib import ExitStack
+
+import psutil
+import pytest
+from deployment import manifests
+from deployment.kubelet import Pod, contents
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_network():
+    """The manifests' servers listen on every interface, so there must be none but loopback."""
+    if [name for name, state in psutil.net_if_stats().items() if state.isup] != ["lo"]:
+        pytest.exit("run these through `make test-cluster`, which gives them a private network", 2)
+
+
+@pytest.fixture(scope="session")
+def namespace():
+    return manifests.overlay("small") + manifests.secret("small")
+
+
+@pytest.fixture(scope="session")
+def passwords(namespace):
+    return {key: value.decode() for key, value in contents(namespace, "Secret", "qsweep").items()}
+
+
+@pytest.fixture(scope="session")
+def services(namespace, tmp_path_factory):
+    """The pods of the small overlay, up and ready."""
+    templates = manifests.pod_templates(namespace)
+    folder = tmp_path_factory.mktemp("services")
+    with ExitStack() as stack:
+        pods = {}
+        for app in ("seaweedfs", "postgres", "mlflow"):
+            pods[app] = Pod(folder / app, templates[app], namespace)
+            stack.callback(lambda app=app: pods[app].kill())
+            pods[app].wait_until_ready()
+        job = Pod(folder / "mlflow-account", templates["mlflow-account"], namespace)
+        assert job.process.wait() == 0, job.log()
+        yield pods
+
+
+@pytest.fixture(scope="session")
+def gpu_sweep(tmp_path_factory):
+    file = tmp_path_factory.mktemp("sweeps") / f"A_Long.Name_{'x' * 80}.yaml"
+    file.write_text("algorithm: DeepQ\nenv: CartPole-v1\nsteps: 1e4\nresources: {gpu: 0.25}\n")
+    return manifests.rendered(file, "--storage=s3://b/$(X); y: z", "--tracking-uri=http://m:1")

@@ -1,0 +1,143 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import qsweep
+from records import record, trial
+
+from qsweep.ranking.comparison import compare, comparison_of, shared_objective
+from qsweep.report.sections import comparison_page
+from qsweep_algos.errors import InputError
+
+LOW, HIGH = np.array([1.0, 1.2, 0.9, 1.1, 0.8]), np.array([5.1, 4.8, 5.0, 5.3, 4.9])
+
+
+@pytest.fixture
+def csv(tmp_path):
+    def csv(*groups, name="scores.csv"):
+        """Each group is (method, env, scores), with a first seed if that is not 0."""
+        lines = ["method,env,seed,score"]
+        for method, env, scores, *first in groups:
+            lines += [f"{method},{env},{seed},{x}" for seed, x in enumerate(scores, *first)]
+        (path := tmp_path / name).write_text("\n".join(lines))
+        return path
+
+    return csv
+
+
+def of_sweeps(*records, files=(), everyone=False):
+    return comparison_of(records, files, shared_objective(records, None, None), everyone=everyone)
+
+
+@pytest.mark.skipif("QSWEEP_SHARED" not in os.environ, reason="needs the Atari 100k scores")
+def test_the_published_atari_100k_figures():
+    scores = Path(os.environ["QSWEEP_SHARED"], "atari100k", "scores.csv")
+    result = json.loads(qsweep("compare", scores, "--json").stdout)
+    assert result["winner"] == "SPR"
+    for method, (iqm, low, high) in {
+        "DER": (0.183, 0.178, 0.188),
+        "SPR": (0.337, 0.326, 0.348),
+    }.items():
+        assert round(result["methods"][method]["iqm"], 3) == iqm
+        # Any bootstrap's ends move in the third digit with its draws.
+        assert result["methods"][method] == pytest.approx(
+            {"iqm": iqm, "low": low, "high": high}, abs=1e-3
+        )
+
+
+def test_json_has_null_where_there_is_no_number(csv):
+    done = qsweep("compare", csv(("A", "E", [2]), ("B", "E", ["nan"])), "--json")
+    assert json.loads(done.stdout) == {
+        "winner": None,
+        "methods": {
+            "A": {"iqm": 2, "low": None, "high": None},
+            "B": {"iqm": None, "low": None, "high": None},
+        },
+    }
+
+
+def test_a_missing_file_is_one_message(tmp_path):
+    done = qsweep("compare", "nowhere.csv", cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr == "error: cannot read nowhere.csv: No such file or directory\n"
+
+
+def test_the_order_of_rows_and_their_split_over_files_do_not_matter(csv):
+    groups = [(m, e, s) for m, s in (("A", LOW), ("B", HIGH)) for e in ("E", "F")]
+    whole = csv(*groups)
+    header, *rows = whole.read_text().splitlines()
+    expected = compare(whole).as_json()
+    whole.write_text("\n".join([header, *reversed(rows)]))
+    assert compare(whole).as_json() == expected
+    assert compare(csv(*groups[::2]), csv(*groups[1::2], name="more.csv")).as_json() == expected
+
+
+def test_lower_can_be_better(csv):
+    path = csv(("A", "E", LOW), ("B", "E", HIGH))
+    assert (compare(path).winner, compare(path, mode="min").winner) == ("B", "A")
+
+
+def test_methods_need_not_share_seeds_or_their_number(csv):
+    result = compare(csv(("A", "E", LOW), ("B", "E", HIGH[:3], 100)))
+    assert result.winner == "B" and result.frame.seeds.tolist() == [3, 5]
+
+
+def test_only_envs_that_all_methods_have_count(csv):
+    result = compare(csv(("A", "E", LOW), ("A", "Easy", HIGH * 99), ("B", "E", HIGH)))
+    assert result.winner == "B"
+    assert result.warnings == ["Left out for want of scores from B: Easy."]
+    with pytest.raises(InputError, match="no env has scores from every method"):
+        compare(csv(("A", "E", LOW), ("B", "F", HIGH)))
+
+
+def test_a_run_listed_twice_is_refused(csv):
+    with pytest.raises(InputError, match=r"csv:7: seed 0 of A on E is also at .*csv:2"):
+        compare(csv(("A", "E", LOW), ("A", "E", HIGH)))
+
+
+def test_human_normalisation_needs_atari(csv):
+    pong = csv(("A", "ALE/Pong-v5", [-20.7, 14.6]))
+    assert compare(pong).frame.iqm[0] == pytest.approx(0.5)
+    assert compare(pong, normalise="none").frame.iqm[0] == pytest.approx(-3.05)
+    with pytest.raises(InputError, match="Atari"):
+        compare(csv(("A", "E", LOW)), normalise="human")
+
+
+def test_a_sweep_enters_its_best_configuration_beside_a_file(csv):
+    sweep = record([trial("c0", LOW), trial("c1", HIGH)], name="ours")
+    result = of_sweeps(sweep, files=[csv(("theirs", "E-v0", HIGH - 1))])
+    assert result.winner == "ours" and result.frame["mean"][0] == pytest.approx(HIGH.mean())
+    assert "ours (c1)" in comparison_page(result).html()
+    assert of_sweeps(sweep, everyone=True).frame.method.tolist() == ["ours/c1", "ours/c0"]
+
+
+def test_the_best_of_many_equal_configurations_does_not_beat_their_equal():
+    def sweep(name, scores):
+        return record([trial(f"c{i}", row) for i, row in enumerate(scores)], name=name)
+
+    rng = np.random.default_rng(0)
+    named = [
+        of_sweeps(sweep("many", rng.normal(size=(20, 10))), sweep("one", rng.normal(size=(1, 10))))
+        for _ in range(60)
+    ]
+    assert sum(result.best == "many" for result in named) > 50
+    assert sum(result.winner == "many" for result in named) <= 3
+
+
+def test_a_confirmed_sweep_enters_with_its_fresh_seeds():
+    fresh = trial("c0", LOW, phase="confirm", seeds=range(5, 10))
+    result = of_sweeps(record([trial("c0", HIGH), fresh], name="a"), record([trial("c0", HIGH)]))
+    assert result.frame.set_index("method")["mean"]["a"] == pytest.approx(LOW.mean())
+
+
+def test_sweeps_that_differ_in_budget_or_objective():
+    short = record([trial("c0", LOW, steps=[50])], steps=[50], name="short")
+    assert "budgets of steps differ" in of_sweeps(short, record([trial("c0", HIGH)])).warnings[0]
+    other = record([], name="other", objective={"metric": "regret", "mode": "min"})
+    with pytest.raises(InputError, match="Choose one with --metric"):
+        shared_objective([short, other], None, None)
+    assert shared_objective([short, other], "regret", None).mode == "min"
+    with pytest.raises(InputError, match="Did you mean 'regret'"):
+        shared_objective([short], "regert", None)

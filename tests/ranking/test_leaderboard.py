@@ -1,0 +1,267 @@
+import math
+
+import numpy as np
+import pytest
+from records import STEPS, record, scored, trial
+from ruamel.yaml import YAML
+
+from qsweep.ranking.leaderboard import leaderboard
+from qsweep.report.best import best_sweep_file
+from qsweep.report.terminal import print_leaderboard
+from qsweep_algos.schedules import Piecewise, Polynomial
+
+NAN = math.nan
+LOW, HIGH = np.array([1.0, 1.2, 0.9, 1.1, 0.8]), np.array([5.1, 4.8, 5.0, 5.3, 4.9])
+FRESH = {"phase": "confirm", "seeds": range(5, 10)}
+
+
+def marks(board):
+    return list(zip(board.frame.config_id, board.frame.standing, strict=True))
+
+
+def printed(capsys, sweep):
+    print_leaderboard(sweep)
+    return capsys.readouterr().out
+
+
+def test_a_lucky_seed_does_not_lead():
+    board = leaderboard(scored(X=[10, 0, 0], Y=[5, 5, 5]))
+    assert marks(board) == [("Y", "leader"), ("X", "tied")]
+    assert (board.best, board.winner) == ("Y", None)
+    assert "more seeds each would settle it" in board.sentence
+
+
+@pytest.mark.parametrize("broken", [NAN, math.inf, -math.inf])
+def test_diverged_seeds_are_shown_and_cannot_win(broken, capsys):
+    sweep = scored(X=[9, broken, broken], Y=[5, 5, 5])
+    assert marks(leaderboard(sweep)) == [("Y", "leader"), ("X", "diverged")]
+    assert leaderboard(sweep).leaders(2) == ["Y"]
+    assert "2 of 3 diverged" in printed(capsys, sweep)
+
+
+def test_the_last_one_standing_wins_only_by_more_than_luck():
+    assert leaderboard(scored(X=[NAN] * 5, Y=LOW)).winner == "Y"
+    assert leaderboard(scored(X=[*LOW[:4], NAN], Y=LOW)).winner is None
+    assert leaderboard(scored(X=[NAN] * 5, Y=[NAN] * 5)).best is None
+
+
+def test_no_finished_episode_is_not_divergence(capsys):
+    sweep = record([trial("X", [9, NAN, NAN], nan_is_diverged=False), trial("Y", [5, 5, 5])])
+    assert marks(leaderboard(sweep)) == [("Y", "leader"), ("X", "no value")]
+    text = printed(capsys, sweep)
+    assert "2 of 3 without a value" in text and "diverged" not in text
+
+
+def test_noise_has_no_winner():
+    noise = np.random.default_rng(0).normal(size=(8, 5))
+    board = leaderboard(scored(**{f"c{i}": scores for i, scores in enumerate(noise)}))
+    assert board.winner is None and board.sentence.startswith("No winner")
+
+
+def test_a_single_seed_has_no_winner_and_no_interval(capsys):
+    sweep = scored(X=[100], Y=[1])
+    board = leaderboard(sweep)
+    assert board.winner is None and "single seed" in board.sentence
+    assert board.frame[["low", "high", "iqm_low", "iqm_high"]].isna().all().all()
+    assert " to " not in printed(capsys, sweep)
+
+
+def test_a_clear_lead_wins_in_the_objectives_direction():
+    trials = [trial("low", LOW), trial("high", HIGH)]
+    assert leaderboard(record(trials)).winner == "high"
+    assert (
+        leaderboard(record(trials, objective={"metric": "return", "mode": "min"})).winner == "low"
+    )
+
+
+def test_pairing_sees_through_what_seeds_share():
+    luck = np.array([0, 50, 100, 150, 200])
+    assert leaderboard(scored(X=luck + LOW, Y=luck + HIGH)).winner == "Y"
+    apart = record([trial("X", luck + LOW), trial("Y", luck + HIGH, seeds=range(5, 10))])
+    assert leaderboard(apart).winner is None
+
+
+def test_one_dreadful_run_does_not_save_a_loser():
+    losses = np.tile(LOW, 2)
+    losses[0] = -1e9
+    assert leaderboard(scored(X=losses, Y=np.tile(HIGH, 2))).winner == "Y"
+
+
+def test_scores_without_spread():
+    assert leaderboard(scored(X=[4] * 3, Y=[5] * 3)).winner == "Y"
+    assert leaderboard(scored(X=[4] * 2, Y=[5] * 2)).winner is None
+    assert leaderboard(scored(X=[0.3] * 9, Y=[0.1 + 0.2] * 9)).winner is None
+    assert "are equal" in leaderboard(scored(X=[500] * 5, Y=[500] * 5)).sentence
+
+
+def test_errors_at_the_level_of_rounding_tie():
+    trials = [trial(name, [x] * 5, metric="q_error") for name, x in (("X", 1e-16), ("Y", 4e-16))]
+    board = leaderboard(record(trials, objective={"metric": "q_error", "mode": "min"}))
+    assert board.winner is None and board.frame["mean"].tolist() == [0, 0]
+
+
+def test_the_area_rewards_learning_early():
+    early, late = np.array([[4], [4], [4], [4]]) + LOW, np.array([[0], [0], [0], [6]]) + LOW
+    trials = [trial("early", early), trial("late", late)]
+    assert leaderboard(record(trials)).winner == "late"
+    area = {"metric": "return", "mode": "max", "summary": "auc"}
+    assert leaderboard(record(trials, objective=area)).winner == "early"
+
+
+def test_several_trials_of_one_configuration_are_pooled_by_seed():
+    parts = [trial("X", LOW[3:], seeds=[3, 4]), trial("X", LOW[:3]), trial("Y", LOW + 0.01)]
+    board = leaderboard(record(parts))
+    assert board.winner == "Y" and board.frame.seeds.tolist() == [5, 5]
+
+
+def test_an_unfinished_sweep_is_compared_at_equal_steps_and_has_no_winner():
+    rising = np.arange(4)[:, None] * 10
+    trials = [
+        trial("done", rising + LOW),
+        trial("halfway", rising[:2] + HIGH, steps=STEPS[:2], status="running"),
+        trial("waiting", LOW, steps=[], status="pending"),
+    ]
+    board = leaderboard(record(trials, status="running"))
+    assert marks(board) == [("halfway", "leader"), ("done", "behind"), ("waiting", "unfinished")]
+    assert board.frame["mean"][1] == pytest.approx(11)
+    assert "unfinished, at step 200" in board.sentence
+
+
+def test_a_search_with_samples_still_to_draw_has_no_winner():
+    trials, search = [trial("X", LOW), trial("Y", HIGH)], {"method": "optuna", "samples": 9}
+    assert leaderboard(record(trials, search=search, status="interrupted")).winner is None
+
+
+def test_pruned_and_failed_trials_cannot_win(capsys):
+    sweep = record(
+        [
+            trial("failed", HIGH * 9, status="failed", error="Traceback\nKeyError: 'x'\n"),
+            trial("pruned", HIGH * 9, steps=STEPS[:1], status="pruned"),
+            trial("X", LOW),
+            trial("Y", HIGH),
+        ]
+    )
+    board = leaderboard(sweep)
+    assert [name for name, _ in marks(board)] == ["Y", "X", "pruned", "failed"]
+    assert board.winner == "Y" and "1 pruned and 1 failed" in board.sentence
+    assert board.leaders(9) == ["Y", "X", "pruned"]
+    text = printed(capsys, sweep)
+    assert "pruned at step 100" in text and "KeyError: 'x'" in text
+
+
+def test_a_sweep_without_rows():
+    for trials in ([], [trial("X", LOW, steps=[], status="pending")]):
+        board = leaderboard(record(trials, status="running"))
+        assert (board.best, board.leaders(3), len(board.frame)) == (None, [], len(trials))
+        assert best_sweep_file(record(trials)) is None
+
+
+def test_each_env_counts_equally_whatever_its_units():
+    means = {"X": (1000, 0, 0), "Y": (0, 1, 1)}
+    trials = [
+        trial(name, mean + LOW / 100, env=f"E{task}-v0")
+        for name, row in means.items()
+        for task, mean in enumerate(row)
+    ]
+    board = leaderboard(record(trials))
+    assert board.winner == "Y"
+    assert board.frame["mean"].tolist() == pytest.approx([2 / 3, 1 / 3], abs=0.01)
+    assert board.frame["mean[E0-v0]"].tolist() == pytest.approx([0.01, 1000.01])
+    assert board.warnings == ["The envs disagree: the leader is beaten by X on E0-v0."]
+    raw = {"metric": "return", "mode": "max", "normalise": "none"}
+    assert leaderboard(record(trials, objective=raw)).winner == "X"
+
+
+def test_atari_games_are_human_normalised():
+    human = {"ALE/Pong-v5": 14.6, "ALE/Breakout-v5": 30.5}
+    board = leaderboard(record([trial("X", [x] * 3, env=env) for env, x in human.items()]))
+    assert board.frame.iqm[0] == pytest.approx(1)
+
+
+def test_a_configuration_that_lacks_an_env_is_not_ranked():
+    trials = [
+        trial("X", LOW, env="A-v0"),
+        trial("X", LOW, env="B-v0"),
+        trial("Y", HIGH, env="A-v0"),
+    ]
+    assert marks(leaderboard(record(trials))) == [("X", "leader"), ("Y", "unfinished")]
+
+
+def test_fresh_seeds_have_the_last_word_and_are_never_pooled(capsys):
+    search = [trial("X", HIGH + LOW), trial("Y", HIGH + LOW[::-1] - 0.01), trial("Z", LOW)]
+    sweep = record([*search, trial("X", LOW, **FRESH), trial("Y", HIGH, **FRESH)])
+    board = leaderboard(sweep)
+    assert marks(board) == [("Y", "winner"), ("X", "behind"), ("Z", "behind")]
+    assert board.leaders(2) == ["X", "Y"]
+    assert board.frame["mean"][1] == pytest.approx((HIGH + LOW).mean())
+    assert board.frame.confirm_mean[1] == pytest.approx(LOW.mean())
+    assert "fresh seeds" in board.sentence and "Rerun on fresh seeds" in printed(capsys, sweep)
+
+
+def test_fresh_seeds_can_take_a_win_away():
+    search = [trial("X", HIGH), trial("Y", LOW)]
+    tie = [trial("X", LOW, **FRESH), trial("Y", LOW[::-1], **FRESH)]
+    assert leaderboard(record(search + tie)).winner is None
+    broken = leaderboard(record([*search, trial("X", [*HIGH[:4], NAN], **FRESH)]))
+    assert (broken.best, broken.winner) == ("Y", None) and "1 of 5 diverged" in broken.sentence
+    unfinished = trial("Y", HIGH * 9, steps=STEPS[:1], status="running", **FRESH)
+    assert leaderboard(record([*search, tie[0], unfinished])).winner == "X"
+
+
+@pytest.mark.parametrize(("peak", "edge"), [(0, "lower"), (1, None), (2, "upper")])
+def test_a_best_value_at_the_edge_of_its_range_is_pointed_out(peak, edge):
+    values = [0.001, 0.002, 1]
+    trials = [trial(f"c{i}", LOW + (i == peak), swept={"a": a}) for i, a in enumerate(values)]
+    warnings = leaderboard(record(trials)).warnings
+    assert [f"{edge} edge" in warning for warning in warnings] == ([True] if edge else [])
+
+
+def test_the_frame_has_the_settings_and_the_step_sizes_verdict():
+    verdict = Polynomial(power=2).convergence(0.9)
+    frame = leaderboard(record([trial("X", LOW, swept={"a": 1, "mean": 7}, verdict=verdict)])).frame
+    assert (frame.verdict[0], frame.a[0], frame["config.mean"][0]) == ("stalls", 1, 7)
+    assert frame["mean"][0] == pytest.approx(1)
+
+
+def test_the_best_file_fixes_the_configuration_and_drops_the_search():
+    trials = [trial("X", LOW, swept={"a": 1e-5}), trial("Y", HIGH, swept={"a": 0.1 + 0.2})]
+    sweep = record(trials, seeds=5, search={"method": "random", "samples": 2}, confirm={"top": 2})
+    best = YAML(typ="safe").load(best_sweep_file(sweep))
+    assert (best["config"], best["seeds"]) == ({"a": 0.1 + 0.2}, 5)
+    assert best["name"] == "by-hand-best" and not {"search", "confirm"} & set(best)
+
+
+def test_pbt_names_no_winner_and_writes_the_schedule_it_found():
+    lineage = [(0, {"a": 0.5, "b": 2.0}), (100, {"a": 0.4, "b": 2.0}), (300, {"a": 0.2, "b": 2.0})]
+    trials = [trial("X", LOW), trial("Y", HIGH, swept={"a": 0.9, "b": 7.0}, lineage=lineage)]
+    sweep = record(trials, scheduler="pbt")
+    assert (leaderboard(sweep).best, leaderboard(sweep).winner) == ("Y", None)
+    assert leaderboard(sweep).frame.label[0] == "ends at a=0.2, b=2"
+    config = YAML(typ="safe").load(best_sweep_file(sweep))["config"]
+    replay = Piecewise.model_validate(config["a"])
+    assert replay.at([1, 100, 101, 300, 301], 0.9).tolist() == [0.5, 0.5, 0.4, 0.4, 0.2]
+    assert (replay.count, config["b"]) == ("steps", 2)
+
+
+def test_the_terminal_keeps_to_its_width_and_takes_labels_as_text(capsys, monkeypatch):
+    trials = [
+        trial(f"c{i}", HIGH * i, env=env, label=f"[red]\x1b[2J{'long ' * 12}{i}")
+        for i in range(30)
+        for env in ("A-v0", "B-v0")
+    ]
+    piped = printed(capsys, record(trials))
+    assert f"[red] [2J{'long ' * 12}29" in piped and "\x1b" not in piped
+    assert "and 10 more" in piped
+    for name, value in {"TTY_COMPATIBLE": "1", "COLUMNS": "80", "TERM": "dumb"}.items():
+        monkeypatch.setenv(name, value)
+    assert max(map(len, printed(capsys, record(trials)).splitlines())) <= 80
+
+
+def test_reruns_from_before_a_sweep_was_extended_do_not_overrule_its_new_leader():
+    old = [
+        trial("X", LOW),
+        trial("Y", LOW + 1),
+        trial("X", LOW, **FRESH),
+        trial("Y", HIGH, **FRESH),
+    ]
+    assert leaderboard(record([*old, trial("new", HIGH)])).winner == "new"
