@@ -21,14 +21,14 @@ TURNS, TURN_SECONDS = 7, 1.0
 PEERS = {"Stable-Baselines3": ("sb3", "stable_baselines3"), "RLlib": ("rllib", "ray")}
 
 
-def rates(work: str, ours: dict[str, dict[str, object]]) -> dict[str, float]:
+def rates(work: str, ours: dict[str, dict[str, object]], *, peers: bool = True) -> dict[str, float]:
     """Env steps per CPU-second: the median of each contender's turns."""
     arguments = {
         name: ["qsweep", work, *(f"{key}={json.dumps(value)}" for key, value in options.items())]
         for name, options in ours.items()
     }
     for name, (library, module) in PEERS.items():
-        if importlib.util.find_spec(module):
+        if peers and importlib.util.find_spec(module):
             arguments[name] = [library, work]
     turns: dict[str, list[float]] = {name: [] for name in arguments}
     with contextlib.ExitStack() as stack:
@@ -74,7 +74,20 @@ def _rows(title: str, work: str, plain: dict[str, dict[str, object]], like: str)
     yield row(f"DeepMDP, {title}, {like}", "DeepMDP", "our DQN", like)
 
 
+def kernel_rows() -> Iterator[Row]:
+    """What each hand-written kernel gains. One that gains less than 1.2 times is not worth it."""
+    for title, work, options, kernels in (
+        ("CartPole, 16 seeds", "cartpole", {"seeds": 16}, ["matrix"]),
+        ("Pong", "pong", {}, ["matrix", "patch"]),
+    ):
+        found = rates(work, {k: options | {"without": k} for k in ["", *kernels]}, peers=False)
+        for kernel in kernels:
+            ours, without = f"{found['']:,.0f} steps/CPU-s", f"without it: {found[kernel]:,.0f}"
+            yield Row(f"The {kernel} kernel, {title}", ours, without, found[""] / found[kernel])
+
+
 def measure() -> Iterator[Row]:
+    yield from kernel_rows()
     yield from _rows("CartPole", "cartpole", {"1 seed": {}, "16 seeds": {"seeds": 16}}, "16 seeds")
     precisions = ["fp32", "bf16"] if torch.cpu._is_avx512_bf16_supported() else ["fp32"]
     yield from _rows("Pong", "pong", {name: {"precision": name} for name in precisions}, "fp32")

@@ -5,6 +5,7 @@ DQN targets. The clock starts after the warm-up and some updates, and leaves out
 """
 
 import json
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
+import numpy as np
 import torch
 
 STEPS_PER_UPDATE, TARGET_PERIOD, EPSILON, STEP_SIZE = 4, 500, 0.05, 5e-4
@@ -37,9 +39,21 @@ WORKS = {
 Train = Callable[[int], int]  # Takes about so many steps of each seed; returns the steps of all.
 
 
-def qsweep(work: Work, seeds: int = 1, algorithm: str = "DeepQ", **changes: Any) -> Train:
+def qsweep(
+    work: Work, seeds: int = 1, algorithm: str = "DeepQ", without: str = "", **changes: Any
+) -> Train:
     from qsweep_algos import EnvSpec, Task
     from qsweep_algos.catalog import built_in_agent
+    from qsweep_algos.nn import operations, patches
+
+    def every_patch(x: Any, geometry: Any) -> tuple[Any, Any]:
+        numbers = np.arange(len(x) * math.prod(patches.output_sides(x, geometry)))
+        return numbers, numbers
+
+    if without == "matrix":  # The patch kernel goes too, since it multiplies by this one.
+        operations._compiles = lambda _: False
+    elif without == "patch":
+        operations.distinct = every_patch
 
     kind = built_in_agent(algorithm)
     settings = kind.settings_type(
@@ -106,7 +120,7 @@ def rllib(work: Work) -> Train:
     from ray.rllib.algorithms.dqn import DQN, DQNConfig
     from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
-    from qsweep_algos.rllib.base import NoLogFolder
+    from qsweep_algos.rllib.rllib_private import NoLogFolder
 
     class Atari(gym.wrappers.TransformObservation):
         def __init__(self, config: Any) -> None:

@@ -21,6 +21,8 @@ os.environ.update(
 for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "QSWEEP_STORAGE"):
     os.environ.pop(name, None)
 
+pytest_plugins = ["lab"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 

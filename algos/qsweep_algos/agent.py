@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ConfigDict
 
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.evaluation import Evaluation
@@ -23,6 +24,8 @@ State = dict[str, Any]
 
 class Settings(Model):
     """An algorithm's `config` keys. Subclass it with one pydantic field for each."""
+
+    model_config = ConfigDict(validate_by_name=True)  # as well as by a field's alias
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

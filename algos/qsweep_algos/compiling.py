@@ -1,10 +1,17 @@
 """The decorator for every function that Python calls and Numba compiles."""
 
+import ast
 import contextlib
-from collections.abc import Callable
+import functools
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
+
+from qsweep_algos.numba_private import stamp_cache
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -15,4 +22,23 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     dispatcher = numba.njit(nogil=True, **options)(function)
     with contextlib.suppress(RuntimeError):
         dispatcher.enable_caching()
+        stamp_cache(dispatcher, _digest(function.__module__))
     return dispatcher
+
+
+@functools.cache
+def _digest(module: str) -> str:
+    """Of its source and all that it imports of its own package. Numba looks at one file alone."""
+    sources, waiting = {}, [module]
+    while waiting:
+        if (name := waiting.pop()) not in sources and name in sys.modules:
+            sources[name] = inspect.getsource(sys.modules[name])
+            package = module.partition(".")[0]
+            waiting += (n for n in _imports(sources[name]) if n.startswith(f"{package}."))
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
+
+
+def _imports(source: str) -> Iterator[str]:
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}", *(f"{node.module}.{each.name}" for each in node.names))

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from qsweep.ranking.leaderboard import leaderboard
-from qsweep.store import DEFAULT_STORAGE
+from qsweep.store import storage_or_default
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import SweepRecord
 from qsweep.store.results import results_frame
@@ -66,7 +66,7 @@ def run(
 
     outcome = run_sweep(
         plan_sweep(sweep),
-        _storage(storage),
+        storage_or_default(storage),
         tracking_uri or os.getenv("MLFLOW_TRACKING_URI"),
         address or os.getenv("RAY_ADDRESS"),
     )
@@ -76,8 +76,4 @@ def run(
 
 
 def load(name: str, *, storage: str | Path | None = None) -> Sweep:
-    return Sweep(SweepFolder.open(_storage(storage), name).read())
-
-
-def _storage(given: str | Path | None) -> str | Path:
-    return given or os.getenv("QSWEEP_STORAGE") or DEFAULT_STORAGE
+    return Sweep(SweepFolder.open(storage_or_default(storage), name).read())

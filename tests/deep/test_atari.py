@@ -43,10 +43,10 @@ def test_training_clips_rewards_and_ends_at_a_lost_life_but_scores_the_whole_gam
     # The same game again, straight on the env.
     collector = agent._cohorts[0].collector
     collector._episode[0] = 0
-    collector._reset(0)
+    collector._reset([0], seeded=True)
     rewards, lives = [], [3]
     for action in state["replay/0/action"]:
-        _, reward, terminated, _, info = collector._envs[0].step(action)
+        _, reward, terminated, _, info = collector._lanes._envs[0].step(action)
         rewards.append(reward)
         lives.append(info["lives"])
         if terminated:

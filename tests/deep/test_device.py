@@ -11,9 +11,9 @@ from torch.utils._pytree import tree_leaves
 
 from qsweep_algos import InputError
 from qsweep_algos.deep import DeepMDPAgent
-from qsweep_algos.deep.blueprint import Blueprint
+from qsweep_algos.deep.architecture import Architecture
 from qsweep_algos.deep.cohort import Cohort
-from qsweep_algos.deep.learner import DeepMDPLearner
+from qsweep_algos.deep.learner import Learner
 from qsweep_algos.nn import device
 
 IMAGES = toy(Cues, look="first")
@@ -43,9 +43,9 @@ def test_an_update_neither_reads_the_device_nor_uses_host_tensors(env, config):
     agent._cohorts[0]._update = lambda *tensors: calls.append(tensors)
     agent.train(41)
     assert [(t.shape, t.dtype) for t in calls[0]] == [(t.shape, t.dtype) for t in calls[1]]
-    blueprint = Blueprint(agent.settings, agent.task)
-    blueprint.network.place(meta, blueprint.background())
-    learner, tensors = DeepMDPLearner(blueprint, (0,), meta), [t.to(meta) for t in calls[0]]
+    architecture = Architecture(agent.settings, agent.task)
+    architecture.network.place(meta, architecture.background())
+    learner, tensors = Learner(architecture, (0,), meta), [t.to(meta) for t in calls[0]]
     with OnlyOnMeta():
         learner.update(*tensors)
 
@@ -85,7 +85,7 @@ def test_torchs_own_operations_train_as_the_compiled_ones_do(env, config, change
 @pytest.mark.parametrize(("env", "config"), CASES[1:])
 def test_images_batched_as_on_a_gpu_give_each_seed_its_own_result(env, config):
     agent = make_mdp(env, (0, 1), **config)
-    cohort = Cohort(agent._blueprint, (0, 1), device.CPU, device.CPU)
+    cohort = Cohort(agent._architecture, (0, 1), device.CPU, device.CPU)
     agent.train(45)
     with device.computing(threads=1):
         cohort.train(45)

@@ -8,7 +8,8 @@ import torch
 from deep.toys import Counting, make, make_mdp
 from torch import tensor
 
-from qsweep_algos.deep import losses
+from qsweep_algos.deep import heads, targets
+from qsweep_algos.deep.losses import deepmdp
 from qsweep_algos.deep.observations import shift
 from qsweep_algos.deep.replay import Batch
 
@@ -19,8 +20,8 @@ def close(actual, expected):
 
 def test_td_losses():
     q, target = tensor([1.0, 4.0]), tensor([1.5, 1.0])
-    close(losses.td_loss(q, target, "huber"), [0.125, 2.5])
-    close(losses.td_loss(q, target, "squared"), [0.125, 4.5])
+    close(heads.td_loss(q, target, "huber"), [0.125, 2.5])
+    close(heads.td_loss(q, target, "squared"), [0.125, 4.5])
 
 
 @pytest.mark.parametrize(
@@ -34,36 +35,36 @@ def test_td_losses():
 )
 def test_soft_value(form, temperature, value):
     q = tensor([1.0, 3.0])
-    policy, bonus = losses.soft_policy(q, tensor(temperature), form)
+    policy, bonus = targets.soft_policy(q, tensor(temperature), form)
     close(policy @ q + bonus, value)
 
 
 def test_projection_splits_clips_and_keeps_an_exact_hit():
     support = tensor([-2.0, 0.0, 2.0])
-    projected = losses.project(tensor([0.5, 7.0, -2.0]), tensor([0.4, 0.5, 0.1]), support)
+    projected = heads.project(tensor([0.5, 7.0, -2.0]), tensor([0.4, 0.5, 0.1]), support)
     close(projected, [0.1, 0.3, 0.6])
 
 
 def test_transition_loss_is_the_unsquared_norm_with_a_gradient_at_zero():
     predicted = tensor([[0.0, 0.0], [1.0, 1.0]], requires_grad=True)
     following = tensor([[3.0, 4.0], [1.0, 1.0]])
-    loss = losses.transition_loss(predicted, following, squared=False)
+    loss = deepmdp.transition_loss(predicted, following, squared=False)
     close(loss, [5, 0])
     close(torch.autograd.grad(loss.sum(), predicted)[0], [[-0.6, -0.8], [0, 0]])
-    close(losses.transition_loss(predicted, following, squared=True), [25, 0])
+    close(deepmdp.transition_loss(predicted, following, squared=True), [25, 0])
 
 
 def test_penalty_is_one_sided_and_trains_the_function():
     weight = tensor([3.0, 4.0], requires_grad=True)
-    slopes = losses.slope(lambda z: z @ weight, torch.ones(1, 2))
-    penalty = losses.gradient_penalty(slopes, 1.0)
+    slopes = deepmdp.slope(lambda z: z @ weight, torch.ones(1, 2))
+    penalty = deepmdp.gradient_penalty(slopes, 1.0)
     close(penalty, [16])
     close(torch.autograd.grad(penalty.sum(), weight)[0], [8 * 0.6, 8 * 0.8])
-    close(losses.gradient_penalty(slopes, 6.0), [0])
+    close(deepmdp.gradient_penalty(slopes, 6.0), [0])
 
 
 def test_spread():
-    close(losses.spread(tensor([[0.0, 0.0], [6.0, 8.0]])), 5)
+    close(deepmdp.spread(tensor([[0.0, 0.0], [6.0, 8.0]])), 5)
 
 
 @pytest.mark.parametrize("channels", [1, 3, 4])
@@ -94,7 +95,7 @@ def measured(agent, **values):
         bootstrap_observation=tensor([[[4.0], [9.0]]]),
     )
     cohort = agent._cohorts[0]
-    return cohort._learner.measure(cohort._dials(1), torch.zeros(1, 2, 5), batch)
+    return cohort._learner.measure(cohort._scheduled(1), torch.zeros(1, 2, 5), batch)
 
 
 def softly(*q):

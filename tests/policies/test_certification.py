@@ -11,7 +11,8 @@ from typer.testing import CliRunner
 from qsweep.cli import app
 from qsweep.ranking.choice import choose_member
 from qsweep.report.figures.latent import latent_figures
-from qsweep.spec.plan import plan_sweep, task_of
+from qsweep.spec.building import task_of
+from qsweep.spec.plan import plan_sweep
 from qsweep_algos import InputError
 from qsweep_algos.deep import DeepMDPAgent, DeepMDPSettings
 

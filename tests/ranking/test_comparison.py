@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import stored
 from harness import qsweep
 from records import record, trial
 
 from qsweep.ranking.comparison import compare, comparison_of, shared_objective
+from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.sections import comparison_page
 from qsweep_algos.errors import InputError
 
@@ -141,3 +143,24 @@ def test_sweeps_that_differ_in_budget_or_objective():
     assert shared_objective([short, other], "regret", None).mode == "min"
     with pytest.raises(InputError, match="Did you mean 'regret'"):
         shared_objective([short], "regert", None)
+
+
+def test_compare_obeys_the_storage_variable(tmp_path, monkeypatch):
+    folder, number = stored.start(tmp_path)
+    stored.advance(stored.resume(folder, number)[0], 40)
+    monkeypatch.setenv("QSWEEP_STORAGE", str(tmp_path))
+    assert compare("s").best == "s/c000"
+
+
+@pytest.mark.parametrize("pbt", [True, False])
+def test_one_sweep_is_compared_under_its_leaderboards_rules(pbt):
+    high, low = [10, 10.1, 10.2], [1, 1.2, 1.1]
+    trials = [trial("X", high), trial("Y", low)]
+    if not pbt:  # The fresh seeds overturn the search.
+        trials += [
+            trial(n, s, phase="confirm", seeds=(7, 8, 9)) for n, s in [("X", low), ("Y", high)]
+        ]
+    sweep = record(trials, **({"scheduler": "pbt"} if pbt else {"confirm": {}}))
+    compared = comparison_of([sweep], [], sweep.spec.objective, everyone=True)
+    assert compared.winner == (None if pbt else "by-hand/Y")
+    assert [row.mark for row in compared.rows] == [row.mark for row in leaderboard(sweep).rows]

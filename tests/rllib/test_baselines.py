@@ -1,10 +1,12 @@
 """RLlib's own algorithms, as agents."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from qsweep_algos import EnvSpec, Evaluation, InputError, Task
 from qsweep_algos.catalog import agent_class
+from qsweep_algos.rllib.baseline_env import ModelInput
 
 PPO = {"train_batch_size_per_learner": 128, "minibatch_size": 64, "num_epochs": 1}
 DQN = {"min_sample_timesteps_per_iteration": 16, "num_steps_sampled_before_learning_starts": 16}
@@ -59,3 +61,44 @@ def test_a_restored_baseline_acts_the_same_goes_on_and_says_what_it_lost(name, c
 def test_bad_configs_are_refused(config, message):
     with pytest.raises(InputError, match=message):
         build("PPO", config)
+
+
+class Endless(gym.Env):
+    """Pays 1 a step for ever, and shows a given space."""
+
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, space):
+        self.observation_space = space
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 1.0, False, False, {}
+
+
+@pytest.mark.parametrize(
+    ("space", "cap", "expected"),
+    [
+        (gym.spaces.Box(0, 1, (3, 5)), None, 1_000),
+        (gym.spaces.Box(0, 1, (10, 10, 4), bool), 5, 5),
+        (gym.spaces.Box(0, 255, (4, 84, 84), np.uint8), 5, 5),
+    ],
+)
+def test_baselines_take_any_grid_and_are_capped_as_we_are(space, cap, expected):
+    env = EnvSpec(id="Endless", factory=lambda _: Endless(space))
+    task, kind = (
+        Task(env, (0,), 1000, Evaluation(episodes=1, max_episode_steps=cap)),
+        agent_class("PPO"),
+    )
+    agent = kind(kind.settings_type.from_config(PPO), task)
+    assert agent.evaluate()["return"].tolist() == [expected]
+    assert agent.act(np.array([space.sample()])).shape == (1,)
+
+
+def test_ataris_bytes_reach_a_baseline_channels_last_and_from_0_to_1():
+    frames = np.zeros((4, 84, 84), np.uint8)
+    frames[3, 1, 2] = 255
+    seen = ModelInput(gym.spaces.Box(0, 255, frames.shape, np.uint8), own_filters=False)
+    assert seen(frames) in seen.space and seen(frames)[1, 2].tolist() == [0, 0, 0, 1]

@@ -14,7 +14,9 @@ ray.init(num_cpus=1, include_dashboard=False)
 found = {}
 for name, space in {
     "TabularQ": {"env": "FrozenLake-v1", "initial_q": 1, "lr": tune.grid_search([0, 0.1, 0.2])},
-    "DeepQ": DeepQConfig().environment("CartPole-v1").training(lr=tune.grid_search([1e-3, 1e-4])),
+    "DeepQ": DeepQConfig()
+    .environment("qsweep/Chain-v0", env_config={"states": 4})
+    .training(lr=tune.grid_search([0, 1e-2]), gamma=0.5, warmup_steps=100, target_period_steps=50),
 }.items():
     results = tune.Tuner(
         name,
@@ -44,4 +46,5 @@ def test_a_plain_tuner_script_finds_our_algorithms_and_reuses_its_actor(tmp_path
     still, *learning = found["TabularQ"]
     assert all(each["q_error"] < still["q_error"] for each in learning)
     assert len({each["pid"] for each in found["TabularQ"]}) == 1
-    assert all(each["return"] >= 8 for each in found["DeepQ"])
+    still, learning = found["DeepQ"]
+    assert learning["q_error"] < still["q_error"] / 2

@@ -1,5 +1,7 @@
+import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr
 
@@ -63,3 +65,19 @@ def test_metrics_are_absent_where_they_are_unknown_or_slow():
     assert list(probe("Taxi-v3").metrics(latent=False)) == ["q_error", "regret"]
     assert "bisimulation_agreement" in probe("Taxi-v3", is_rainy=True).metrics(latent=True)
     assert "bisimulation_agreement" not in probe("qsweep/RandomDense-v0").metrics(latent=True)
+
+
+class AnyStart(FrozenLakeEnv):
+    def __init__(self):
+        super().__init__()
+        del self.initial_state_distrib
+
+    def reset(self, *, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        self.s = int(self.np_random.integers(2))
+        return self.s, {}
+
+
+def test_regret_says_when_its_start_states_are_estimated():
+    probe = probe_of(EnvSpec(id="AnyStart", factory=lambda _: AnyStart()), 0.9)
+    assert "estimated start states" in probe.metrics(latent=False)["regret"].label

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos.agent import Agent, Description, Settings, State, Task
-from qsweep_algos.deep.blueprint import Blueprint
+from qsweep_algos.deep.architecture import Architecture
 from qsweep_algos.deep.cohort import Cohort
 from qsweep_algos.deep.description import describe, exact_probe
-from qsweep_algos.deep.episodes import Evaluator
-from qsweep_algos.deep.learner import COLLAPSED_SPREAD
-from qsweep_algos.deep.network import LatentModel
+from qsweep_algos.deep.latent_model import LatentModel
+from qsweep_algos.deep.losses.deepmdp import COLLAPSED_SPREAD
 from qsweep_algos.deep.replay import replay_bytes
 from qsweep_algos.deep.settings import DeepMDPSettings, DeepQSettings
 from qsweep_algos.envs.atari_scores import random_and_human
+from qsweep_algos.evaluation import Evaluator
 from qsweep_algos.nn import device
 from qsweep_algos.nn.layers import Weights
 
@@ -34,31 +34,31 @@ class DeepQAgent(Agent):
 
     @classmethod
     def describe(cls, settings: DeepQSettings, task: Task) -> Description:
-        return describe(Blueprint(settings, task))
+        return describe(Architecture(settings, task))
 
     def __init__(self, settings: DeepQSettings, task: Task) -> None:
         super().__init__(settings, task)
         self._device = device.choose(task.gpu)
         device.keep_freed_memory()
-        self._blueprint = blueprint = Blueprint(settings, task)
-        self._metrics = describe(blueprint).metrics
-        self.observation_space = blueprint.env.observation_space
-        self.action_space = blueprint.env.action_space
-        blueprint.network.place(self._device, blueprint.background())
+        self._architecture = architecture = Architecture(settings, task)
+        self._metrics = describe(architecture).metrics
+        self.observation_space = architecture.env.observation_space
+        self.action_space = architecture.env.action_space
+        architecture.network.place(self._device, architecture.background())
 
         seeds = task.seeds
-        each_bytes = blueprint.learner_bytes() + replay_bytes(
-            settings.replay_capacity, blueprint.packer
+        each_bytes = architecture.learner_bytes() + replay_bytes(
+            settings.replay_capacity, architecture.packer
         )
         replay_device = device.for_replay(self._device, task.gpu, len(seeds) * each_bytes)
         # One member's convolutions fill a CPU's cache, so there the seeds are faster in turn.
-        together = task.gpu or blueprint.packer.kind != "image"
+        together = task.gpu or architecture.packer.kind != "image"
         self._cohort_size = size = len(seeds) if together else 1
         self._cohorts = [
-            Cohort(blueprint, seeds[first : first + size], self._device, replay_device)
+            Cohort(architecture, seeds[first : first + size], self._device, replay_device)
             for first in range(0, len(seeds), size)
         ]
-        self._evaluator = Evaluator(blueprint)
+        self._evaluator = Evaluator(task.env, task.evaluation)
         self._told: set[tuple[str, int]] = set()
 
     @property
@@ -75,7 +75,7 @@ class DeepQAgent(Agent):
             parts = [self._evaluate(cohort) for cohort in self._cohorts]
         results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         healthy = np.flatnonzero(results["diverged"] == 0).tolist()
-        if probe := exact_probe(self._blueprint):
+        if probe := exact_probe(self._architecture):
             for member in healthy:
                 outputs = self._probed(probe.observations, member)
                 for name, value in probe.measure(**outputs).items():
@@ -92,7 +92,8 @@ class DeepQAgent(Agent):
         if cohort.updates:
             diverged |= ~(np.abs(values["q_mean"]) < _RUNAWAY_Q)
         if not diverged.all():
-            values["return"] = self._evaluator.returns(cohort.greedy, cohort.seeds, cohort.steps)
+            returns = self._evaluator.returns(cohort.policy, cohort.seeds, cohort.steps)
+            values["return"] = returns.mean(1)
         values["train_return"] = cohort.collector.recent_returns()
         values = {name: np.where(diverged, np.nan, values[name]) for name in self._metrics}
         return values | {"diverged": diverged.astype(np.float64)}
@@ -100,7 +101,7 @@ class DeepQAgent(Agent):
     def _probed(self, observations: Any, member: int) -> dict[str, Any]:
         outputs: dict[str, Any] = {"q": self.q_values(observations, member)}
         if self.settings.temperature is not None:  # A soft learner has its own fixed point.
-            temperature = self._blueprint.value(self.settings.temperature, max(self._steps, 1))
+            temperature = self._architecture.value(self.settings.temperature, max(self._steps, 1))
             outputs |= {"temperature": temperature or None, "form": self.settings.form}
         return outputs
 
@@ -113,13 +114,13 @@ class DeepQAgent(Agent):
             self.notes.append(f"{event} in {who} by step {self._steps:,}: {detail}")
 
     def act(self, observations: Any, member: int = 0) -> NDArray[np.int64]:
-        return self.q_values(observations, member).argmax(1) + self._blueprint.first_action
+        return self.q_values(observations, member).argmax(1) + self._architecture.first_action
 
     def q_values(self, observations: Any, member: int = 0) -> Floats:
         """(N, actions), for a batch of the env's own observations and the seed at `member`."""
-        network = self._blueprint.network
+        network = self._architecture.network
         return self._apply(
-            lambda w, z: network.expectation(network.head(w, z)), observations, member
+            lambda w, z: network.head.expectation(network.outputs(w, z)), observations, member
         )
 
     def latents(self, observations: Any, member: int = 0) -> Floats:
@@ -131,9 +132,11 @@ class DeepQAgent(Agent):
     ) -> Floats:
         cohort, index = self._locate(member)
         weights = {name: w[index : index + 1] for name, w in cohort.parameters.current.items()}
-        packed = torch.from_numpy(self._blueprint.packer.pack(observations))
+        packed = torch.from_numpy(self._architecture.packer.pack(observations))
         outputs = [
-            head(weights, self._blueprint.network.encode(weights, chunk[None].to(self._device)))[0]
+            head(weights, self._architecture.network.encode(weights, chunk[None].to(self._device)))[
+                0
+            ]
             for chunk in packed.split(_OBSERVATIONS_AT_ONCE)
         ]
         return torch.cat(outputs).double().numpy(force=True)
@@ -168,7 +171,7 @@ class DeepQAgent(Agent):
             cohort.replay.set_state(index, folders[f"replay/{member}"])
             resumed.append(cohort.collector.set_state(index, folders[f"env/{member}"]))
         if not all(resumed):
-            atari = self._blueprint.is_atari
+            atari = self._architecture.is_atari
             cause = "Atari's emulator cannot be saved" if atari else "the env ignores its seed"
             self.notes.append(
                 f"restarted the episodes in progress at step {self._steps:,}, as "
@@ -188,8 +191,8 @@ class DeepMDPAgent(DeepQAgent):
 
     def __init__(self, settings: DeepMDPSettings, task: Task) -> None:
         super().__init__(settings, task)
-        assert self._blueprint.model is not None
-        self._model: LatentModel = self._blueprint.model
+        assert self._architecture.model is not None
+        self._model: LatentModel = self._architecture.model
 
     def evaluate(self) -> dict[str, Floats]:
         results = super().evaluate()
@@ -216,7 +219,7 @@ class DeepMDPAgent(DeepQAgent):
         """f(φ(s), a): (N, actions, D)."""
 
         def for_every_action(weights: Weights, latents: Tensor) -> Tensor:
-            actions = torch.arange(self._blueprint.actions, device=latents.device)
+            actions = torch.arange(self._architecture.actions, device=latents.device)
             each = (action.expand(latents.shape[:2]) for action in actions)
             return torch.stack([self._model.next_latents(weights, latents, a) for a in each], 2)
 

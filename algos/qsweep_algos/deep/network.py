@@ -1,12 +1,13 @@
-"""The encoder with its Q head, and DeepMDP's model of the latent space."""
+"""The encoder with its value head."""
 
 import math
 
 import torch
 from torch import Tensor
 
+from qsweep_algos.deep.heads import value_head
 from qsweep_algos.deep.observations import Packer
-from qsweep_algos.deep.settings import DeepMDPSettings, DeepQSettings
+from qsweep_algos.deep.settings import DeepQSettings
 from qsweep_algos.errors import InputError
 from qsweep_algos.nn.layers import Conv, Dense, Layer, UserEncoder, Weights, dense_layers, run
 
@@ -43,10 +44,10 @@ class QNetwork:
         elif name == "mlp":
             hidden = ()  # The encoder has used these layers, and Q is linear in its output.
         self.latent_size = math.prod(self.latent_shape)
-        outputs = (actions + settings.dueling) * settings.atoms
-        self._head = dense_layers("q", self.latent_size, *hidden, outputs)
-        self.layers = self._trunk + self._bottleneck + self._head
-        self.support = torch.linspace(settings.v_min, settings.v_max, settings.atoms)
+        self.input_shape, self.head = packer.input_shape, value_head(settings)
+        outputs = (actions + settings.dueling) * self.head.width
+        self._last = dense_layers("q", self.latent_size, *hidden, outputs)
+        self.layers = self._trunk + self._bottleneck + self._last
         self._background: Tensor | None = None
         plain = settings.input_scale == 1 and not settings.subtract_background
         self._reads_packed = plain and name in _CONVOLUTIONS  # A convolution scales bytes itself.
@@ -78,7 +79,7 @@ class QNetwork:
 
     def place(self, device: torch.device, background: Tensor | None) -> None:
         """Moves the constants to the device. `background` is an input to subtract from each."""
-        self.support = self.support.to(device)
+        self.head.to(device)
         self._background = None if background is None else background.to(device, self.dtype)
         for layer in self._trunk:
             if isinstance(layer, UserEncoder):
@@ -98,66 +99,18 @@ class QNetwork:
         # The sigmoid. Torch's own rounds a tensor's last few values differently, and so by member.
         return (run(self._bottleneck, weights, x) / 2).tanh() / 2 + 0.5
 
-    def head(self, weights: Weights, latents: Tensor) -> Tensor:
-        """Q as (M, B, A); or under C51 its log-probabilities, (M, B, A, atoms)."""
-        y = run(self._head, weights, latents)
-        categorical = self._settings.atoms > 1
-        if categorical:
-            y = y.unflatten(2, (-1, self._settings.atoms))
+    def outputs(self, weights: Weights, latents: Tensor) -> Tensor:
+        """The value head's, for every action."""
+        y = run(self._last, weights, latents)
+        if self.head.width > 1:
+            y = y.unflatten(2, (-1, self.head.width))
         if self._settings.dueling:
             value, advantage = y[:, :, :1], y[:, :, 1:]
             y = value + advantage - advantage.mean(2, keepdim=True)
-        return y.log_softmax(-1) if categorical else y
-
-    def expectation(self, head: Tensor) -> Tensor:
-        return (head.exp() * self.support).sum(-1) if self._settings.atoms > 1 else head
+        return self.head.outputs(y)
 
     def q_values(self, weights: Weights, packed: Tensor) -> Tensor:
-        return self.expectation(self.head(weights, self.encode(weights, packed)))
-
-
-class LatentModel:
-    """The reward R̄(z, a), the deterministic transition f(z, a), and a decoder if it is trained."""
-
-    def __init__(self, settings: DeepMDPSettings, packer: Packer, network: QNetwork) -> None:
-        self._shape, self._actions = network.latent_shape, network.actions
-        size, hidden, spatial = network.latent_size, settings.head_hidden, len(self._shape) == 3
-        self.transition_name = settings.transition_model or ("conv1" if spatial else "dense")
-        self._reward = dense_layers("reward", size, *hidden, self._actions)
-        if self.transition_name == "dense":
-            self._transition = dense_layers("transition", size, *hidden, self._actions * size)
-        elif spatial:
-            channels, two = self._shape[2], self.transition_name == "conv2"
-            first = Conv("transition/conv0", channels + self._actions, channels, two, padding=1)
-            second = Conv("transition/conv1", channels, channels, False, padding=1)
-            self._transition = [first, second] if two else [first]
-        else:
-            raise InputError(
-                f"{self.transition_name} needs a latent that is a convolution's output. Use dense",
-                ("config", "transition_model"),
-            )
-        self._decoder: list[Layer] = []
-        if "reconstruction" in settings.loss_weights():
-            outputs = math.prod(packer.input_shape)
-            self._decoder = dense_layers("reconstruction", size, *hidden, outputs)
-        self.layers = self._reward + self._transition + self._decoder
-
-    def rewards(self, weights: Weights, latents: Tensor) -> Tensor:
-        """For every action: (M, B, A)."""
-        return run(self._reward, weights, latents)
-
-    def next_latents(self, weights: Weights, latents: Tensor, actions: Tensor) -> Tensor:
-        """(M, B, D) in fp32. A dense model has outputs for each action; a convolution, planes."""
-        if self.transition_name == "dense":
-            every = run(self._transition, weights, latents).unflatten(2, (self._actions, -1))
-            return chosen(every, actions)
-        maps = latents.unflatten(2, self._shape)
-        one_hot = actions[..., None] == torch.arange(self._actions, device=actions.device)
-        planes = one_hot.to(maps.dtype)[:, :, None, None].expand(*maps.shape[:-1], -1)
-        return run(self._transition, weights, torch.cat((maps, planes), -1)).flatten(2).float()
-
-    def decode(self, weights: Weights, latents: Tensor) -> Tensor:
-        return run(self._decoder, weights, latents)
+        return self.head.expectation(self.outputs(weights, self.encode(weights, packed)))
 
 
 def chosen(values: Tensor, actions: Tensor) -> Tensor:

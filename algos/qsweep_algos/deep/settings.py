@@ -61,8 +61,11 @@ class DeepQSettings(Settings):
     def burst_period_steps(self) -> int:
         return round(self.steps_per_update * self.updates_per_burst)
 
-    def loss_weights(self) -> dict[str, BaseSchedule]:
-        """The losses that are ever trained. The others cost nothing."""
+    def loss_weights(self, *terms: str) -> dict[str, BaseSchedule]:
+        """Of those among these terms that are ever trained. The others cost nothing."""
+        return {name: weight for name, weight in self._trained().items() if name in terms}
+
+    def _trained(self) -> dict[str, BaseSchedule]:
         return {"q": Constant(value=1.0)}
 
     @field_validator("*")
@@ -104,7 +107,7 @@ class DeepMDPSettings(DeepQSettings):
     detach_transition_target: bool = False
     lipschitz_target: Annotated[Number, Field(ge=0)] = 1.0
 
-    def loss_weights(self) -> dict[str, BaseSchedule]:
+    def _trained(self) -> dict[str, BaseSchedule]:
         weights: dict[str, BaseSchedule] = {
             "q": self.q_loss_weight,
             "reward": self.reward_loss_weight,

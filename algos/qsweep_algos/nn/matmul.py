@@ -10,10 +10,10 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import binding, ir
-from numba import extending
-from numba.core import cgutils, types
+from numba import extending, types
 
 from qsweep_algos.compiling import compiled
+from qsweep_algos.numba_private import cgutils
 
 # A tile of the result stays in registers, and only AVX-512 has enough of them for the wider ones.
 _ROWS, _WIDEST = (4, 64) if binding.get_host_cpu_features().get("avx512f") else (6, 16)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from qsweep_algos.agent import State
 from qsweep_algos.nn.layers import Layer, Weights
+from qsweep_algos.nn.torch_private import copy_each, fused_adam
 
 # Each weight starts on a multiple of this. No member then falls into the scalar tail of a
 # vectorised loop, which rounds differently, and so its place in the population cannot matter.
@@ -68,27 +69,13 @@ class Parameters:
     ) -> None:
         """One step of Adam down `loss`, the sum of the members' own losses."""
         gradients = torch.autograd.grad(loss, self._leaves, materialize_grads=True)
-        torch._foreach_copy_(self._gradients, gradients)
+        copy_each(self._gradients, gradients)
         if max_norm is not None:
             norms = torch.linalg.vector_norm(self._gradient, dim=1, keepdim=True)
             self._gradient.mul_(norms.reciprocal_().mul_(max_norm).clamp_(max=1.0))
         self._adam_steps.add_(1.0)
-        # The kernel of torch.optim.Adam(fused=True), whose wrapper takes longer than a small step.
-        torch._fused_adam_(
-            [self._flat],
-            [self._gradient],
-            [self._first_moment],
-            [self._second_moment],
-            [],
-            [self._adam_steps],
-            lr=step_size,
-            beta1=0.9,
-            beta2=0.999,
-            weight_decay=0.0,
-            eps=epsilon,
-            amsgrad=False,
-            maximize=False,
-        )
+        moments = self._first_moment, self._second_moment
+        fused_adam(self._flat, self._gradient, moments, self._adam_steps, step_size, epsilon)
         self._lower()
 
     def _lower(self) -> None:

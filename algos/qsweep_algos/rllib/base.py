@@ -11,42 +11,27 @@ from typing import Any
 
 import numpy as np
 import pyarrow.fs
-from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils import force_list
 from ray.rllib.utils.checkpoints import Checkpointable
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from ray.tune import PlacementGroupFactory, Trainable
-from ray.tune.registry import ENV_CREATOR, _global_registry
 
 from qsweep_algos.agent import Agent, State
 from qsweep_algos.checkpoint import read_checkpoint, write_checkpoint
-from qsweep_algos.envs.spec import EnvSpec
-from qsweep_algos.errors import InputError
 from qsweep_algos.rllib.config import AgentConfig
 from qsweep_algos.rllib.module import GreedyModule
+from qsweep_algos.rllib.rllib_private import BareAlgorithm
 
 _AGENT_FILE = "agent.npz"
 _STEPS = "num_env_steps_sampled_lifetime"
 
 
-class NoLogFolder:
-    """Outside Tune, `Trainable` would leave an empty folder in ~/ray_results for each instance."""
-
-    _logdir: Any
-
-    def _setup_logdir(self: Any) -> None:
-        if self._storage:
-            Trainable._setup_logdir(self)
-        else:
-            self._logdir = tempfile.gettempdir()
-
-
-class AgentAlgorithm(NoLogFolder, Algorithm):
+class AgentAlgorithm(BareAlgorithm):
     """Results hold each metric's mean over seeds, and every seed's value under `per_seed`."""
 
-    config: AgentConfig
+    config: AgentConfig  # type: ignore[assignment]
     metrics: MetricsLogger
     agent: Agent
 
@@ -62,12 +47,12 @@ class AgentAlgorithm(NoLogFolder, Algorithm):
     def default_resource_request(cls, config: Any) -> PlacementGroupFactory:
         parsed = cls.get_default_config().update_from_dict(config)
         parsed.validate()
-        description = cls.agent_type().describe(parsed.settings(), parsed.task(_env(parsed)))
+        description = cls.agent_type().describe(parsed.settings(), parsed.task())
         bundle = {"CPU": parsed.num_cpus_for_main_process, "GPU": parsed.num_gpus_per_learner}
         return PlacementGroupFactory([{**bundle, "memory": description.memory_bytes}])
 
     def setup(self, config: Any) -> None:
-        self._set_up_metrics()
+        self.set_up_metrics()
         self._start()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -80,7 +65,7 @@ class AgentAlgorithm(NoLogFolder, Algorithm):
         return True
 
     def _start(self) -> None:
-        settings, task = self.config.settings(), self.config.task(_env(self.config))
+        settings, task = self.config.settings(), self.config.task()
         self.agent_type().describe(settings, task)
         self.agent = self.agent_type()(settings, task)
         self.steps = 0
@@ -156,7 +141,7 @@ class AgentAlgorithm(NoLogFolder, Algorithm):
         return {"training_iteration": self.iteration, "steps": self.steps}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._iteration = state.get("training_iteration", self._iteration)
+        self.set_iteration(state.get("training_iteration", self.iteration))
         self.steps = state["steps"]
         if "agent" in state:
             self.agent.set_state(state["agent"])
@@ -190,17 +175,6 @@ class AgentAlgorithm(NoLogFolder, Algorithm):
 
     def cleanup(self) -> None:
         self.agent.close()
-
-
-def _env(config: AgentConfig) -> EnvSpec:
-    env, args = config.env, dict(config.env_config)
-    if env is None:
-        raise InputError("no env: call .environment(...) first")
-    if not isinstance(env, str):
-        return EnvSpec(id=env.__qualname__, args=args, factory=env)
-    if _global_registry.contains(ENV_CREATOR, env):
-        return EnvSpec(id=env, args=args, factory=_global_registry.get(ENV_CREATOR, env))
-    return EnvSpec(id=env, args=args)
 
 
 def _copied(state: State) -> State:

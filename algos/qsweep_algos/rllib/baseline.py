@@ -6,7 +6,6 @@ import pickle
 import random
 from collections.abc import Iterator
 from typing import Any, ClassVar
-from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -19,10 +18,11 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from qsweep_algos import seeding
 from qsweep_algos.agent import Agent, Description, Settings, State, Task
 from qsweep_algos.errors import InputError, suggestion
+from qsweep_algos.evaluation import evaluation_rules
 from qsweep_algos.metrics import RETURN, TRAIN_RETURN, Metric
-from qsweep_algos.rllib.base import NoLogFolder
+from qsweep_algos.rllib.baseline_env import BaselineEnv, ModelInput
+from qsweep_algos.rllib.rllib_private import NoLogFolder, given_model_config, without_ray
 
-_EVALUATION_STEP_CAP = 10_000
 # What the sweep file decides for every algorithm alike.
 _TAKEN = {
     "env": "the sweep file's `env`",
@@ -49,19 +49,6 @@ class BaselineSettings(Settings):
         return cls(rllib=config)
 
 
-class _Env(gym.Wrapper):
-    """Our env, as the class that RLlib wants, with observations that its default models take."""
-
-    def __init__(self, config: dict[str, Any]) -> None:
-        env = config["spec"].make()
-        if config.get("cap"):
-            env = gym.wrappers.TimeLimit(env, config["cap"])
-        if not isinstance(env.observation_space, gym.spaces.Box):
-            one_hot: gym.Env = gym.wrappers.FlattenObservation(env)
-            env = gym.wrappers.DtypeObservation(one_hot, np.float32)
-        super().__init__(env)
-
-
 class BaselineAgent(Agent):
     """One RLlib algorithm for each seed, each with its own turn at the global random streams.
 
@@ -85,8 +72,10 @@ class BaselineAgent(Agent):
         if task.evaluation.epsilon:
             raise InputError("RLlib's algorithms are evaluated greedily", ("evaluation", "epsilon"))
         given = dict(settings.rllib)
-        config.rl_module(model_config=given.pop("model_config", config._model_config))
-        config.environment(_Env, env_config={"spec": task.env}).env_runners(num_env_runners=0)
+        config.rl_module(model_config=given.pop("model_config", given_model_config(config)))
+        own_filters = bool(config.model_config.get("conv_filters"))
+        config.environment(BaselineEnv, env_config={"spec": task.env, "own_filters": own_filters})
+        config.env_runners(num_env_runners=0)
         config.learners(num_learners=0, num_gpus_per_learner=task.gpu)
         config.reporting(min_time_s_per_iteration=0).debugging(log_sys_usage=False)
         try:
@@ -109,11 +98,14 @@ class BaselineAgent(Agent):
         self._base = self._config(settings, task)
         with task.env.make() as env:
             self.observation_space, self.action_space = env.observation_space, env.action_space
+        own_filters = self._base.env_config["own_filters"]
+        self._input = ModelInput(self.observation_space, own_filters=own_filters)
+        self._cap = evaluation_rules(task.env, task.evaluation).cap
         quiet = type(self.algorithm_type.__name__, (NoLogFolder, self.algorithm_type), {})
         self._algorithms, self._streams = [], []
         for seed in task.seeds:
             config = self._base.copy().debugging(seed=seeding.integer(seed, "rllib"))
-            with _without_ray():
+            with without_ray():
                 self._algorithms.append(quiet(config))
             self._streams.append(_global_streams())
         self._steps = 0
@@ -127,7 +119,7 @@ class BaselineAgent(Agent):
         random.setstate(python)
         np.random.set_state(numpy)  # noqa: NPY002
         torch.set_rng_state(tensors)
-        with _without_ray():
+        with without_ray():
             yield self._algorithms[member]
         self._streams[member] = _global_streams()
 
@@ -152,10 +144,9 @@ class BaselineAgent(Agent):
         }
 
     def _play(self, member: int) -> float:
-        """Through a new env runner, so that the algorithm's own connectors apply."""
+        """Through a new env runner, so that its connectors and any recurrent state apply."""
         evaluation = self.task.evaluation
-        cap = evaluation.max_episode_steps or _EVALUATION_STEP_CAP
-        config = self._base.copy().environment(env_config={"cap": cap})
+        config = self._base.copy().environment(env_config={"cap": self._cap})
         config.debugging(seed=seeding.integer(self.task.seeds[member], "evaluation", self._steps))
         runner = SingleAgentEnvRunner(config=config.env_runners(num_envs_per_env_runner=1))
         runner.set_state(self._algorithms[member].env_runner.get_state())
@@ -164,9 +155,8 @@ class BaselineAgent(Agent):
         return float(np.mean([episode.get_return() for episode in episodes]))
 
     def act(self, observations: Any, member: int = 0) -> NDArray[Any]:
-        space, module = self.observation_space, self._algorithms[member].get_module()
-        if not isinstance(space, gym.spaces.Box):
-            observations = np.array([gym.spaces.flatten(space, one) for one in observations])
+        module = self._algorithms[member].get_module()
+        observations = np.array([self._input(one) for one in observations])
         with torch.no_grad():
             batch = {Columns.OBS: torch.as_tensor(observations, dtype=torch.float32)}
             output = module.forward_inference(batch)
@@ -191,7 +181,7 @@ class BaselineAgent(Agent):
     def set_state(self, state: State) -> None:
         states, self._streams = pickle.loads(state["pickled"].tobytes())
         for algorithm, saved in zip(self._algorithms, states, strict=True):
-            with _without_ray():
+            with without_ray():
                 algorithm.set_state(saved)
         self._steps = state["steps"]
         self._sampled = state["sampled"].copy()
@@ -209,11 +199,6 @@ class BaselineAgent(Agent):
 
 def baseline_agent(algorithm_type: type) -> type[Agent]:
     return type(algorithm_type.__name__, (BaselineAgent,), {"algorithm_type": algorithm_type})
-
-
-def _without_ray() -> contextlib.AbstractContextManager[Any]:
-    """RLlib would start a Ray, only to share its config and weights with env runners we lack."""
-    return mock.patch("ray.put", lambda value: value)
 
 
 def _first_iteration(config: Any) -> int:

@@ -11,6 +11,7 @@ from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.fields import Count, Model, Seeds
+from qsweep_algos.rllib.rllib_private import BOOKKEEPING, registered_env
 from qsweep_algos.validation import validated
 
 # The inherited keys that we act on, and those that RLlib and Tune set in passing.
@@ -40,7 +41,9 @@ _HONOURED = {
     "__stdout_file__",
     "__stderr_file__",
 }
+_OWN = ("_settings_type", "_agent_settings", "_trial")
 _INSTEAD = {
+    "_model_config": "A deep agent's network is set by `hidden` and `encoder`.",
     "num_gpus": "Write .learners(num_gpus_per_learner=...).",
     "num_env_runners": "An agent steps its own envs; give it threads by num_cpus_for_main_process.",
 }
@@ -56,6 +59,7 @@ class AgentConfig(AlgorithmConfig):
     """`training(...)` takes the agent's settings, and also `seeds` and `total_steps`."""
 
     algo_class: Any
+    env: Any
     evaluation_interval: Any
     evaluation_config: Any
 
@@ -71,6 +75,7 @@ class AgentConfig(AlgorithmConfig):
         self.lr = None  # type: ignore[assignment]
         self._settings_type: type[Settings] = agent.settings_type
         self._agent_settings: dict[str, Any] = {}  # for names that AlgorithmConfig has methods for
+        self._trial: tuple[Settings, Task] | None = None
         self._set(_defaults(self._settings_type))
 
     def training(self, **settings: Any) -> Self:
@@ -80,6 +85,11 @@ class AgentConfig(AlgorithmConfig):
                 raise InputError(f"unknown setting {name!r}. {suggestion(name, known)}")
         self._set(settings)
         return self
+
+    def of_trial(self, settings: Settings, task: Task) -> Self:
+        """For a sweep, which has checked these already, and evaluates at steps of its own."""
+        self._trial, self.evaluation_interval = (settings, task), None
+        return self.environment(task.env.id)
 
     def update_from_dict(self, config_dict: dict[str, Any]) -> Self:
         # RLlib would hand its `model` and `optimizer` to `training`, even at their defaults.
@@ -106,13 +116,16 @@ class AgentConfig(AlgorithmConfig):
         untouched = _untouched(self.algo_class)
         ours = {*self._settings_type.model_fields, "seeds", "total_steps"}
         for name, value in vars(self).items():
-            if name in ours or name in _HONOURED or name.startswith("_"):
+            if name in ours or name in _HONOURED or name in _OWN or name in BOOKKEEPING:
+                continue
+            if name.startswith("_") and name not in untouched:
                 continue
             if name not in untouched:
                 raise InputError(f"unknown setting {name!r}. {suggestion(name, sorted(ours))}")
             if value != untouched[name]:
                 raise InputError(
-                    f"RLlib's {name!r} would have no effect on {self.algo_class.__name__}. "
+                    f"RLlib's {name.lstrip('_')!r} would have no effect on "
+                    f"{self.algo_class.__name__}. "
                     + _INSTEAD.get(name, suggestion(name, sorted(ours)))
                 )
 
@@ -123,6 +136,8 @@ class AgentConfig(AlgorithmConfig):
         return {name: values[name] for name in names if name in values}
 
     def settings(self) -> Settings:
+        if self._trial:
+            return self._trial[0]
         defaults, fields = _defaults(self._settings_type), self._settings_type.model_fields
         given = {
             name: value
@@ -135,18 +150,28 @@ class AgentConfig(AlgorithmConfig):
             given["step_size"] = self.lr
         return validated(self._settings_type, given)
 
-    def task(self, env: EnvSpec) -> Task:
+    def task(self, env: EnvSpec | None = None) -> Task:
+        if self._trial:
+            return self._trial[1]
         population = validated(_Population, {name: self[name] for name in _Population.model_fields})
         first = (self.seed or 0) if isinstance(self.seeds, int) else 0
         evaluation = {"episodes": self.evaluation_duration, **(self.evaluation_config or {})}
         return Task(
-            env=env,
+            env=env or self._env_spec(),
             seeds=tuple(first + seed for seed in population.seeds),
             total_steps=population.total_steps,
             evaluation=validated(Evaluation, evaluation, ("evaluation_config",)),
             threads=max(1, int(self.num_cpus_for_main_process)),
             gpu=self.num_gpus_per_learner,
         )
+
+    def _env_spec(self) -> EnvSpec:
+        env, args = self.env, dict(self.env_config)
+        if env is None:
+            raise InputError("no env: call .environment(...) first")
+        if isinstance(env, str):
+            return EnvSpec(id=env, args=args, factory=registered_env(env))
+        return EnvSpec(id=env.__qualname__, args=args, factory=env)
 
 
 def _defaults(settings_type: type[Settings]) -> dict[str, Any]:

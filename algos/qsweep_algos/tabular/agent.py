@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from qsweep_algos.agent import Agent, Description, Settings, State, Task
 from qsweep_algos.errors import InputError
 from qsweep_algos.mdp import FiniteMDP, q_error, regret, solve
-from qsweep_algos.metrics import Q_ERROR, REGRET, RETURN, TRAIN_RETURN, Metric
+from qsweep_algos.metrics import RETURN, TRAIN_RETURN, Metric
 from qsweep_algos.schedules import BaseSchedule
 from qsweep_algos.tabular.layout import (
+    ACTOR,
     OUTCOME,
     RECENT_EPISODES,
-    WALKER,
     Floats,
     Ints,
     Population,
@@ -22,20 +22,18 @@ from qsweep_algos.tabular.layout import (
 )
 from qsweep_algos.tabular.problem import Problem, problem_of
 from qsweep_algos.tabular.settings import SoftQSettings, TabularQSettings
+from qsweep_algos.truth.values import exact_metrics
 
 __all__ = ["SoftQAgent", "TabularQAgent"]
 
 _CHUNK_STEPS = 2**15  # the length of a schedule's table, and so of one call to a kernel
-_EVALUATION_CAP_STEPS = 1_000  # for an env without a time limit
-_WALKER_STATE = ("state", "length", "score", "episodes", "recent")
+_ACTOR_STATE = ("state", "length", "score", "episodes", "recent")
 
 
 def _metrics(settings: TabularQSettings, problem: Problem) -> dict[str, Metric]:
     mdp, metrics = problem.mdp, {"return": RETURN}
     if mdp is not None:
-        metrics["q_error"] = Q_ERROR
-        estimated = Metric(f"{REGRET.label}, from estimated start states", "min")
-        metrics["regret"] = estimated if mdp.start_is_estimated else REGRET
+        metrics |= exact_metrics(mdp)
         if isinstance(settings, SoftQSettings):
             metrics["limit_regret"] = Metric("Regret of the fixed point's greedy policy", "min")
     if settings.synchronous:
@@ -70,8 +68,8 @@ class TabularQAgent(Agent):
         )
 
         shape, unused = (len(task.seeds), problem.states, problem.actions), (len(task.seeds), 0, 0)
-        self._team = team = Population(
-            walkers=np.zeros(len(task.seeds), WALKER),
+        self._population = population = Population(
+            actors=np.zeros(len(task.seeds), ACTOR),
             q=np.full(shape, settings.initial_q),
             visits=np.zeros(unused if settings.synchronous else shape, np.int64),
             other_q=np.full(
@@ -82,11 +80,11 @@ class TabularQAgent(Agent):
                 np.int64,
             ),
         )
-        team.walkers["key"] = stream_keys(task.seeds, "training")
+        population.actors["key"] = stream_keys(task.seeds, "training")
         self._world = (
-            SteppedWorld(problem, task, team)
+            SteppedWorld(problem, task, population)
             if problem.mdp is None
-            else SimulatedWorld(problem.mdp, task, team, settings.synchronous)
+            else SimulatedWorld(problem.mdp, task, population, settings.synchronous)
         )
 
     @classmethod
@@ -102,7 +100,7 @@ class TabularQAgent(Agent):
         settings.action_weights(problem.states, problem.actions)
         # Q and its visits, twice over for a variant, and as much again to evaluate or save them.
         tables = 4 if settings.variant == "standard" else 8
-        seed_bytes = 8 * tables * problem.states * problem.actions + WALKER.itemsize
+        seed_bytes = 8 * tables * problem.states * problem.actions + ACTOR.itemsize
         model_bytes = 0 if mdp is None else mdp.nbytes + OUTCOME.itemsize * len(mdp.reward)
         return Description(
             metrics=_metrics(settings, problem),
@@ -124,11 +122,9 @@ class TabularQAgent(Agent):
             self._steps += len(n)
 
     def evaluate(self) -> dict[str, NDArray[np.float64]]:
-        q, mdp, plan = self._estimate(), self._problem.mdp, self.task.evaluation
+        q, mdp = self._estimate(), self._problem.mdp
         policies = q.argmax(axis=2)
-        limits = [limit for limit in (plan.max_episode_steps, self._problem.time_limit) if limit]
-        cap = min(limits, default=_EVALUATION_CAP_STEPS)
-        returns = self._world.returns(policies, float(plan.epsilon or 0), cap, self._steps)
+        returns = self._world.returns(policies, self._steps)
         values: dict[str, Any] = {"return": returns.mean(axis=1)}
         if mdp is not None:
             values |= self._exact(mdp, q, policies)
@@ -159,15 +155,16 @@ class TabularQAgent(Agent):
         self._world.close()
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
-        team = self._team
+        population = self._population
         tables = {
-            "weights/q": team.q,
-            "weights/other_q": team.other_q,
-            "visits": team.visits,
-            "other_visits": team.other_visits,
+            "weights/q": population.q,
+            "weights/other_q": population.other_q,
+            "visits": population.visits,
+            "other_visits": population.other_visits,
         }
-        walkers = {f"walker/{field}": team.walkers[field] for field in _WALKER_STATE}
-        return {key: table for key, table in tables.items() if table.size} | walkers
+        # Checkpoints call an actor a walker.
+        actors = {f"walker/{field}": population.actors[field] for field in _ACTOR_STATE}
+        return {key: table for key, table in tables.items() if table.size} | actors
 
     def _at(self, schedule: BaseSchedule, n: Any) -> Floats:
         return schedule.at(n, self.settings.gamma, self.task.total_steps)
@@ -192,10 +189,10 @@ class TabularQAgent(Agent):
 
     def _estimate(self, index: Any = ...) -> Floats:
         """The table that is judged and acted on."""
-        team = self._team
+        population = self._population
         if self.settings.variant == "double":
-            return (team.q[index] + team.other_q[index]) / 2
-        return (team.other_q if self.settings.variant == "averaged" else team.q)[index]
+            return (population.q[index] + population.other_q[index]) / 2
+        return (population.other_q if self.settings.variant == "averaged" else population.q)[index]
 
     def _fixed_point(self, mdp: FiniteMDP) -> Floats:
         return solve(mdp, self.settings.gamma).q
@@ -208,13 +205,17 @@ class TabularQAgent(Agent):
         return values
 
     def _experience(self) -> dict[str, Floats]:
-        team, mdp = self._team, self._problem.mdp
-        visits = team.visits + team.other_visits if team.other_visits.size else team.visits
+        population, mdp = self._population, self._problem.mdp
+        visits = (
+            population.visits + population.other_visits
+            if population.other_visits.size
+            else population.visits
+        )
         if mdp is not None and mdp.live.any():
             visits = visits[:, mdp.live]
-        episodes = np.minimum(team.walkers["episodes"], RECENT_EPISODES)
+        episodes = np.minimum(population.actors["episodes"], RECENT_EPISODES)
         return {
-            "train_return": team.walkers["recent"].sum(axis=1)
+            "train_return": population.actors["recent"].sum(axis=1)
             / np.where(episodes, episodes, np.nan),
             "coverage": (visits > 0).mean(axis=(1, 2)),
             "min_visits": visits.min(axis=(1, 2)),

@@ -4,14 +4,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
+
+from qsweep_algos.numba_private import cgutils
 
 # Typed as Any, since callers do not pass the `typing_context` that these functions take first.
 _instruction: Any = intrinsic(prefer_literal=True)
-leading_zeros: Any = numbers.leading_zeros
-trailing_zeros: Any = numbers.trailing_zeros
 
 
 @_instruction

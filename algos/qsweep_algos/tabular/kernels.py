@@ -1,8 +1,7 @@
 """The compiled loops.
 
-They share one file because Numba's cache notices a change only in a function's own file: after
-changing `layout` or `intrinsics`, touch this one. Their parts take pointers, and they index by
-unsigned numbers, to spare the handling of negative indices on every access.
+Their parts take pointers, and they index by unsigned numbers, to spare the handling of negative
+indices on every access.
 """
 
 import functools
@@ -14,13 +13,8 @@ import numba
 import numpy as np
 
 from qsweep_algos.compiling import compiled
-from qsweep_algos.tabular.intrinsics import (
-    at,
-    largest_mask,
-    leading_zeros,
-    on_stack,
-    trailing_zeros,
-)
+from qsweep_algos.numba_private import NO_REFERENCE_COUNTS, leading_zeros, trailing_zeros
+from qsweep_algos.tabular.intrinsics import at, largest_mask, on_stack
 from qsweep_algos.tabular.layout import (
     RECENT_EPISODES,
     SLOT_BITS,
@@ -44,8 +38,8 @@ STEP, TIE, COIN, RESET, USES = range(5)
 LOW_BITS = 2**32 - 1
 COLDEST = 1e-300  # stands for a temperature of 0
 
-# Nothing here allocates, so reference counts (`_nrt`) would only cost time.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Nothing here allocates, so reference counts would only cost time.
+_OPTIONS: dict[str, Any] = NO_REFERENCE_COUNTS | {"error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 _part: Any = numba.njit(**_INLINED, **_OPTIONS)
 _kernel: Any = functools.partial(compiled, **_OPTIONS)
@@ -146,25 +140,29 @@ def _value(
 
 
 @_part
-def _choose(rule: Rule, i: int, team: Population, member: int, actions: int, spare: Pointer) -> int:
-    walker, step = team.walkers[member], rule.first_step + i
-    row = (member * team.q.shape[1] + walker.state) * actions
-    q = at(team.q, row)
+def _choose(
+    rule: Rule, i: int, population: Population, member: int, actions: int, spare: Pointer
+) -> int:
+    actor, step = population.actors[member], rule.first_step + i
+    row = (member * population.q.shape[1] + actor.state) * actions
+    q = at(population.q, row)
     if rule.double:
         for a in range(actions):
-            spare[a] = (q[a] + at(team.other_q, row)[a]) / 2
+            spare[a] = (q[a] + at(population.other_q, row)[a]) / 2
         q = spare
     if rule.exploration_by_visits:
         count = 1
         for a in range(actions):
-            count += at(team.visits, row)[a] + (at(team.other_visits, row)[a] if rule.double else 0)
+            count += at(population.visits, row)[a] + (
+                at(population.other_visits, row)[a] if rule.double else 0
+            )
         i = _slot(count)
     level = at(rule.exploration, i)[0]
-    random = _draw(walker.key, step, STEP)[0]
+    random = _draw(actor.key, step, STEP)[0]
     if not rule.boltzmann:
-        explored, greedy = _explore(random, actions, level), _greedy(q, actions, walker.key, step)
+        explored, greedy = _explore(random, actions, level), _greedy(q, actions, actor.key, step)
         return greedy if explored < 0 else explored
-    _, total = _soft_terms(q, at(rule.weights, walker.state * actions), actions, level, spare)
+    _, total = _soft_terms(q, at(rule.weights, actor.state * actions), actions, level, spare)
     left, action = random * 2.0**-32 * total, 0
     for a in range(actions - 1):
         left -= spare[a]
@@ -190,38 +188,42 @@ def _update(rule: Rule, i: int, q: Pointer, visits: Pointer, outcome: Any, value
 def _learn(
     rule: Rule,
     i: int,
-    team: Population,
+    population: Population,
     member: int,
     actions: int,
     pair: int,
     outcome: Any,
     spare: Pointer,
 ) -> None:
-    walker, states = team.walkers[member], team.q.shape[1]
+    actor, states = population.actors[member], population.q.shape[1]
     pair += member * states * actions
-    q, visits, judge = team.q, team.visits, team.other_q if rule.double else team.q
-    if rule.double and _draw(walker.key, rule.first_step + i, COIN)[0] & 1:
-        q, visits, judge = judge, team.other_visits, q
+    q, visits, judge = (
+        population.q,
+        population.visits,
+        population.other_q if rule.double else population.q,
+    )
+    if rule.double and _draw(actor.key, rule.first_step + i, COIN)[0] & 1:
+        q, visits, judge = judge, population.other_visits, q
     row = (member * states + outcome.next_state) * actions
     value = _value(rule, i, outcome.next_state, at(q, row), at(judge, row), actions, spare)
     _update(rule, i, at(q, pair), at(visits, pair), outcome, value)
     if rule.averaged:
-        average = at(team.other_q, pair)
+        average = at(population.other_q, pair)
         average[0] += (at(q, pair)[0] - average[0]) / at(visits, pair)[0]
 
 
 @_part
-def _move(walker: Any, outcome: Any) -> None:
-    walker.state = outcome.next_state
-    walker.score += outcome.reward
-    walker.length += 1
+def _move(actor: Any, outcome: Any) -> None:
+    actor.state = outcome.next_state
+    actor.score += outcome.reward
+    actor.length += 1
 
 
 @_part
-def _end_episode(walker: Any) -> None:
-    walker.recent[walker.episodes % RECENT_EPISODES] = walker.score
-    walker.episodes += 1
-    walker.length, walker.score = 0, 0.0
+def _end_episode(actor: Any) -> None:
+    actor.recent[actor.episodes % RECENT_EPISODES] = actor.score
+    actor.episodes += 1
+    actor.length, actor.score = 0, 0.0
 
 
 @functools.cache
@@ -232,17 +234,17 @@ def walk(actions: int, plain_choice: bool, plain_update: bool) -> Callable[..., 
     in steps, and the standard update with a hard maximum.
     """
 
-    def kernel(rule: Rule, team: Population, sampler: Sampler, spare: Floats) -> None:
-        seeds, states, _ = team.q.shape
+    def kernel(rule: Rule, population: Population, sampler: Sampler, spare: Floats) -> None:
+        seeds, states, _ = population.q.shape
         keys, explored, chances = on_stack(LANES), on_stack(LANES), on_stack(LANES)
         pairs, picks, terms = on_stack(LANES), on_stack(LANES), at(spare, 0)
         for first in range(0, seeds, LANES):
             lanes = min(LANES, seeds - first)
             for lane in range(lanes):
-                walker = team.walkers[np.uint64(first + lane)]
-                keys[lane] = walker.key
+                actor = population.actors[np.uint64(first + lane)]
+                keys[lane] = actor.key
                 if rule.first_step == 0:
-                    walker.state = _start(sampler, walker.key, 0)
+                    actor.state = _start(sampler, actor.key, 0)
             for i in range(rule.steps):
                 step = rule.first_step + i
                 epsilon = at(rule.exploration, i)[0] if plain_choice else 0.0
@@ -250,33 +252,44 @@ def walk(actions: int, plain_choice: bool, plain_update: bool) -> Callable[..., 
                     random, chances[lane] = _draw(np.uint64(keys[lane]), step, STEP)
                     explored[lane] = _explore(random, actions, epsilon)
                 for lane in range(lanes):
-                    walker = team.walkers[np.uint64(first + lane)]
+                    actor = population.actors[np.uint64(first + lane)]
                     if plain_choice:
-                        q = at(team.q, ((first + lane) * states + walker.state) * actions)
+                        q = at(population.q, ((first + lane) * states + actor.state) * actions)
                         best = largest_mask(q, actions)
                         action = trailing_zeros(best)
                         if best & (best - 1):  # a tie
-                            action = _greedy(q, actions, walker.key, step)
+                            action = _greedy(q, actions, actor.key, step)
                         action = action if explored[lane] < 0 else explored[lane]
                     else:
-                        action = _choose(rule, i, team, first + lane, actions, terms)
-                    pairs[lane] = walker.state * actions + action
+                        action = _choose(rule, i, population, first + lane, actions, terms)
+                    pairs[lane] = actor.state * actions + action
                 for lane in range(lanes):
                     picks[lane] = _pick(sampler, pairs[lane], chances[lane])
                 for lane in range(lanes):
-                    walker = team.walkers[np.uint64(first + lane)]
+                    actor = population.actors[np.uint64(first + lane)]
                     outcome = sampler.outcomes[np.uint64(picks[lane])]
                     if plain_update:
                         table = (first + lane) * states * actions
-                        value = _largest(at(team.q, table + outcome.next_state * actions), actions)
+                        value = _largest(
+                            at(population.q, table + outcome.next_state * actions), actions
+                        )
                         pair = table + pairs[lane]
-                        _update(rule, i, at(team.q, pair), at(team.visits, pair), outcome, value)
+                        _update(
+                            rule,
+                            i,
+                            at(population.q, pair),
+                            at(population.visits, pair),
+                            outcome,
+                            value,
+                        )
                     else:
-                        _learn(rule, i, team, first + lane, actions, pairs[lane], outcome, terms)
-                    _move(walker, outcome)
-                    if outcome.terminated or walker.length == sampler.time_limit:
-                        _end_episode(walker)
-                        walker.state = _start(sampler, walker.key, step + 1)
+                        _learn(
+                            rule, i, population, first + lane, actions, pairs[lane], outcome, terms
+                        )
+                    _move(actor, outcome)
+                    if outcome.terminated or actor.length == sampler.time_limit:
+                        _end_episode(actor)
+                        actor.state = _start(sampler, actor.key, step + 1)
 
     # Its own cache files: processes that fill one index at once can mix up their entries.
     kernel.__qualname__ = f"walk_{actions}_{plain_choice:d}{plain_update:d}"
@@ -284,43 +297,51 @@ def walk(actions: int, plain_choice: bool, plain_update: bool) -> Callable[..., 
 
 
 @_kernel
-def choose(rule: Rule, i: int, team: Population, chosen: Ints, spare: Floats) -> None:
+def choose(rule: Rule, i: int, population: Population, chosen: Ints, spare: Floats) -> None:
     """The first half of `walk`'s step, for an env that Python steps. `spare` is one row."""
     for member in range(len(chosen)):
-        chosen[member] = _choose(rule, i, team, member, len(spare), at(spare, 0))
+        chosen[member] = _choose(rule, i, population, member, len(spare), at(spare, 0))
 
 
 @_kernel
 def learn(
-    rule: Rule, i: int, team: Population, chosen: Ints, outcomes: Records, ended: Any, spare: Floats
+    rule: Rule,
+    i: int,
+    population: Population,
+    chosen: Ints,
+    outcomes: Records,
+    ended: Any,
+    spare: Floats,
 ) -> None:
     """The second half."""
     for member in range(len(chosen)):
-        walker = team.walkers[member]
-        pair = walker.state * len(spare) + chosen[member]
-        _learn(rule, i, team, member, len(spare), pair, outcomes[member], at(spare, 0))
-        _move(walker, outcomes[member])
+        actor = population.actors[member]
+        pair = actor.state * len(spare) + chosen[member]
+        _learn(rule, i, population, member, len(spare), pair, outcomes[member], at(spare, 0))
+        _move(actor, outcomes[member])
         if ended[member]:
-            _end_episode(walker)
+            _end_episode(actor)
 
 
 @_kernel
-def sweep(rule: Rule, team: Population, sampler: Sampler, values: Floats, spare: Floats) -> None:
+def sweep(
+    rule: Rule, population: Population, sampler: Sampler, values: Floats, spare: Floats
+) -> None:
     """Synchronous sampling: a step updates every pair, from the tables as they were before it.
 
     `values` has two rows, for v by `q` and by `other_q`.
     """
-    seeds, states, actions = team.q.shape
+    seeds, states, actions = population.q.shape
     pairs, terms, gamma = states * actions, at(spare, 0), rule.gamma
     v, other_v = at(values, 0), at(values, values.shape[1])
     for member in range(seeds):
-        key, table = team.walkers[member].key, member * pairs
-        q, other_q = at(team.q, table), at(team.other_q, table)
+        key, table = population.actors[member].key, member * pairs
+        q, other_q = at(population.q, table), at(population.other_q, table)
         for i in range(rule.steps):
             step, alpha = rule.first_step + i, at(rule.step_size, i)[0]
             for s in range(states):
-                row = at(team.q, table + s * actions)
-                other_row = at(team.other_q, table + s * actions)
+                row = at(population.q, table + s * actions)
+                other_row = at(population.other_q, table + s * actions)
                 v[s] = _value(rule, i, s, row, other_row if rule.double else row, actions, terms)
                 if rule.double or rule.speedy:
                     judge = row if rule.double else other_row

@@ -11,14 +11,14 @@ Records = NDArray[Any]
 
 RECENT_EPISODES = 100
 
-WALKER = np.dtype(
+ACTOR = np.dtype(
     [
         ("key", np.uint64),  # of this seed's random stream
         ("state", np.int64),
         ("length", np.int64),  # of the episode so far
         ("score", np.float64),  # its return so far
         ("episodes", np.int64),  # how many have ended
-        # A ring of their returns. It also keeps two threads' walkers off one cache line.
+        # A ring of their returns. It also keeps two threads' actors off one cache line.
         ("recent", np.float64, (RECENT_EPISODES,)),
     ],
     align=True,
@@ -48,7 +48,7 @@ class Sampler(NamedTuple):
 class Population(NamedTuple):
     """All that training changes. Tables are (seeds, S, A), and empty where a variant has no use."""
 
-    walkers: Records
+    actors: Records
     q: Floats
     visits: Ints
     other_q: Floats  # Double Q's second table, Speedy Q's previous one, or the average

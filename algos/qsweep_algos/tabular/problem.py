@@ -22,7 +22,6 @@ class Problem:
     observation_space: gym.Space
     action_space: spaces.Discrete
     digits: tuple[range, ...]  # the values of each whole number in an observation
-    time_limit: int | None
     mdp: FiniteMDP | None
 
     @property
@@ -52,7 +51,6 @@ def problem_of(spec: EnvSpec) -> Problem:
 def _problem(spec: EnvSpec, mdp: FiniteMDP | None) -> Problem:
     with spec.make() as env:
         observations, actions = env.observation_space, env.action_space
-        time_limit = env.spec.max_episode_steps if env.spec else None
     if not isinstance(actions, spaces.Discrete):
         raise InputError(f"a table needs Discrete actions; {spec.label} has {actions}", ("env",))
     digits = _digits(observations)
@@ -69,7 +67,7 @@ def _problem(spec: EnvSpec, mdp: FiniteMDP | None) -> Problem:
             ("env",),
         )
     numbered = isinstance(observations, spaces.Discrete)
-    return Problem(observations, actions, tuple(digits), time_limit, mdp if numbered else None)
+    return Problem(observations, actions, tuple(digits), mdp if numbered else None)
 
 
 def _digits(space: gym.Space) -> list[range] | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from qsweep_algos import seeding
 from qsweep_algos.agent import State, Task
+from qsweep_algos.evaluation import evaluation_rules
 from qsweep_algos.mdp import FiniteMDP
 from qsweep_algos.tabular import kernels
 from qsweep_algos.tabular.layout import OUTCOME, Floats, Ints, Population, Rule, Sampler
@@ -16,15 +17,18 @@ _MASK_BITS = 32  # the plain choice holds a bit for each action
 
 
 class SimulatedWorld:
-    def __init__(self, mdp: FiniteMDP, task: Task, team: Population, synchronous: bool) -> None:
-        self._task, self._team, self._synchronous = task, team, synchronous
+    def __init__(
+        self, mdp: FiniteMDP, task: Task, population: Population, synchronous: bool
+    ) -> None:
+        self._task, self._population, self._synchronous = task, population, synchronous
         self._sampler = sampler_of(mdp)
+        self._rules = evaluation_rules(task.env, task.evaluation)
 
     def advance(self, rule: Rule) -> None:
         seeds = len(self._task.seeds)
         threads = min(self._task.threads, seeds)
         cuts = itertools.pairwise(seeds * k // threads for k in range(threads + 1))
-        parts = [self._team.part(slice(*cut)) for cut in cuts]
+        parts = [self._population.part(slice(*cut)) for cut in cuts]
         run = functools.partial(self._run, rule)
         if threads == 1:
             run(*parts)
@@ -32,11 +36,11 @@ class SimulatedWorld:
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(run, parts))
 
-    def _run(self, rule: Rule, team: Population) -> None:
-        _, states, actions = team.q.shape
+    def _run(self, rule: Rule, population: Population) -> None:
+        _, states, actions = population.q.shape
         spare = np.empty(actions + 16)  # padded, so that no two threads write to one cache line
         if self._synchronous:
-            kernels.sweep(rule, team, self._sampler, np.empty((2, states + 8)), spare)
+            kernels.sweep(rule, population, self._sampler, np.empty((2, states + 8)), spare)
             return
         special_choice = rule.double or rule.boltzmann or rule.exploration_by_visits
         walk = kernels.walk(
@@ -44,10 +48,11 @@ class SimulatedWorld:
             plain_choice=not special_choice and actions <= _MASK_BITS,
             plain_update=not (rule.double or rule.averaged or rule.soft),
         )
-        walk(rule, team, self._sampler, spare)
+        walk(rule, population, self._sampler, spare)
 
-    def returns(self, policies: Ints, epsilon: float, cap: int, step: int) -> Floats:
-        """(seeds, episodes)"""
+    def returns(self, policies: Ints, step: int) -> Floats:
+        """(seeds, episodes), drawn from the model under the rules that stepped episodes have."""
+        epsilon, cap = float(self._rules.epsilon), self._rules.cap
         keys = stream_keys(self._task.seeds, "evaluation", step)
         returns = np.empty((len(keys), self._task.evaluation.episodes))
         kernels.play(self._sampler, policies, keys, epsilon, cap, returns)

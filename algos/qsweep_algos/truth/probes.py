@@ -16,7 +16,8 @@ from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.mdp.bisimulation import bisimulate, takes_seconds
 from qsweep_algos.mdp.finite import FiniteMDP, Floats, Ints
 from qsweep_algos.mdp.planning import Form, q_error, regret, solve
-from qsweep_algos.metrics import Q_ERROR, REGRET, Metric
+from qsweep_algos.metrics import Metric
+from qsweep_algos.truth.values import exact_metrics
 
 MAX_STATES = 20_000  # each goes through the network at every evaluation
 MAX_PAIRS = 20_000  # of states, on which distances are compared
@@ -39,7 +40,7 @@ class Probe:
 
     def metrics(self, latent: bool) -> dict[str, Metric]:
         """What `measure` gives, for an agent with a latent model or without."""
-        metrics = {"q_error": Q_ERROR, "regret": REGRET} if self.mdp else {}
+        metrics = exact_metrics(self.mdp) if self.mdp else {}
         if latent:
             metrics["reward_error"] = REWARD_ERROR
             if self.has_metric:

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from qsweep.spec.model import SweepSpec
 from qsweep.spec.plan import Plan
 
 MIB, GIB = 2**20, 2**30
@@ -28,14 +27,11 @@ class Workers:
 def size_workers(plan: Plan, max_workers: int) -> Workers:
     spec = plan.spec
     cpu, gpu = spec.resources.cpu, spec.resources.gpu
-    seeds = _per_trial(len(spec.seeds), spec)
+    seeds = spec.seeds_per_trial or len(spec.seeds)
     configurations = len(plan.points) or spec.search.samples or 1  # Optuna plans none ahead
     total = configurations * len(spec.env) * math.ceil(len(spec.seeds) / seeds)
     at_once = min(total, spec.max_concurrent or total)
-    # A confirming trial may carry more seeds than those of the search.
-    most_seeds = max(seeds, _per_trial((spec.confirm and spec.confirm.seeds) or 0, spec))
-    trial_bytes = plan.memory_bytes * most_seeds // seeds
-    trial_bytes += CUDA_PROCESS_BYTES if gpu else PROCESS_BYTES
+    trial_bytes = plan.memory_bytes + (CUDA_PROCESS_BYTES if gpu else PROCESS_BYTES)
     if gpu:
         room = _times(gpu, within=1)
     else:
@@ -54,7 +50,3 @@ def size_workers(plan: Plan, max_workers: int) -> Workers:
 
 def _times(share: float, within: float) -> int:
     return math.floor(round(within / share, 4))  # plain `1 // 0.1` is 9
-
-
-def _per_trial(seeds: int, spec: SweepSpec) -> int:
-    return min(seeds, spec.seeds_per_trial or seeds)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from qsweep.engine.ray_private import cpus_and_memory
 from qsweep.spec.model import Resources
 from qsweep_algos.errors import InputError
 
@@ -32,16 +33,12 @@ def trial_need(resources: Resources, memory_bytes: int) -> Amounts:
 
 
 def this_machine(need: Amounts) -> Amounts:
-    # Ray's own counts, which respect a container's limits.
-    from ray._common.utils import get_system_memory
-    from ray._private.utils import get_num_cpus
-
-    gpus = 0
+    (cpus, memory), gpus = cpus_and_memory(), 0
     if need.gpu:
         import torch
 
         gpus = torch.cuda.device_count()
-    return Amounts(get_num_cpus(), gpus, 0.85 * get_system_memory())
+    return Amounts(cpus, gpus, 0.85 * memory)
 
 
 def slots(need: Amounts, nodes: Iterable[Amounts], where: str) -> int:

@@ -17,6 +17,8 @@ from qsweep.engine import ray_start
 from qsweep.engine.capacity import slots, this_machine, trial_need
 from qsweep.engine.progress import SweepProgress
 from qsweep.engine.provenance import provenance
+from qsweep.engine.stages import stages_of
+from qsweep.engine.stages.search import samples_left
 from qsweep.errors import SweepError
 from qsweep.messages import say
 from qsweep.ranking.wording import count
@@ -24,7 +26,7 @@ from qsweep.report.outputs import write_outputs
 from qsweep.spec.plan import Plan
 from qsweep.spec.sources import table_digests, user_files
 from qsweep.store import lock
-from qsweep.store.extension import extend, next_config_index
+from qsweep.store.extension import extend
 from qsweep.store.files import StorageError
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import Header, SweepRecord
@@ -120,24 +122,15 @@ def _prepare(plan: Plan, folder: SweepFolder, start: int, tracking_uri: str | No
     )
     folder.add_plan(start, extension.trials, header)
     record = folder.read(ended=True)
-    if old and not _may_add_trials(record) and not _remaining(record):
+    stages = stages_of(record.spec, lambda: plan)
+    if old and not any(stage.next_trials(record) for stage in stages):
         folder.mark_complete(start)
         record.status = "finished"
     return record
 
 
 def _remaining(record: SweepRecord) -> int:
-    return sum(each.status not in ("finished", "pruned") for each in record.trials)
-
-
-def _may_add_trials(record: SweepRecord) -> bool:
-    return record.spec.confirm is not None or _samples_left(record) > 0
-
-
-def _samples_left(record: SweepRecord) -> int:
-    search = record.spec.search
-    drawn = next_config_index([each.trial for each in record.trials])
-    return (search.samples or 0) - drawn if search.method == "optuna" else 0
+    return sum(not each.is_settled for each in record.trials)
 
 
 @contextlib.contextmanager
@@ -168,7 +161,7 @@ class _Driver:
         self._announce(record)
         order |= {"storage": folder.storage.location, "name": folder.name}
         env = ray_start.environment(order["address"])
-        with SweepProgress(record, len(record.trials) + _samples_left(record)) as progress:
+        with SweepProgress(record, len(record.trials) + samples_left(record)) as progress:
             for _ in range(_STARTS):
                 engine = Child("qsweep.engine.tuning", env, self._events.put)
                 try:
@@ -186,7 +179,7 @@ class _Driver:
             self._failure = SweepError(f"Tune ended with code {code}. Its last lines:\n{tail}")
 
     def _announce(self, record: SweepRecord) -> None:
-        spec, left = record.spec, count(_remaining(record) + _samples_left(record), "trial")
+        spec, left = record.spec, count(_remaining(record) + samples_left(record), "trial")
         size = f"{count(len(spec.seeds), 'seed')} × {count(spec.steps, 'step')}"
         if any(each.status != "pending" or len(each.steps) for each in record.trials):
             say(f"Resuming {spec.name} in {record.location}: {left} to go, of {size}.")

@@ -28,7 +28,7 @@ class SweepProgress:
     def __init__(self, record: SweepRecord, expected_trials: int) -> None:
         self._name, self._total_steps = record.spec.name, record.spec.steps
         self._steps = {each.trial.id: each.checkpoint_step for each in record.trials}
-        self._ended = {e.trial.id for e in record.trials if e.status in ("finished", "pruned")}
+        self._ended = {e.trial.id for e in record.trials if e.is_settled}
         self._expected, self._failed = expected_trials, 0
         self._errors: set[str] = set()
         self._bars: dict[str, TaskID] = {}

@@ -4,10 +4,10 @@ import os
 import secrets
 import socket
 from pathlib import Path
-from unittest import mock
 from urllib.parse import urlsplit
 
 from qsweep.child import tell
+from qsweep.engine import ray_private
 from qsweep.engine.capacity import Amounts, slots
 from qsweep.store.files import Files
 from qsweep.store.lock import newest_start
@@ -43,33 +43,13 @@ def environment(address: str | None) -> dict[str, str]:
 
 
 def start_here(supply: Amounts) -> None:
-    import ray
-    from ray._private.node import Node
-
-    # Ray's API server asks the cloud metadata addresses which provider it is on, even with the
-    # dashboard and usage statistics off. A sweep needs nothing from it, nor from the autoscaler.
-    with (
-        mock.patch.object(Node, "start_api_server"),
-        mock.patch.object(Node, "start_monitor"),
-        # The node's agent then starts in its minimal form, in half the time.
-        mock.patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
-    ):
-        ray.init(
-            address="local",
-            num_cpus=int(supply.cpu),
-            num_gpus=int(supply.gpu),
-            object_store_memory=200 * 10**6,
-            include_dashboard=False,
-            _memory=int(supply.memory),
-            _temp_dir=str(Path.cwd()),
-            _node_ip_address="127.0.0.1",
-            _system_config={
-                "enable_metrics_collection": False,
-                # Tune's workers need an environment of their own, so these would stay idle.
-                "enable_worker_prestart": False,
-                "prestart_worker_first_driver": False,
-            },
-        )
+    ray_private.init_alone(
+        num_cpus=int(supply.cpu),
+        num_gpus=int(supply.gpu),
+        object_store_memory=200 * 10**6,
+        memory=int(supply.memory),
+        temp_dir=str(Path.cwd()),
+    )
 
 
 def join(address: str, need: Amounts, files: Files, start: int) -> int:
@@ -139,7 +119,4 @@ def _wait_for_room(need: Amounts) -> int:
 
 def _autoscales() -> bool:
     """On KubeRay, or on a cluster from `ray up`."""
-    from ray._private.state import state
-
-    groups = getattr(state.get_cluster_config(), "node_group_configs", ())
-    return bool(groups) or "RAY_CLUSTER_NAME" in os.environ
+    return ray_private.has_node_groups() or "RAY_CLUSTER_NAME" in os.environ

@@ -11,8 +11,8 @@ import numpy as np
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
-from ray.tune.schedulers.pbt import _PBTTrialState
 
+from qsweep.engine.ray_private import PbtInsides
 from qsweep.ranking.scores import search_score
 from qsweep.spec.model import Asha, Pbt
 from qsweep.spec.space import Domain, Space
@@ -40,7 +40,7 @@ class JournaledAsha(ASHAScheduler):
             if record.trial.phase != "search":
                 continue
             # A trial that goes on reports again from its checkpoint, and is judged then.
-            settled = np.inf if record.status in ("finished", "pruned") else record.checkpoint_step
+            settled = np.inf if record.is_settled else record.checkpoint_step
             for row, step in enumerate(record.steps):
                 if step in rungs and step < settled:
                     values = {name: curve[: row + 1] for name, curve in record.values.items()}
@@ -82,28 +82,28 @@ class JournaledPbt(PopulationBasedTraining):
             synch=True,
             log_config=False,
         )
+        self._insides = PbtInsides(self)
         rounds = decision_steps(header.spec, header.report_steps)
         undecided = (step for step in rounds if read_round(self._files, step) is None)
-        self._next_perturbation_sync = next(undecided, header.spec.steps)
+        self._insides.next_round = next(undecided, header.spec.steps)
 
     def on_trial_add(self, tune_controller: Any, trial: TuneTrial) -> None:
         """Tune's own refuses every searcher, though ours only lists the population."""
-        self._trial_state[trial] = _PBTTrialState(trial)
+        self._insides.add(trial)
 
     def on_trial_result(
         self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]
     ) -> str:
         if "score" not in result:
             return self.CONTINUE
-        self._save_trial_state(self._trial_state[trial], result["step"], result, trial)
+        self._insides.note(trial, result)
         tune_controller.pause_trial(trial, should_checkpoint=False)
         return self.NOOP
 
     def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
         """A round is decided here, and not on a result, since its last trial may fail."""
-        live = [trial for trial in self._trial_state if not trial.is_finished()]
-        reached = {self._trial_state[trial].last_train_time for trial in live}
-        if reached and min(reached) >= self._next_perturbation_sync:
+        reached = self._insides.steps_reached()
+        if reached and min(reached) >= self._insides.next_round:
             self._decide(min(reached))
         return super().choose_trial_to_run(tune_controller)
 
@@ -111,19 +111,17 @@ class JournaledPbt(PopulationBasedTraining):
         seed = seeding.integer(self._seed, "pbt", step)
         random.seed(seed)  # Tune's PBT draws from the global streams.
         np.random.seed(seed)  # noqa: NPY002
-        lower, upper = self._quantiles()
+        lower, upper = self._insides.worst_and_best()
         moves = {}
         for trial in lower:
             source = random.choice(upper)
             values = self._perturbed(source)
             moves[trial.config["id"]] = Move(source=source.config["id"], values=values)
         write_round(self._files, step, moves)
-        self._next_perturbation_sync = step + 1
+        self._insides.next_round = step + 1
 
     def _perturbed(self, source: TuneTrial) -> dict[str, float]:
-        result: Any = self._trial_state[source].last_result
-        holder: Any = SimpleNamespace(config=dict(result["values"]))
-        values = self._get_new_config(holder, holder)[0]
+        values = self._insides.perturbed(source)
         # Tune's factors would take a value out of the range that the user gave.
         bounds = {
             name: sorted(d.values) if d.is_list else d.ends() for name, d in self._domains.items()

@@ -3,7 +3,6 @@
 A trial resumes from its own journal, so Tune's checkpoints and snapshots are never needed.
 """
 
-import math
 import os
 import socket
 import sys
@@ -19,6 +18,7 @@ from ray.tune import Trainable
 
 from qsweep.engine.ray_start import unseen
 from qsweep.ranking.scores import search_score
+from qsweep.spec.building import agent_arguments
 from qsweep.spec.steps import decision_steps
 from qsweep.spec.trial import Trial
 from qsweep.store.attempt import Attempt, ReplacedError
@@ -36,7 +36,7 @@ _CHECKPOINT_TIME_SHARE = 0.04
 
 
 @dataclass(frozen=True)
-class Site:
+class TrialContext:
     """What all of a sweep's trials are told."""
 
     location: str
@@ -49,13 +49,13 @@ class SweepTrial(Trainable):
     """Its results are `step` and `checkpoint_step`, `score` where a scheduler decides, and
     `fatal` with a message when the whole sweep must stop."""
 
-    def setup(self, config: dict[str, Any], site: Site) -> None:  # type: ignore[override]
-        self._site, self._gpu_failed = site, False
+    def setup(self, config: dict[str, Any], context: TrialContext) -> None:  # type: ignore[override]
+        self._context, self._gpu_failed = context, False
         self._work: _Work | None = None
-        self._folder = Path(site.header.folder)
-        if site.user_files is not None:
+        self._folder = Path(context.header.folder)
+        if context.user_files is not None:
             self._folder = Path(tempfile.mkdtemp(dir=self.logdir))
-            for name, data in site.user_files.items():
+            for name, data in context.user_files.items():
                 (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (self._folder / name).write_bytes(data)
         sys.path.append(str(self._folder))
@@ -70,17 +70,17 @@ class SweepTrial(Trainable):
         try:
             if self._work is None:
                 os.chdir(self._folder)
-                if message := unseen(self._site.location, self._site.start):
+                if message := unseen(self._context.location, self._context.start):
                     return {"done": True, "fatal": message}  # on a node that joined later
-                files = Files(self._site.location)
+                files = Files(self._context.location)
                 trial = Trial.model_validate_json(self.config["trial"])
-                self._work = _Work(self._site, files, trial, self._folder)
+                self._work = _Work(self._context, files, trial, self._folder)
             result = self._work.advance()
         except ReplacedError:
             return {"done": True}
         except StorageFullError as error:  # Tune retries after any other, as for a lost worker.
             return {"done": True, "fatal": str(error)}
-        self._gpu_failed = "error" in result and self._site.header.spec.resources.gpu > 0
+        self._gpu_failed = "error" in result and self._context.header.spec.resources.gpu > 0
         return result
 
     def cleanup(self) -> None:
@@ -90,13 +90,18 @@ class SweepTrial(Trainable):
 
 
 class _Work:
-    def __init__(self, site: Site, files: Files, trial: Trial, folder: Path) -> None:
-        self._spec, self._files, self._trial, self._folder = site.header.spec, files, trial, folder
-        self._report_steps = site.header.report_steps
+    def __init__(self, context: TrialContext, files: Files, trial: Trial, folder: Path) -> None:
+        self._spec, self._files, self._trial, self._folder = (
+            context.header.spec,
+            files,
+            trial,
+            folder,
+        )
+        self._report_steps = context.header.report_steps
         searching = trial.phase == "search"
         self._decisions = decision_steps(self._spec, self._report_steps) if searching else []
         self._is_pbt = self._spec.scheduler.kind == "pbt"
-        self._attempt = Attempt(files, trial.id, site.start)
+        self._attempt = Attempt(files, trial.id, context.start)
         self._algorithm: AgentAlgorithm | None = None
         self._sound = False  # whether the agent is between two calls, and so fit to be saved
         self._call_steps = 16
@@ -138,17 +143,16 @@ class _Work:
         # Imported here, so that the driver loads neither RLlib nor torch.
         from qsweep_algos.rllib.algorithms import algorithm_class
 
-        spec, env = self._spec, self._trial.env.beside(self._folder)
-        algorithm_type = algorithm_class(spec.algorithm)
-        config = algorithm_type.get_default_config()
-        config.environment(env.id, env_config=env.args)
-        config.training(seeds=list(self._trial.seeds), total_steps=spec.steps)
-        config.training(**{**self._trial.resolved, **self._live_values()})
-        config.resources(num_cpus_for_main_process=math.ceil(spec.resources.cpu))
-        config.learners(num_gpus_per_learner=spec.resources.gpu)
-        config.evaluation_interval = None
-        config.evaluation_config = spec.evaluation.model_dump(exclude={"points", "spacing"})
-        return algorithm_type(config)
+        spec, algorithm_type = self._spec, algorithm_class(self._spec.algorithm)
+        settings, task = agent_arguments(
+            algorithm_type.agent_type(),
+            spec,
+            self._trial,
+            self._folder,
+            self._live_values(),
+            spec.resources.gpu,
+        )
+        return algorithm_type(algorithm_type.get_default_config().of_trial(settings, task))
 
     def _live_values(self) -> dict[str, float]:
         return self._attempt.lineage[-1][1] if self._attempt.lineage else {}

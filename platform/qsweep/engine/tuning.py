@@ -6,9 +6,9 @@ import os
 import signal
 import threading
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import ray
 from ray import tune
@@ -17,10 +17,12 @@ from ray.tune.schedulers import TrialScheduler
 from ray.tune.search import ConcurrencyLimiter
 
 from qsweep.child import Message, listen, tell
-from qsweep.engine import ray_start
+from qsweep.engine import ray_private, ray_start, schedulers
 from qsweep.engine.capacity import Amounts
 from qsweep.engine.searcher import TrialQueue
-from qsweep.engine.trial import Site, SweepTrial
+from qsweep.engine.stages import Stage, stages_of
+from qsweep.engine.stages.search import samples_left
+from qsweep.engine.trial import SweepTrial, TrialContext
 from qsweep.spec.document import Document
 from qsweep.spec.model import Asha, Pbt
 from qsweep.spec.plan import Plan
@@ -28,7 +30,7 @@ from qsweep.spec.trial import Trial
 from qsweep.store.attempt import Attempt
 from qsweep.store.files import StorageError
 from qsweep.store.folder import SweepFolder
-from qsweep.store.record import TrialRecord
+from qsweep.store.record import SweepRecord
 from qsweep_algos.errors import InputError
 
 _RETRIES = 3  # of a trial that loses its worker, since its last new checkpoint
@@ -94,9 +96,11 @@ class _Engine:
                 traceback.print_exc()
                 os._exit(ray_start.TIMED_OUT)
             self._slots, self._waiting = supply.holds(self._need), 1
-        self._site = Site(
+        self._context = TrialContext(
             self._folder.files.location, self._start, self._folder.current, user_files
         )
+        self._record = self._folder.read(ended=True)
+        self._tried: set[str] = set()  # at this start
 
     @functools.cached_property
     def _plan(self) -> Plan:
@@ -104,50 +108,49 @@ class _Engine:
         return Plan(Document(header.document, header.text, Path(header.folder)))
 
     def run(self) -> None:
-        stored = self._folder.read().trials
-        remaining = [each.trial for each in stored if each.status not in ("finished", "pruned")]
-        self._search([trial for trial in remaining if trial.phase == "search"], stored)
-        if self._spec.confirm and not _stop.is_set():
-            from qsweep.engine.confirmation import confirmation_trials
-
-            if added := confirmation_trials(self._plan, self._folder.read(ended=True)):
-                self._folder.add_plan(self._start, added)
-                tell(added=[trial.id for trial in added])
-                tell(say="Rerunning the leaders on fresh seeds.")
-            remaining += added
-        confirming = [trial for trial in remaining if trial.phase == "confirm"]
-        if confirming and not _stop.is_set():
-            self._fit(TrialQueue(confirming), None, self._slots + self._waiting)
+        for stage in stages_of(self._spec, lambda: self._plan):
+            while not _stop.is_set() and (trials := self._take(stage, stage.next_trials, None)):
+                self._run(stage, trials)
         if not _stop.is_set():
             self._folder.mark_complete(self._start)
 
-    def _search(self, trials: list[Trial], stored: list[TrialRecord]) -> None:
-        from qsweep.engine import schedulers
+    def _take(
+        self, stage: Stage, ask: Callable[[SweepRecord], list[Trial]], live_start: int | None
+    ) -> list[Trial]:
+        """Stores those that are new, and returns those that this start has not tried."""
+        self._record = self._folder.reread(self._record, live_start)
+        trials = [trial for trial in ask(self._record) if trial.id not in self._tried]
+        self._tried.update(trial.id for trial in trials)
+        if added := [trial for trial in trials if trial.id not in self._folder.trials]:
+            self._folder.add_plan(self._start, added)
+            tell(added=[trial.id for trial in added])
+            if stage.announcement:
+                tell(say=stage.announcement)
+        return trials
 
+    def _run(self, stage: Stage, trials: list[Trial]) -> None:
         queue, at_once = TrialQueue(trials), self._slots + self._waiting
-        if self._spec.search.method == "optuna":
-            from qsweep.engine.tpe import Tpe
-
-            tpe = Tpe(self._plan, self._folder, self._start)
-            trials = trials or tpe.propose()
+        if stage.is_adaptive:
             # No proposal is made before a slot is free, so that each uses all results so far.
-            queue, at_once = TrialQueue(trials, tpe.propose), self._slots
-        if not trials:
-            return
-        match self._spec.scheduler:
+            propose = functools.partial(self._take, stage, stage.propose, self._start)
+            queue, at_once = TrialQueue(trials, propose), self._slots
+        match self._spec.scheduler if stage.is_scheduled else None:
             case Asha() as options:
-                self._fit(queue, schedulers.JournaledAsha(options, self._folder, stored), at_once)
+                asha = schedulers.JournaledAsha(options, self._folder, self._record.trials)
+                self._fit(queue, asha, at_once)
             case Pbt() as options:
                 pbt = schedulers.JournaledPbt(options, self._folder, self._plan.space)
                 self._fit(queue, pbt, len(trials))
             case _:
                 self._fit(queue, None, at_once)
+        if stage.is_adaptive and not _stop.is_set() and samples_left(self._record):
+            tell(say="The search ends early: it finds no other configuration that is valid.")
 
     def _fit(self, queue: TrialQueue, scheduler: TrialScheduler | None, at_once: int) -> None:
         if self._spec.scheduler.kind != "pbt":  # whose whole population must be in Tune at once
             at_once = self._spec.max_concurrent or at_once
         need = {"CPU": self._need.cpu, "GPU": self._need.gpu, "memory": self._need.memory}
-        trainable = tune.with_parameters(SweepTrial, site=self._site)
+        trainable = tune.with_parameters(SweepTrial, context=self._context)
         tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([need])),
             tune_config=tune.TuneConfig(
@@ -170,8 +173,7 @@ class _Engine:
 
 def main() -> None:
     order = listen().get()
-    # To count callbacks for its usage statistics, Tune would import MLflow, Comet and W&B.
-    mock.patch("ray.air._internal.usage.tag_callbacks").start()
+    ray_private.stop_counting_callbacks()
     for complainer in ("ray.tune.analysis", "ray.tune.search"):  # of files that we do not keep
         logging.getLogger(complainer).setLevel(logging.ERROR)
     try:

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,20 +17,20 @@ from qsweep.policies.restore import restore_agent, source_folder
 from qsweep.spec.sources import beside
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos import seeding
-from qsweep_algos.agent import Agent
 from qsweep_algos.envs.atari_scores import random_and_human
+from qsweep_algos.envs.lanes import PythonLanes
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
-from qsweep_algos.evaluation import Evaluation, evaluation_rules
+from qsweep_algos.evaluation import Episodes, evaluation_rules
 
 _USUAL_FRAME_RATE = 30
 
 
-@dataclass
+@dataclass(frozen=True)
 class Episode:
-    score: float = 0.0
-    steps: int = 0
-    capped: bool = False  # stopped by us, not by the env
+    score: float
+    steps: int
+    capped: bool  # stopped by us, not by the env
 
 
 @dataclass(frozen=True)
@@ -78,23 +78,30 @@ def play(
 ) -> Playback:
     trial, evaluation, folder = stored.trial, record.spec.evaluation, source_folder(record)
     spec, seed = trial.env.beside(folder), trial.seeds[member]
-    played = [Episode() for _ in range(episodes or evaluation.episodes)]
+    played = []
     with (
         beside(folder),
         _filmed(spec) if video else spec.make() as env,
         closing(restore_agent(record, stored)) as agent,
     ):
-        for number, episode in enumerate(played):
-            random = seeding.generator(seed, "playback", number)
-            moments = _steps(env, agent, member, evaluation, random, episode)
+        lanes, rules = PythonLanes([env]), evaluation_rules(spec, evaluation)
+        stackable = isinstance(env.observation_space, gym.spaces.Box | gym.spaces.Discrete)
+
+        def policy(_: list[int], observations: Sequence[Any]) -> Any:
+            return agent.act(np.array(observations) if stackable else list(observations), member)
+
+        for number in range(episodes or evaluation.episodes):
+            game = Episodes(lanes, [seeding.generator(seed, "playback", number)], rules)
+            moments = game.moments(policy)
             if video and number == 0:
                 frames: Iterator[Any] = (env.render() for _ in moments)
                 video_files.write(
                     video, frames, env.metadata.get("render_fps") or _USUAL_FRAME_RATE
                 )
-                tell(f"Wrote {video}, of {episode.steps:,} steps")
+                tell(f"Wrote {video}, of {game.steps[0]:,} steps")
             for _ in moments:
                 pass
+            played.append(Episode(game.scores.item(), game.steps.item(), game.capped.item()))
     return Playback(
         trial.config_id, trial.label, trial.env.label, seed, stored.checkpoint_step, played
     )
@@ -109,31 +116,3 @@ def _filmed(spec: EnvSpec) -> gym.Env:
         if "rgb_array" not in env.metadata.get("render_modes", ()):
             raise InputError(f"--video needs the render mode rgb_array, which {spec.label} lacks")
     return spec.make(render_mode="rgb_array")
-
-
-def _steps(
-    env: gym.Env,
-    agent: Agent,
-    member: int,
-    evaluation: Evaluation,
-    random: np.random.Generator,
-    episode: Episode,
-) -> Iterator[None]:
-    """Plays one episode into `episode`, pausing after the reset and after each step."""
-    epsilon, cap = evaluation_rules(env, evaluation)
-    observation, _ = env.reset(seed=int(random.integers(2**31)))
-    env.action_space.seed(int(random.integers(2**31)))
-    stackable = isinstance(env.observation_space, gym.spaces.Box | gym.spaces.Discrete)
-    yield
-    while episode.steps < cap:
-        if random.random() < epsilon:
-            action = env.action_space.sample()
-        else:
-            action = agent.act(np.array([observation]) if stackable else [observation], member)[0]
-        observation, reward, terminated, truncated, _ = env.step(action)
-        episode.score += float(reward)
-        episode.steps += 1
-        yield
-        if terminated or truncated:
-            return
-    episode.capped = True

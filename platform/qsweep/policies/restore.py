@@ -4,7 +4,7 @@ import dataclasses
 import posixpath
 from pathlib import Path
 
-from qsweep.spec.plan import task_of
+from qsweep.spec.building import agent_arguments
 from qsweep.spec.sources import beside
 from qsweep.store.files import Files
 from qsweep.store.journal import trial_folder
@@ -33,8 +33,7 @@ def restore_agent(record: SweepRecord, stored: TrialRecord) -> Agent:
     with beside(folder):
         agent_type = agent_class(record.spec.algorithm)
         live = stored.lineage[-1][1] if stored.lineage else {}
-        settings = agent_type.settings_type.from_config({**trial.config, **live})
-        task = task_of(record.spec, trial.env.beside(folder), trial.seeds)
+        settings, task = agent_arguments(agent_type, record.spec, trial, folder, live)
         agent = agent_type(settings, dataclasses.replace(task, threads=1))
         agent.set_state(state)
     agent.notes.clear()  # They concern training that goes on from here.

@@ -13,13 +13,13 @@ import numpy as np
 
 from qsweep.ranking import wording
 from qsweep.ranking.board import Board, Row
-from qsweep.ranking.configurations import Configuration, configurations
+from qsweep.ranking.configurations import Configuration, configurations, env_labels
 from qsweep.ranking.contenders import Contender, Runs, scale_for
 from qsweep.ranking.leaderboard import leaderboard, metric_name
 from qsweep.ranking.score_files import Score, read_scores
 from qsweep.ranking.standings import IN_THE_RUNNING, rank
 from qsweep.spec.model import Objective
-from qsweep.store import DEFAULT_STORAGE
+from qsweep.store import storage_or_default
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import SweepRecord
 from qsweep_algos.envs.atari_scores import human_scores_apply
@@ -28,6 +28,7 @@ from qsweep_algos.metrics import Metric
 
 MAX_METHODS = 2_000
 MAX_ENVS = 200
+_NOT_ATARI = "human normalisation needs returns on Atari games, such as ALE/Pong-v5"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Comparison(Board):
 
 def compare(
     *sources: str | Path,
-    storage: str | Path = DEFAULT_STORAGE,
+    storage: str | Path | None = None,
     metric: str | None = None,
     mode: Literal["min", "max"] | None = None,
     normalise: Literal["auto", "human", "range", "none"] = "auto",
@@ -61,7 +62,7 @@ def compare(
     if not names:
         raise InputError("name the sweeps or score files to compare")
     files = [name for name in names if _is_score_file(name)]
-    records = [_open(name, storage) for name in names if name not in files]
+    records = [_open(name, storage_or_default(storage)) for name in names if name not in files]
     objective = shared_objective(records, metric, mode).model_copy(update={"normalise": normalise})
     everyone = all_configurations or len(names) == 1
     return comparison_of(records, [Path(name) for name in files], objective, everyone=everyone)
@@ -70,6 +71,8 @@ def compare(
 def comparison_of(
     records: Sequence[SweepRecord], files: Sequence[Path], objective: Objective, *, everyone: bool
 ) -> Comparison:
+    if len(records) == 1 and not files and everyone:
+        return _alone(records[0], objective)
     warnings: list[str] = []
     entries = [
         entry for record in records for entry in _entries(record, objective, everyone, warnings)
@@ -90,13 +93,19 @@ def comparison_of(
         ):  # even for one game, so that figures from elsewhere compare
             objective = objective.model_copy(update={"normalise": "human"})
     elif objective.normalise == "human":
-        raise InputError("human normalisation needs returns on Atari games, such as ALE/Pong-v5")
+        raise InputError(_NOT_ATARI)
     finished = all(record.status in ("finished", "failed") for record in records)
     known = {objective.metric: records[0].metrics[objective.metric]} if records else {}
     scale = scale_for(
         objective, envs, contenders, is_error=any(m.log_scale for m in known.values())
     )
-    ranking = rank(contenders, scale, may_win=finished)
+    evolved = [record.spec.name for record in records if record.spec.scheduler.kind == "pbt"]
+    if evolved:
+        warnings.append(
+            f"No winner is named with PBT among the sources ({wording.some_of(evolved)}): its "
+            "members were selected on these seeds. Run its best.yaml on fresh seeds."
+        )
+    ranking = rank(contenders, scale, may_win=finished and not evolved, separate=not evolved)
     if ranking.leader:
         warnings += wording.disagreement(ranking, ranking.leader.contender.name)
     setting = "" if finished else " so far"
@@ -110,6 +119,28 @@ def comparison_of(
         sources=[*steps, *(path.name for path in files)],
         configurations={contender.name: found for contender, found in entries},
         metrics=known,
+    )
+
+
+def _alone(record: SweepRecord, objective: Objective) -> Comparison:
+    """One sweep by itself is its leaderboard, under the objective that was asked for."""
+    sweep, own = record.spec.name, record.spec.objective
+    envs = env_labels(record)
+    if objective.normalise == "auto":
+        is_atari = human_scores_apply(objective.metric, envs)
+        default = "human" if is_atari and own.normalise == "auto" else own.normalise
+        objective = objective.model_copy(update={"normalise": default})
+    elif objective.normalise == "human" and not human_scores_apply(objective.metric, envs):
+        raise InputError(_NOT_ATARI)
+    spec = record.spec.model_copy(update={"objective": objective})
+    board = leaderboard(dataclasses.replace(record, spec=spec), prefix=f"{sweep}/")
+    if not board.step:
+        raise InputError(f"the sweep {sweep!r} has no results yet")
+    return Comparison(
+        **{field.name: getattr(board, field.name) for field in dataclasses.fields(Board)},
+        sources=[sweep],
+        configurations=board.configurations,
+        metrics={objective.metric: record.metrics[objective.metric]},
     )
 
 

@@ -26,6 +26,7 @@ class Configuration:
 
     trials: list[TrialRecord]
     envs: tuple[str, ...]  # those of the sweep, whether or not it has begun on them
+    name: str
 
     @property
     def first(self) -> Trial:
@@ -84,9 +85,8 @@ class Configuration:
         runs = {
             env: _runs(objective, trials, step or horizon) for env, trials in self.by_env.items()
         }
-        name = self.first.config_id
         return Contender(
-            name, self.label, runs, self.stopped or progress, step, shared_streams=True
+            self.name, self.label, runs, self.stopped or progress, step, shared_streams=True
         )
 
 
@@ -124,14 +124,16 @@ def env_labels(record: SweepRecord) -> tuple[str, ...]:
 
 
 def configurations(
-    record: SweepRecord, phase: Literal["search", "confirm"]
+    record: SweepRecord, phase: Literal["search", "confirm"], prefix: str = ""
 ) -> dict[str, Configuration]:
     trials = defaultdict(list)
     for trial in record.trials:
         if trial.trial.phase == phase:
             trials[trial.trial.config_id].append(trial)
     envs = env_labels(record)
-    return {name: Configuration(group, envs) for name, group in trials.items()}
+    return {
+        prefix + name: Configuration(group, envs, prefix + name) for name, group in trials.items()
+    }
 
 
 def horizon(found: dict[str, Configuration], objective: Objective) -> int:

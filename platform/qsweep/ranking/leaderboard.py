@@ -34,20 +34,18 @@ def metric_name(objective: Objective) -> str:
     return objective.metric + (" AUC" if objective.summary == "auc" else "")
 
 
-def leaderboard(record: SweepRecord) -> Leaderboard:
+def leaderboard(record: SweepRecord, *, prefix: str = "") -> Leaderboard:
+    """`prefix` goes before each configuration's id, as a comparison names them."""
     spec, objective = record.spec, record.spec.objective
-    searched = configurations(record, "search")
+    searched = configurations(record, "search", prefix)
     step = horizon(searched, objective)
     contenders = [c.contender(objective, step) for c in searched.values()]
     is_error = objective.metric in record.metrics and record.metrics[objective.metric].log_scale
     scale = scale_for(objective, env_labels(record), contenders, is_error=is_error)
     finished, evolved = _is_finished(record, searched), spec.scheduler.kind == "pbt"
-    ranking = rank(contenders, scale, may_win=finished and not evolved)
-    if evolved:  # Members copy each other's weights, so their scores are no separate samples.
-        for standing in ranking.marked("behind"):
-            standing.mark = "tied"
+    ranking = rank(contenders, scale, may_win=finished and not evolved, separate=not evolved)
 
-    rerun = configurations(record, "confirm")
+    rerun = configurations(record, "confirm", prefix)
     fresh = rank([c.contender(objective, spec.steps) for c in rerun.values()], scale)
     # An extended sweep may have a new leader, which earlier reruns say nothing about.
     current = ranking.leader is not None and ranking.leader.contender.name in rerun

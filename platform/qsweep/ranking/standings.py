@@ -118,7 +118,10 @@ class Ranking:
         }
 
 
-def rank(contenders: Sequence[Contender], scale: Scale, *, may_win: bool = True) -> Ranking:
+def rank(
+    contenders: Sequence[Contender], scale: Scale, *, may_win: bool = True, separate: bool = True
+) -> Ranking:
+    """Scores that are no `separate` samples, as those of PBT's members, are never told apart."""
     standings = sorted((Standing(c, scale) for c in contenders), key=Standing.order)
     ranking = Ranking(scale, standings, None)
     if (leader := ranking.leader) is None:
@@ -128,6 +131,8 @@ def rank(contenders: Sequence[Contender], scale: Scale, *, may_win: bool = True)
     if not (rivals := ranking.marked("tied")):
         if may_win and _diverges_less(leader, standings[1:]):
             leader.mark = "winner"
+        return ranking
+    if not separate:
         return ranking
     leads = [leader.lead_over(rival) for rival in rivals]
     apart = significance.told_apart([lead.p_value for lead in leads], picked_from)

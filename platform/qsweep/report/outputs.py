@@ -12,9 +12,13 @@ def write_outputs(folder: SweepFolder, record: SweepRecord) -> str:
     from qsweep.store.results import as_csv
 
     board = leaderboard(record)
-    texts = (as_csv(board.frame), best_sweep_file(record, board), report_page(record, board).html())
-    for name, text in zip(OUTPUTS, texts, strict=True):
-        if text is None:
+    makers = (  # in turn, so that a fault in the report costs only the report
+        lambda: as_csv(board.frame),
+        lambda: best_sweep_file(record, board),
+        lambda: report_page(record, board).html(),
+    )
+    for name, make in zip(OUTPUTS, makers, strict=True):
+        if (text := make()) is None:
             folder.files.delete(name)
         else:
             folder.write_output(name, text.encode())

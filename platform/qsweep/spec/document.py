@@ -14,6 +14,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from qsweep.redaction import redact
 from qsweep_algos.errors import InputError, KeyPath
@@ -21,6 +22,10 @@ from qsweep_algos.errors import InputError, KeyPath
 MAX_FILE_BYTES = 256 * 1024
 MAX_VALUES = 100_000  # with aliases expanded
 MAX_DEPTH = 32
+
+# What people write for a value that YAML 1.2 spells otherwise. It reads these as text.
+WORDS = {"yes": "true", "on": "true", "no": "false", "off": "false", "none": "null"}
+WORDS |= {"true": "true", "false": "false"}
 # What a copy from a web page or a word processor brings along, outside comments and quotes.
 _PASTED = {
     r"^```": "remove the ``` lines around the YAML",
@@ -37,6 +42,7 @@ class Document:
     filename: str | None = None
     lines: dict[KeyPath, int] = field(default_factory=dict)
     overridden: list[KeyPath] = field(default_factory=list)
+    unquoted: dict[KeyPath, str] = field(default_factory=dict)  # where one of WORDS stands bare
 
     @contextlib.contextmanager
     def locating(self) -> Iterator[None]:
@@ -81,11 +87,20 @@ def read_document(source: str | Path | Mapping[str, Any], overrides: Iterable[st
     return document
 
 
-def as_yaml(data: Any) -> str:
+def as_yaml(data: Mapping[str, Any]) -> str:
     yaml, text = YAML(), io.StringIO()
     yaml.default_flow_style = None  # innermost lists and mappings on one line
-    yaml.dump(data, text)
+    yaml.dump({key: _quoted(v) if key == "env" else v for key, v in data.items()}, text)
     return text.getvalue()
+
+
+def _quoted(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _quoted(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return list(map(_quoted, data))
+    is_word = isinstance(data, str) and data.lower() in WORDS
+    return DoubleQuotedScalarString(data) if is_word else data
 
 
 def _from_mapping(source: Mapping[str, Any]) -> Document:
@@ -108,10 +123,12 @@ def _from_file(path: Path) -> Document:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text. Save it again as UTF-8.") from None
-    data, lines = _parse(text, lambda line: f"{path}:{line}")
+    unquoted: dict[KeyPath, str] = {}
+    data, lines = _parse(text, lambda line: f"{path}:{line}", unquoted)
     if not isinstance(data, dict):
         raise InputError(f"{path}: expected `key: value` lines. `qsweep init` writes an example.")
-    return Document({"name": path.stem, **data}, text, path.absolute().parent, str(path), lines)
+    data, folder = {"name": path.stem, **data}, path.absolute().parent
+    return Document(data, text, folder, str(path), lines, unquoted=unquoted)
 
 
 def _apply(document: Document, override: str) -> None:
@@ -119,7 +136,10 @@ def _apply(document: Document, override: str) -> None:
     path = tuple(dotted.strip().split("."))
     if not equals or not all(path):
         raise InputError(f"--set {override}: write KEY=VALUE, as in config.gamma=0.9")
-    value = text if path == ("name",) else _parse(text, lambda _: f"--set {dotted}")[0]
+    words: dict[KeyPath, str] = {}
+    value = text if path == ("name",) else _parse(text, lambda _: f"--set {dotted}", words)[0]
+    kept = {key: word for key, word in document.unquoted.items() if key[: len(path)] != path}
+    document.unquoted = kept | {(*path, *key): word for key, word in words.items()}
     parent = document.data
     for depth, key in enumerate(path[:-1]):
         child = parent.get(key)
@@ -136,8 +156,10 @@ def _apply(document: Document, override: str) -> None:
 _SHORT_FORMS = {"env": "id", "objective": "metric", "search": "method", "scheduler": "kind"}
 
 
-def _parse(text: str, place: Callable[[int], str]) -> tuple[Any, dict[KeyPath, int]]:
-    """`place` names a line for messages."""
+def _parse(
+    text: str, place: Callable[[int], str], unquoted: dict[KeyPath, str]
+) -> tuple[Any, dict[KeyPath, int]]:
+    """`place` names a line for messages. `unquoted` is filled in, as `Document` has it."""
     for pattern, cause in _PASTED.items():
         if found := re.search(pattern, text, re.MULTILINE):
             raise InputError(f"{place(text.count(chr(10), 0, found.end()) + 1)}: {cause}")
@@ -149,7 +171,7 @@ def _parse(text: str, place: Callable[[int], str]) -> tuple[Any, dict[KeyPath, i
             if root is None:
                 return None, lines
             # The nodes share what aliases repeat, so they are measured before anything is built.
-            _survey(root, (), lines, place)
+            _survey(root, (), lines, place, unquoted)
             return to_jsonable_python(yaml.constructor.construct_document(root)), lines
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
@@ -163,7 +185,11 @@ def _parse(text: str, place: Callable[[int], str]) -> tuple[Any, dict[KeyPath, i
 
 
 def _survey(
-    node: Node, path: KeyPath, lines: dict[KeyPath, int], place: Callable[[int], str]
+    node: Node,
+    path: KeyPath,
+    lines: dict[KeyPath, int],
+    place: Callable[[int], str],
+    unquoted: dict[KeyPath, str],
 ) -> None:
     here = place(node.start_mark.line + 1)
     lines.setdefault(path, node.start_mark.line + 1)
@@ -173,7 +199,7 @@ def _survey(
         raise InputError(f"{here}: aliases expand past the limit of {MAX_VALUES:,} values")
     if isinstance(node, SequenceNode):
         for index, item in enumerate(node.value):
-            _survey(item, (*path, index), lines, place)
+            _survey(item, (*path, index), lines, place, unquoted)
     elif isinstance(node, MappingNode):
         for key, value in node.value:
             line = key.start_mark.line + 1
@@ -186,9 +212,15 @@ def _survey(
             if value.tag.endswith(":null") and (hint := _hint_for_lone(key.value)):
                 raise InputError(f"{place(line)}: `{key.value}` has no value. {hint}")
             lines[(*path, key.value)] = line
-            _survey(value, (*path, key.value), lines, place)
+            _survey(value, (*path, key.value), lines, place, unquoted)
     elif str(node.tag).endswith(":timestamp") or (path == ("name",) and node.value):
         node.tag = "tag:yaml.org,2002:str"
+    elif str(node.tag).endswith(":str") and node.value.lower() in WORDS and _is_bare(node):
+        unquoted[path] = node.value
+
+
+def _is_bare(node: Node) -> bool:
+    return isinstance(node, ScalarNode) and not node.style
 
 
 def _hint_for_lone(key: str) -> str | None:

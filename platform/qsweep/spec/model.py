@@ -114,3 +114,13 @@ class SweepSpec(Model):
     max_concurrent: Count | None = None
     time_limit_s: Positive | None = None
     checkpoint_every_s: Positive = 30
+
+    @property
+    def confirm_seeds(self) -> int:
+        return (self.confirm.seeds or max(2, len(self.seeds))) if self.confirm else 0
+
+    @property
+    def most_seeds_per_trial(self) -> int:
+        """In any stage."""
+        most = max(len(self.seeds), self.confirm_seeds)
+        return min(most, self.seeds_per_trial or most)

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any, Literal
 
 from qsweep.spec import soundness
+from qsweep.spec.building import task_of
 from qsweep.spec.document import Document, read_document
 from qsweep.spec.model import Asha, Pbt, SweepSpec
 from qsweep.spec.sources import beside
 from qsweep.spec.space import Point, Space
 from qsweep.spec.trial import Trial
-from qsweep_algos.agent import Description, Settings, Task
+from qsweep_algos.agent import Description, Settings
 from qsweep_algos.catalog import agent_class
 from qsweep_algos.envs.atari_scores import human_scores_apply
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError, suggestion
-from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.metrics import Metric
 from qsweep_algos.validation import validated
 
@@ -62,13 +62,14 @@ class Plan:
         self.document, self.text, self.folder = source.data, source.text, source.folder
         self.metrics: dict[str, Metric] = {}  # that any trial has
         self._everywhere: set[str] | None = None  # the metrics that every trial has
-        self.memory_bytes = 0  # the most that a trial needs
+        self.memory_bytes = 0  # the most that a trial of any stage needs
         self.needs_total_steps: str | None = None  # a setting whose schedule ends with the run
         with source.locating(), beside(self.folder):
             spec = validated(SweepSpec, self.document)
             self.agent_type = agent_class(spec.algorithm)
             self.spec = self._with_defaults(spec)
             self.space = Space(self._aliased(spec.config))
+            soundness.check_spelling(source)
             soundness.check_search(self.spec, self.space)
             self.points = self._points()
             self.trials = [
@@ -140,7 +141,8 @@ class Plan:
     def settings(self, point: Point) -> Settings:
         fields = self.agent_type.settings_type.model_fields
         try:
-            for key in point.config.keys() - fields.keys():
+            aliases = {str(field.validation_alias) for field in fields.values()}
+            for key in point.config.keys() - fields.keys() - aliases:
                 if key in _ELSEWHERE or _RENAMED.get(key) in fields:
                     advice = _ELSEWHERE.get(key) or f"Write `{_RENAMED[key]}`."
                     raise InputError(f"config.{key}: not a setting. {advice}", ("config", key))
@@ -163,6 +165,9 @@ class Plan:
         settings = self.settings(point)
         resolved = settings.model_dump(mode="json")
         size = self.spec.seeds_per_trial or len(seeds) or 1
+        if phase == "search" and self.spec.most_seeds_per_trial > min(size, len(self.spec.seeds)):
+            # Tune reuses a worker only for an equal need, so every trial gets the largest.
+            self._describe(point, settings, env, tuple(range(self.spec.most_seeds_per_trial)))
         trials = []
         for first in range(0, len(seeds), size):
             group = tuple(seeds[first : first + size])
@@ -216,8 +221,3 @@ def plan_sweep(source: str | Path | Mapping[str, Any], overrides: Iterable[str] 
 
 def config_id(index: int) -> str:
     return f"c{index:03}"
-
-
-def task_of(spec: SweepSpec, env: EnvSpec, seeds: tuple[int, ...], gpu: float = 0.0) -> Task:
-    evaluation = Evaluation(**spec.evaluation.model_dump(include=set(Evaluation.model_fields)))
-    return Task(env, seeds, spec.steps, evaluation, max(1, int(spec.resources.cpu)), gpu)

@@ -1,16 +1,14 @@
 """Refuses searches that could not give an honest answer, and says why."""
 
+from qsweep.spec.document import WORDS, Document
 from qsweep.spec.model import MAX_POINTS, MAX_TRIALS, Asha, Pbt, SweepSpec
 from qsweep.spec.space import Space, flattened
 from qsweep_algos.agent import Settings
 from qsweep_algos.errors import InputError
 
-_NEVER_BOOLEAN = {"yes": "true", "on": "true", "no": "false", "off": "false", "none": "null"}
-_NEVER_BOOLEAN |= {"true": "true", "false": "false"}
-
 
 def check_search(spec: SweepSpec, space: Space) -> None:
-    _check_spelling(spec)
+    _check_env_arguments(spec)
     _check_method(spec, space)
     groups = -(-len(spec.seeds) // (spec.seeds_per_trial or len(spec.seeds)))
     trials = space.grid_size * (spec.search.samples or 1) * len(spec.env) * groups
@@ -22,14 +20,20 @@ def check_search(spec: SweepSpec, space: Space) -> None:
         raise InputError("above 1, `cpu` must be a whole number", ("resources", "cpu"))
 
 
-def _check_spelling(spec: SweepSpec) -> None:
+def check_spelling(source: Document) -> None:
     """An env would take the text "no" for true, and run without a word."""
+    for path, word in source.unquoted.items():
+        if path[0] == "env" and all(isinstance(key, str) for key in path[2:]) and path[1:]:
+            raise InputError(
+                f"{path[-1]}: {word!r} is text in YAML 1.2. Write {WORDS[word.lower()]}, "
+                "or put it in quotes if text is meant.",
+                path,
+            )
+
+
+def _check_env_arguments(spec: SweepSpec) -> None:
     for env in spec.env:
-        for key, value in flattened(env.args).items():
-            if isinstance(value, str) and (meant := _NEVER_BOOLEAN.get(value.lower())):
-                raise InputError(
-                    f"{key}: {value!r} is text in YAML 1.2. Write {meant}.", ("env", key)
-                )
+        for key in flattened(env.args):
             if key.rsplit(".", 1)[-1] in ("grid_search", "choice"):
                 raise InputError(
                     "domains belong under `config`. For several envs, list them.", ("env",)

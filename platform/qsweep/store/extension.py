@@ -1,14 +1,16 @@
 """Compares a plan with the stored sweep of its name: the same, an extension, or another sweep."""
 
+import contextlib
 import json
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from qsweep.spec.building import changed_defaults, stored_config
 from qsweep.spec.model import NoScheduler, SweepSpec
 from qsweep.spec.plan import Plan, config_id
 from qsweep.spec.sources import beside, table_digests
-from qsweep.spec.space import Point, flattened
+from qsweep.spec.space import Point, brief, flattened
 from qsweep.spec.steps import report_steps
 from qsweep.spec.trial import Trial
 from qsweep.store.record import Header
@@ -70,6 +72,14 @@ def _obstacle(plan: Plan, new: SweepSpec, header: Header, stored: list[Trial]) -
     for name, digest in table_digests(plan).items():
         if header.tables.get(name, digest) != digest:
             return f"the file {name} changed"
+    for trial in {trial.config_id: trial for trial in stored}.values():
+        with contextlib.suppress(InputError):  # then its configuration is gone, as is found below
+            for name, (then, now) in changed_defaults(plan.agent_type, trial).items():
+                if name not in new.config:
+                    return (
+                        f"the default of `{name}` was {brief(then)} and is now {brief(now)}. "
+                        "Write the old value under `config` to go on"
+                    )
     if new.search.method == "optuna":
         return "`config` changed" if old.config != new.config else None
     planned = {plan.identity(point) for point in plan.points}
@@ -84,7 +94,7 @@ def _obstacle(plan: Plan, new: SweepSpec, header: Header, stored: list[Trial]) -
 def _identity(plan: Plan, trial: Trial) -> str:
     """Under today's settings, which may have keys that the stored sweep's release lacked."""
     try:
-        return plan.identity(Point(trial.config))
+        return plan.identity(Point(stored_config(plan.agent_type, trial)))
     except InputError:
         return trial.id
 

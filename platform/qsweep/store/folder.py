@@ -1,5 +1,6 @@
 """A sweep's folder: its plans, its trials' journals, and the files made from them."""
 
+import dataclasses
 import posixpath
 import re
 from collections import defaultdict
@@ -110,6 +111,12 @@ class SweepFolder:
             trials=trials,
             **{name: getattr(self.current, name) for name in shared},
         )
+
+    def reread(self, record: SweepRecord, live_start: int | None) -> SweepRecord:
+        """Brings up to date the trials that can have changed since the same start read them."""
+        settled = {each.trial.id: each for each in record.trials if each.is_settled}
+        trials = [settled.get(trial) or self.read_trial(trial, live_start) for trial in self.trials]
+        return dataclasses.replace(record, trials=trials)
 
     def _outcome(self, trials: list[TrialRecord]) -> SweepStatus:
         statuses = {trial.status for trial in trials}

@@ -54,6 +54,11 @@ class TrialRecord:
     # Under PBT, how the current weights were trained: (after this step, these swept values).
     lineage: list[tuple[int, dict[str, float]]] = field(default_factory=list)
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether running the sweep again would leave it as it is."""
+        return self.status in ("finished", "pruned")
+
 
 @dataclass
 class SweepRecord:

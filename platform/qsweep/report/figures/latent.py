@@ -15,6 +15,7 @@ from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.figures.distances import alike_together, draw_distances
 from qsweep.spec.sources import beside
 from qsweep.store.record import SweepRecord, TrialRecord
+from qsweep_algos.catalog import agent_class, built_in_agent
 from qsweep_algos.envs import donut
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
@@ -31,6 +32,12 @@ REFERENCES = (4.5j, 3.2 - 3.2j)  # the positions from which a donut's distances 
 def latent_figures(record: SweepRecord) -> dict[str, Figure]:
     """A figure for each env, by its caption. There is none where states cannot be drawn."""
     if "reward_error" not in record.metrics:  # It is reported for every probed latent model.
+        return {}
+    try:
+        with beside(source_folder(record)):
+            if not issubclass(agent_class(record.spec.algorithm), built_in_agent("DeepMDP")):
+                return {}
+    except InputError:  # The user's module is gone.
         return {}
     names = [row.name for row in leaderboard(record).rows]
     if len(names) > MOST_CONFIGURATIONS:  # the best, the worst, and some between

@@ -1,0 +1,119 @@
+"""DeepMDP's losses (Gelada et al. 2019): the latent must predict the reward and the next latent."""
+
+from collections.abc import Callable, Collection
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from qsweep_algos.deep.latent_model import LatentModel
+from qsweep_algos.deep.losses.base import BatchedLoss
+from qsweep_algos.deep.losses.batch import LossBatch
+from qsweep_algos.deep.network import chosen
+from qsweep_algos.deep.settings import DeepMDPSettings
+from qsweep_algos.metrics import Metric
+
+COLLAPSED_SPREAD = 0.01
+_HEADS = ("reward", "transition")
+_METRICS = {
+    "reward_loss": Metric("Reward loss", "min", log_scale=True),
+    "transition_loss": Metric("Transition loss", "min", log_scale=True),
+    "gradient_penalty": Metric("Gradient penalty"),
+    "reward_lipschitz": Metric("Steepest sampled slope of the reward model"),
+    "transition_lipschitz": Metric("Steepest sampled slope of the transition model"),
+    "latent_spread": Metric("Spread of the latents", log_scale=True),
+    "collapsed": Metric("Latent collapsed"),
+}
+
+
+class DeepMDPLoss(BatchedLoss):
+    """The reward and transition losses, and the gradient penalty that restrains their heads."""
+
+    def __init__(self, settings: DeepMDPSettings, model: LatentModel) -> None:
+        super().__init__(settings.loss_weights(*_HEADS, "penalty"))
+        self._settings, self._model = settings, model
+        self.layers, self.metrics = model.layers, _METRICS
+        self.facts = {"transition_model": model.transition_name}
+        self.needs_next, self.needs_noise = "transition" in self.weights, "penalty" in self.weights
+
+    def terms(self, batch: LossBatch) -> dict[str, Tensor]:
+        terms = self._errors(self.weights, batch)
+        if "penalty" in self.weights:
+            terms["penalty"] = self._penalty(self._slopes(self.weights, batch))
+        return terms
+
+    def measure(self, batch: LossBatch) -> dict[str, Tensor]:
+        errors, slopes = self._errors(_HEADS, batch), self._slopes(_HEADS, batch)
+        latent_spread, observations = spread(batch.latent.float()), batch.sampled.observation
+        varied = (observations != observations[:, :1]).flatten(1).any(1)
+        return {
+            **{f"{name}_loss": error.mean(1) for name, error in errors.items()},
+            **{f"{name}_lipschitz": each.amax(1) for name, each in slopes.items()},
+            "gradient_penalty": self._penalty(slopes).mean(1),
+            "latent_spread": latent_spread,
+            "collapsed": varied & (latent_spread < COLLAPSED_SPREAD),
+        }
+
+    def _errors(self, names: Collection[str], batch: LossBatch) -> dict[str, Tensor]:
+        settings, model, weights = self._settings, self._model, batch.parameters.online
+        action, errors = batch.sampled.action, {}
+        if "reward" in names:
+            predicted = chosen(model.rewards(weights, batch.latent), action)
+            errors["reward"] = reward_loss(predicted, batch.sampled.reward)
+        if "transition" in names:
+            predicted = model.next_latents(weights, batch.latent, action)
+            detach = settings.detach_transition_target
+            following = batch.detached_next_latent if detach else batch.next_latent
+            errors["transition"] = transition_loss(
+                predicted, following.float(), squared=settings.square_transition_loss
+            )
+        return errors
+
+    def _slopes(self, names: Collection[str], batch: LossBatch) -> dict[str, Tensor]:
+        """Of the named heads, at random points between pairs of latents, as in WGAN-GP."""
+        model, weights, actions = self._model, batch.parameters.online, batch.sampled.action
+        ends = batch.latent.detach().float()
+        chords = ends.roll(1, 1) - ends
+        points = ends + batch.noise.float() * chords
+        # f's outputs are latents too, so a chord is a direction in which they really vary. A
+        # random direction in thousands of dimensions would see almost none of its steepest slope.
+        directions = functional.normalize(chords, dim=2)
+        heads = {
+            "reward": lambda z: chosen(model.rewards(weights, z), actions),
+            "transition": lambda z: model.next_latents(weights, z, actions) * directions,
+        }
+        return {name: slope(head, points) for name, head in heads.items() if name in names}
+
+    def _penalty(self, slopes: dict[str, Tensor]) -> Tensor:
+        stacked = torch.stack(tuple(slopes.values()))
+        return gradient_penalty(stacked, self._settings.lipschitz_target).sum(0)
+
+
+def reward_loss(predicted: Tensor, reward: Tensor) -> Tensor:
+    return (predicted - reward).abs()
+
+
+def transition_loss(predicted: Tensor, next_latent: Tensor, *, squared: bool) -> Tensor:
+    """‖φ(s′) − f(φ(s), a)‖₂, whose mean is the Wasserstein distance to a deterministic model."""
+    error = next_latent - predicted
+    return error.square().sum(-1) if squared else torch.linalg.vector_norm(error, dim=-1)
+
+
+def slope(function: Callable[[Tensor], Tensor], latents: Tensor) -> Tensor:
+    """‖∇ function(z)‖₂ at each latent: a lower bound on its Lipschitz constant.
+
+    It can be differentiated in the function's weights, but not in the latents.
+    """
+    points = latents.detach().requires_grad_()
+    (gradient,) = torch.autograd.grad(function(points).sum(), points, create_graph=True)
+    return torch.linalg.vector_norm(gradient.float(), dim=-1)
+
+
+def gradient_penalty(slopes: Tensor, target: float) -> Tensor:
+    """One-sided: a Lipschitz constant is an upper limit, so gentler slopes are free."""
+    return (slopes - target).relu().square()
+
+
+def spread(latents: Tensor) -> Tensor:
+    """The root mean square distance of (..., B, D) latents from their mean."""
+    return latents.var(-2, correction=0).sum(-1).sqrt()

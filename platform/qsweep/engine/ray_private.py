@@ -1,0 +1,95 @@
+"""All that we use of Ray's and Tune's private parts.
+
+tests/test_private_names.py notices if one moves. Ray is imported on use: it is slow to load.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+
+def cpus_and_memory() -> tuple[float, int]:
+    """Ray's own counts, which respect a container's limits."""
+    from ray._common.utils import get_system_memory
+    from ray._private.utils import get_num_cpus
+
+    return get_num_cpus(), get_system_memory()
+
+
+def init_alone(*, memory: int, temp_dir: str, **options: Any) -> None:
+    """Starts a Ray on loopback, with nothing in it that a sweep does not need."""
+    import ray
+    from ray._private.node import Node
+
+    # Ray's API server asks the cloud metadata addresses which provider it is on, even with the
+    # dashboard and usage statistics off. A sweep needs nothing from it, nor from the autoscaler.
+    with (
+        mock.patch.object(Node, "start_api_server"),
+        mock.patch.object(Node, "start_monitor"),
+        # The node's agent then starts in its minimal form, in half the time.
+        mock.patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
+    ):
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            _memory=memory,
+            _temp_dir=temp_dir,
+            _node_ip_address="127.0.0.1",
+            _system_config={
+                "enable_metrics_collection": False,
+                # Tune's workers need an environment of their own, so these would stay idle.
+                "enable_worker_prestart": False,
+                "prestart_worker_first_driver": False,
+            },
+            **options,
+        )
+
+
+def has_node_groups() -> bool:
+    """Whether an autoscaler has told the cluster what it can add."""
+    from ray._private.state import state
+
+    return bool(getattr(state.get_cluster_config(), "node_group_configs", ()))
+
+
+def stop_counting_callbacks() -> None:
+    """To count them for its usage statistics, Tune would import MLflow, Comet and W&B."""
+    mock.patch("ray.air._internal.usage.tag_callbacks").start()
+
+
+class PbtInsides:
+    """Tune's PBT ranks, perturbs and keeps its trials' state only in private methods."""
+
+    def __init__(self, scheduler: Any) -> None:
+        self._scheduler = scheduler
+
+    @property
+    def next_round(self) -> int:
+        return self._scheduler._next_perturbation_sync
+
+    @next_round.setter
+    def next_round(self, step: int) -> None:
+        self._scheduler._next_perturbation_sync = step
+
+    def add(self, trial: Any) -> None:
+        from ray.tune.schedulers.pbt import _PBTTrialState
+
+        self._scheduler._trial_state[trial] = _PBTTrialState(trial)
+
+    def note(self, trial: Any, result: dict[str, Any]) -> None:
+        state = self._scheduler._trial_state[trial]
+        self._scheduler._save_trial_state(state, result["step"], result, trial)
+
+    def steps_reached(self) -> list[int]:
+        """By each trial that has not ended."""
+        states = self._scheduler._trial_state.items()
+        return [state.last_train_time for trial, state in states if not trial.is_finished()]
+
+    def worst_and_best(self) -> tuple[list[Any], list[Any]]:
+        return self._scheduler._quantiles()
+
+    def perturbed(self, source: Any) -> dict[str, float]:
+        """The `values` of the source's last result, after one exploring step."""
+        result = self._scheduler._trial_state[source].last_result
+        holder = SimpleNamespace(config=dict(result["values"]))
+        return self._scheduler._get_new_config(holder, holder)[0]

@@ -1,0 +1,33 @@
+"""Reruns the leaders on seeds that played no part in choosing them."""
+
+import itertools
+
+from qsweep.engine.stages.base import Stage, unfinished
+from qsweep.ranking.leaderboard import leaderboard
+from qsweep.spec.sources import beside
+from qsweep.spec.trial import Trial
+from qsweep.store.extension import point_of
+from qsweep.store.record import SweepRecord
+
+_FIRST_SEED = 1_000_000  # far from any count of seeds, so that the search can still grow
+
+
+class Confirmation(Stage):
+    announcement = "Rerunning the leaders on fresh seeds."
+
+    def next_trials(self, record: SweepRecord) -> list[Trial]:
+        spec, stored = record.spec, [each.trial for each in record.trials]
+        trials = unfinished(record, "confirm")
+        if spec.confirm is None:
+            return trials
+        unused = (seed for seed in itertools.count(_FIRST_SEED) if seed not in spec.seeds)
+        fresh = list(itertools.islice(unused, spec.confirm_seeds))
+        plan = self.plan()
+        with beside(plan.folder):
+            for config in leaderboard(record).leaders(spec.confirm.top):
+                own = [trial for trial in stored if trial.config_id == config]
+                for env in spec.env:
+                    done = {seed for trial in own if trial.env == env for seed in trial.seeds}
+                    seeds = [seed for seed in fresh if seed not in done]
+                    trials += plan.trials_for(point_of(own[0]), config, env, seeds, "confirm")
+        return trials

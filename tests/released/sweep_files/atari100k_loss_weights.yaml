@@ -1,0 +1,51 @@
+# Which DeepMDP loss weights do best on the 26 games of Atari 100k? Four trials share a GPU.
+# The base agent is modelled on DrQ(ε), whose IQM is 0.280 (Agarwal et al. 2021). Its schedule of ε
+# is ours, and it has one shifted copy of each sample and no change of brightness.
+name: atari100k-loss-weights
+algorithm: DeepMDP
+env:
+  - {id: ALE/Alien-v5, protocol: atari100k}
+  - {id: ALE/Amidar-v5, protocol: atari100k}
+  - {id: ALE/Assault-v5, protocol: atari100k}
+  - {id: ALE/Asterix-v5, protocol: atari100k}
+  - {id: ALE/BankHeist-v5, protocol: atari100k}
+  - {id: ALE/BattleZone-v5, protocol: atari100k}
+  - {id: ALE/Boxing-v5, protocol: atari100k}
+  - {id: ALE/Breakout-v5, protocol: atari100k}
+  - {id: ALE/ChopperCommand-v5, protocol: atari100k}
+  - {id: ALE/CrazyClimber-v5, protocol: atari100k}
+  - {id: ALE/DemonAttack-v5, protocol: atari100k}
+  - {id: ALE/Freeway-v5, protocol: atari100k}
+  - {id: ALE/Frostbite-v5, protocol: atari100k}
+  - {id: ALE/Gopher-v5, protocol: atari100k}
+  - {id: ALE/Hero-v5, protocol: atari100k}
+  - {id: ALE/Jamesbond-v5, protocol: atari100k}
+  - {id: ALE/Kangaroo-v5, protocol: atari100k}
+  - {id: ALE/Krull-v5, protocol: atari100k}
+  - {id: ALE/KungFuMaster-v5, protocol: atari100k}
+  - {id: ALE/MsPacman-v5, protocol: atari100k}
+  - {id: ALE/Pong-v5, protocol: atari100k}
+  - {id: ALE/PrivateEye-v5, protocol: atari100k}
+  - {id: ALE/Qbert-v5, protocol: atari100k}
+  - {id: ALE/RoadRunner-v5, protocol: atari100k}
+  - {id: ALE/Seaquest-v5, protocol: atari100k}
+  - {id: ALE/UpNDown-v5, protocol: atari100k}
+seeds: 5
+steps: 100_000
+resources: {cpu: 1, gpu: 0.25}
+evaluation: {points: 2, episodes: 100}
+config:
+  reward_loss_weight: {grid_search: [0, 0.1]}
+  transition_loss_weight: {grid_search: [0, 1e-4, 1e-3, 1e-2]} # both 0: DeepQ
+  encoder: nature
+  double: true
+  dueling: true
+  n_step: 10
+  shift_pixels: 4
+  step_size: 1e-4
+  adam_epsilon: 1.5e-4
+  batch_size: 32
+  steps_per_update: 1
+  warmup_steps: 1_600
+  target_period_steps: 1
+  epsilon: {kind: linear, end: 0.01, steps: 5_000}

@@ -1,0 +1,27 @@
+# Does DeepMDP improve C51 over 200 million frames? A GPU and 8 GB for each seed, for days.
+# After Gelada et al. (2019), who add the two losses to C51 with 51 atoms on ±10. The other settings
+# are C51's usual ones from memory, and the loss weights are ours.
+name: c51-deepmdp
+algorithm: DeepMDP
+env: [ALE/Asterix-v5, ALE/Breakout-v5, ALE/Qbert-v5, ALE/Seaquest-v5, ALE/SpaceInvaders-v5]
+seeds: 3
+seeds_per_trial: 1
+steps: 50e6
+resources: {cpu: 2, gpu: 1}
+evaluation: {points: 50, episodes: 30}
+config:
+  reward_loss_weight: {grid_search: [0, 1]}
+  transition_loss_weight: {grid_search: [0, 0.01]} # both 0: plain C51
+  transition_model: conv1
+  encoder: nature
+  atoms: 51
+  double: false
+  step_size: 2.5e-4
+  adam_epsilon: 3.125e-4
+  max_gradient_norm: null
+  batch_size: 32
+  replay_capacity: 1e6
+  steps_per_update: 4
+  warmup_steps: 20_000
+  target_period_steps: 8_000
+  epsilon: {kind: linear, end: 0.01, steps: 250_000}

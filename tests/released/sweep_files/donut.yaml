@@ -1,0 +1,35 @@
+# Do DeepMDP's two losses find the agent's position in DonutWorld, and does an autoencoder?
+# After Gelada et al. (2019). The background subtraction, the ramp and the optimiser are ours.
+name: donut
+algorithm: DeepMDP
+env:  # Episodes of one step: a random walker would stick at the rim, where the speed is 0.
+  - {id: qsweep/DonutWorld-v0, tracks: 1, max_episode_steps: 1}
+  - {id: qsweep/DonutWorld-v0, tracks: 4, max_episode_steps: 1}
+seeds: 5
+steps: 13_000
+objective: {metric: position_r2, normalise: none}
+config:
+  grid_search:
+    - &deepmdp
+      gamma: 0.9
+      epsilon: 1
+      encoder: tiny
+      latent_dim: 2
+      head_hidden: [32]
+      subtract_background: true
+      input_scale: 8
+      batch_size: 64
+      replay_capacity: 13_000
+      warmup_steps: 2_000
+      steps_per_update: 5
+      step_size: {kind: linear, start: 3e-3, end: 5e-4, steps: 13_000}
+      q_loss_weight: 0
+      reward_loss_weight: 1
+      transition_loss_weight: {kind: piecewise, knots: [[4_000, 0], [7_000, 0.27]]}
+      gradient_penalty_weight: 0.01
+      reconstruction_loss_weight: 0
+    - <<: *deepmdp  # the autoencoder
+      reward_loss_weight: 0
+      transition_loss_weight: 0
+      reconstruction_loss_weight: 1
+evaluation: {points: 10, episodes: 1}
