@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from qsweep.spec.model import SweepSpec
+from qsweep.spec.model import Method, SweepSpec
 from qsweep.spec.trial import Trial
 from qsweep_algos.agent import Agent, Settings, Task
 from qsweep_algos.envs.spec import EnvSpec
@@ -16,11 +16,19 @@ def task_of(spec: SweepSpec, env: EnvSpec, seeds: tuple[int, ...], gpu: float = 
     return Task(env, seeds, spec.steps, evaluation, max(1, int(spec.resources.cpu)), gpu)
 
 
-def changed_defaults(agent_type: type[Agent], trial: Trial) -> dict[str, tuple[Any, Any]]:
+def agent_config(method: Method, config: dict[str, Any]) -> dict[str, Any]:
+    """A script's settings are its command, with the configuration as the values to fill in."""
+    if method.command is None:
+        return config
+    return {"command": list(method.command), "metrics": method.metrics or {}, "values": config}
+
+
+def changed_defaults(
+    settings_type: type[Settings], config: dict[str, Any], stored: dict[str, Any]
+) -> dict[str, tuple[Any, Any]]:
     """The settings left to a default that is another now: the stored value, and today's."""
-    settings = agent_type.settings_type.from_config(trial.config)
+    settings = settings_type.from_config(config)
     now = settings.model_dump(mode="json", exclude=settings.model_fields_set)
-    stored = trial.resolved
     return {
         name: (stored[name], value)
         for name, value in now.items()
@@ -28,10 +36,11 @@ def changed_defaults(agent_type: type[Agent], trial: Trial) -> dict[str, tuple[A
     }
 
 
-def stored_config(agent_type: type[Agent], trial: Trial) -> dict[str, Any]:
-    """The trial's `config`, such that a changed default does not change the trial."""
-    kept = {name: stored for name, (stored, _) in changed_defaults(agent_type, trial).items()}
-    return kept | trial.config
+def kept_defaults(
+    settings_type: type[Settings], config: dict[str, Any], stored: dict[str, Any]
+) -> dict[str, Any]:
+    """What to add to a stored `config`, such that a changed default does not change it."""
+    return {name: old for name, (old, _) in changed_defaults(settings_type, config, stored).items()}
 
 
 def _covers(now: Any, stored: Any) -> bool:
@@ -50,5 +59,8 @@ def agent_arguments(
     gpu: float = 0.0,
 ) -> tuple[Settings, Task]:
     """`live` is what PBT has changed since."""
-    settings = agent_type.settings_type.from_config({**stored_config(agent_type, trial), **live})
+    settings_type = agent_type.settings_type
+    config = agent_config(spec.method(trial.method), trial.config)
+    kept = kept_defaults(settings_type, config, trial.resolved)
+    settings = settings_type.from_config({**kept, **config, **live})
     return settings, task_of(spec, trial.env.beside(folder), trial.seeds, gpu)

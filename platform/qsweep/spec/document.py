@@ -52,15 +52,6 @@ class Document:
         except InputError as error:
             raise InputError(f"{self._place(error.key)}{error}") from None
 
-    def rename(self, old: KeyPath, new: KeyPath) -> None:
-        """Lets messages about `new` point at where the user wrote `old`."""
-
-        def renamed(path: KeyPath) -> KeyPath:
-            return (*new, *path[len(old) :]) if path[: len(old)] == old else path
-
-        self.lines = {renamed(path): line for path, line in self.lines.items()}
-        self.overridden = [renamed(path) for path in self.overridden]
-
     def _place(self, key: KeyPath) -> str:
         for path in self.overridden:
             if key[: len(path)] == path:

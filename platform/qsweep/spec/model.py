@@ -1,13 +1,18 @@
 """The keys of a sweep file."""
 
-from typing import Annotated, Any, Literal
+import re
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.fields import MAX_SEEDS, Count, Model, Number, Positive, Seeds, Whole, distinct
 
+if TYPE_CHECKING:
+    from qsweep.spec.trial import Trial
+
+SCRIPT = "Script"  # the algorithm of a method that has a `command`
 MAX_TRIALS = 20_000
 MAX_POINTS = 2_000
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
@@ -33,12 +38,28 @@ def _short_for(key: str, model: type[Model]) -> BeforeValidator:
     )
 
 
+def _is_scale(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] == ends[1]:
+        raise ValueError("the scores that count as 0 and as 1 must differ")
+    return ends
+
+
+_Scale = Annotated[tuple[Number, Number], AfterValidator(_is_scale)]
+_Normalise = Annotated[
+    Annotated[Literal["auto", "human", "range", "none"], Tag("name")]
+    | Annotated[dict[str, _Scale], Tag("table")],
+    Discriminator(lambda value: "table" if isinstance(value, dict) else "name"),
+]
+
+
 class Objective(Model):
     metric: str
     mode: Literal["min", "max"] | None = None  # a stored sweep always has one
     summary: Literal["final", "auc"] = "final"  # auc: the mean over env steps, by trapezoids
     # How scores on a list of envs are put on one scale. auto: human on Atari, else range.
-    normalise: Literal["auto", "human", "range", "none"] = "auto"
+    # A table has, for each env, the scores that count as 0 and as 1. Once planned, its keys are
+    # the envs' labels.
+    normalise: _Normalise = "auto"
 
 
 class Search(Model):
@@ -80,12 +101,60 @@ class EvaluationPlan(Evaluation):
     spacing: Literal["linear", "log"] | None = None
 
 
+def _arguments(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError("write a list, as in [python, train.py, --seed, '{seed}']: no shell is run")
+    if not isinstance(value, list):
+        return value
+    for item in value:
+        if isinstance(item, dict) and len(item) == 1 and None in item.values():
+            raise ValueError(f'put "{{{next(iter(item))}}}" in quotes, or YAML reads a mapping')
+        if isinstance(item, bool):
+            raise ValueError("put true or false in quotes, spelt as the script wants it")
+    return [str(item) if isinstance(item, int | float) else item for item in value]
+
+
+_Command = Annotated[
+    tuple[str, ...],
+    Field(min_length=1),
+    BeforeValidator(_arguments, json_schema_input_type=list[str | float]),
+]
+
+
+class Method(Model):
+    """An algorithm or a script, with a search space of its own."""
+
+    algorithm: str | None = None
+    config: Annotated[dict[str, Any], BeforeValidator(lambda value: value or {})] = {}
+    command: _Command | None = None
+    metrics: dict[str, str] | None = None  # our name: the script's
+
+
+def _named_methods(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    for name in value:
+        if not re.fullmatch(r"\S(.{0,58}\S)?", name) or not name.isprintable():
+            raise ValueError(f"a method's name is 1 to 60 characters on one line, not {name!r:.80}")
+        if re.fullmatch(r"c\d{3,}", name):
+            raise ValueError(f"{name!r} looks like a configuration's id: choose another name")
+    return {name: {} if method is None else method for name, method in value.items()}
+
+
+_Methods = Annotated[
+    dict[str, Method],
+    Field(min_length=1),
+    BeforeValidator(_named_methods, json_schema_input_type=dict[str, Method | None]),
+]
 _Schedulers = NoScheduler | Asha | Pbt
 
 
 class SweepSpec(Model):
     name: str = Field(pattern=NAME_PATTERN)
-    algorithm: str
+    algorithm: str | None = None  # for the methods that name none: see `algorithm_of`
+    command: _Command | None = None
+    metrics: dict[str, str] | None = None
+    methods: _Methods | None = None
     env: Annotated[
         tuple[EnvSpec, ...],
         Field(min_length=1),
@@ -116,8 +185,41 @@ class SweepSpec(Model):
     checkpoint_every_s: Positive = 30
 
     @property
+    def method_names(self) -> list[str | None]:
+        """A file without `methods` has one, which has no name."""
+        return [*self.methods] if self.methods else [None]
+
+    def method(self, name: str | None) -> Method:
+        """With the top level's algorithm or script if it has neither. `config` is only its own."""
+        own = self.methods[name] if self.methods and name else Method()
+        source = own if own.algorithm or own.command else self
+        return Method(
+            algorithm=SCRIPT if source.command else source.algorithm,
+            config=own.config,
+            command=source.command,
+            metrics=(own.metrics or self.metrics) if source.command else None,
+        )
+
+    def algorithm_of(self, trial: "Trial") -> str:
+        """What the trial runs. Trials of format 1 do not say."""
+        return trial.algorithm or str(self.method(trial.method).algorithm)
+
+    @property
+    def algorithms(self) -> list[str]:
+        """Those of all methods, each once."""
+        return list(dict.fromkeys(str(self.method(name).algorithm) for name in self.method_names))
+
+    @property
     def confirm_seeds(self) -> int:
-        return (self.confirm.seeds or max(2, len(self.seeds))) if self.confirm else 0
+        """The fresh seeds on which the leaders, or the best of each method, are run again."""
+        if self.confirm is None and (len(self.method_names) == 1 or self.until):
+            return 0
+        return (self.confirm and self.confirm.seeds) or max(2, len(self.seeds))
+
+    @property
+    def trials_per_configuration(self) -> int:
+        """In the search."""
+        return len(self.env) * -(-len(self.seeds) // (self.seeds_per_trial or len(self.seeds)))
 
     @property
     def most_seeds_per_trial(self) -> int:

@@ -3,59 +3,29 @@
 import hashlib
 import json
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from qsweep.spec import soundness
 from qsweep.spec.building import task_of
 from qsweep.spec.document import Document, read_document
+from qsweep.spec.methods import MethodPlan
 from qsweep.spec.model import Asha, Pbt, SweepSpec
 from qsweep.spec.sources import beside
 from qsweep.spec.space import Point, Space
-from qsweep.spec.trial import Trial
+from qsweep.spec.trial import Phase, Trial
 from qsweep_algos.agent import Description, Settings
-from qsweep_algos.catalog import agent_class
 from qsweep_algos.envs.atari_scores import human_scores_apply
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.metrics import Metric
 from qsweep_algos.validation import validated
 
-# What people bring from RLlib and Tune, and where it goes here.
-_ELSEWHERE = {
-    "seed": "Write `seeds: 5` at the top level: a sweep compares settings over seeds.",
-    "seeds": "Write `seeds` at the top level.",
-    "env": "Write `env` at the top level.",
-    "steps": "Write `steps` at the top level.",
-    "env_config": "Write `env: {id: ..., argument: ...}`.",
-    "num_gpus": "Write `resources: {gpu: ...}`.",
-    "num_gpus_per_learner": "Write `resources: {gpu: ...}`.",
-    "num_env_runners": "Write `resources: {cpu: ...}`.",
-    "num_workers": "Write `resources: {cpu: ...}`.",
-    "num_learners": "Write `resources: {gpu: ...}`.",
-    "framework": "Leave it out: there is no choice of framework.",
-    "evaluation_interval": "Write `evaluation: {points: ...}`.",
-    "evaluation_duration": "Write `evaluation: {episodes: ...}`.",
-}
-_RENAMED = {
-    "lr_schedule": "step_size",
-    "learning_rate": "step_size",
-    "alpha": "step_size",
-    "discount": "gamma",
-    "train_batch_size": "batch_size",
-    "train_batch_size_per_learner": "batch_size",
-    "replay_buffer_config": "replay_capacity",
-    "target_network_update_freq": "target_period_steps",
-    "num_steps_sampled_before_learning_starts": "warmup_steps",
-    "double_q": "double",
-    "num_atoms": "atoms",
-    "exploration_config": "epsilon",
-}
-
 
 class Plan:
-    """`trials` is empty under Optuna, which proposes them as results come in."""
+    """`points` and `trials` lack those of Optuna, which proposes them as results come in."""
 
     def __init__(self, source: Document) -> None:
         self.source = source
@@ -66,12 +36,12 @@ class Plan:
         self.needs_total_steps: str | None = None  # a setting whose schedule ends with the run
         with source.locating(), beside(self.folder):
             spec = validated(SweepSpec, self.document)
-            self.agent_type = agent_class(spec.algorithm)
+            soundness.check_methods(spec)
+            self.methods = {name: MethodPlan(spec, name) for name in spec.method_names}
             self.spec = self._with_defaults(spec)
-            self.space = Space(self._aliased(spec.config))
             soundness.check_spelling(source)
-            soundness.check_search(self.spec, self.space)
-            self.points = self._points()
+            soundness.check_search(self.spec, list(self.methods.values()))
+            self.points = [p for m in self.methods.values() for p in m.points(spec.search.seed)]
             self.trials = [
                 trial
                 for index, point in enumerate(self.points)
@@ -81,6 +51,23 @@ class Plan:
             self._check_extremes()
             self._resolve_objective()
 
+    @property
+    def space(self) -> Space:
+        """Under PBT, which has only one method."""
+        (method,) = self.methods.values()
+        return method.space
+
+    @property
+    def budgets(self) -> dict[str | None, int]:
+        """How many configurations the search tries for each method."""
+        planned = Counter(point.method for point in self.points)
+        return {n: m.samples if m.is_adaptive else planned[n] for n, m in self.methods.items()}
+
+    @property
+    def trial_count(self) -> int:
+        """Of the search, with those that Optuna has yet to propose."""
+        return sum(self.budgets.values()) * self.spec.trials_per_configuration
+
     def _with_defaults(self, spec: SweepSpec) -> SweepSpec:
         scheduler = spec.scheduler
         if isinstance(scheduler, Asha) and scheduler.grace_steps is None:
@@ -88,37 +75,21 @@ class Plan:
             scheduler = scheduler.model_copy(update={"grace_steps": grace})
         if isinstance(scheduler, Pbt) and scheduler.interval_steps is None:
             scheduler = scheduler.model_copy(update={"interval_steps": math.ceil(spec.steps / 10)})
-        spacing = spec.evaluation.spacing or self.agent_type.spacing
+        wanted = {method.agent_type.spacing for method in self.methods.values()}
+        spacing = spec.evaluation.spacing or ("log" if wanted == {"log"} else "linear")
         evaluation = spec.evaluation.model_copy(update={"spacing": spacing})
         return spec.model_copy(update={"scheduler": scheduler, "evaluation": evaluation})
-
-    def _aliased(self, config: dict[str, Any]) -> dict[str, Any]:
-        fields = self.agent_type.settings_type.model_fields
-        if "lr" not in config or "lr" in fields or "step_size" not in fields:
-            return config
-        if "step_size" in config:
-            raise InputError("`lr` is another name for `step_size`: give one", ("config", "lr"))
-        self.source.rename(("config", "lr"), ("config", "step_size"))
-        return {"step_size" if key == "lr" else key: value for key, value in config.items()}
-
-    def _points(self) -> list[Point]:
-        search = self.spec.search
-        if search.method == "optuna":
-            return []
-        distinct: dict[str, Point] = {}
-        for sample in range(search.samples or 1):
-            for point in self.space.points(search.seed, sample):
-                distinct.setdefault(self.identity(point), point)
-        return list(distinct.values())
 
     def _check_extremes(self) -> None:
         """So that an adaptive search cannot walk into a bad value hours later."""
         is_pbt = isinstance(self.spec.scheduler, Pbt)
-        if self.spec.search.method == "optuna" or is_pbt:
-            for point in self.space.extremes():
+        for method in self.methods.values():
+            for point in method.space.extremes() if method.is_adaptive or is_pbt else ():
+                point.method = method.name
                 if is_pbt:
-                    soundness.check_mutable(self.space, self.settings(point))
-                self.trials_for(point, config_id(0), self.spec.env[0], self.spec.seeds)
+                    soundness.check_mutable(method, point)
+                for env in self.spec.env:
+                    self.trials_for(point, config_id(0), env, self.spec.seeds)
 
     def _resolve_objective(self) -> None:
         objective, key = self.spec.objective, ("objective", "metric")
@@ -138,31 +109,16 @@ class Plan:
         resolved = objective.model_copy(update={"mode": mode})
         self.spec = self.spec.model_copy(update={"objective": resolved})
 
-    def settings(self, point: Point) -> Settings:
-        fields = self.agent_type.settings_type.model_fields
-        try:
-            aliases = {str(field.validation_alias) for field in fields.values()}
-            for key in point.config.keys() - fields.keys() - aliases:
-                if key in _ELSEWHERE or _RENAMED.get(key) in fields:
-                    advice = _ELSEWHERE.get(key) or f"Write `{_RENAMED[key]}`."
-                    raise InputError(f"config.{key}: not a setting. {advice}", ("config", key))
-            return self.agent_type.settings_type.from_config(point.config)
-        except InputError as error:
-            raise InputError(str(error), point.place_of(error.key)) from None
-
-    def identity(self, point: Point) -> str:
-        """Equal for two ways of writing the same configuration."""
-        return json.dumps(self.settings(point).model_dump(mode="json"), sort_keys=True)
-
     def trials_for(
         self,
         point: Point,
         config: str,
         env: EnvSpec,
         seeds: Sequence[int],
-        phase: Literal["search", "confirm"] = "search",
+        phase: Phase = "search",
     ) -> list[Trial]:
-        settings = self.settings(point)
+        method = self.methods[point.method]
+        settings = method.settings(point)
         resolved = settings.model_dump(mode="json")
         size = self.spec.seeds_per_trial or len(seeds) or 1
         if phase == "search" and self.spec.most_seeds_per_trial > min(size, len(self.spec.seeds)):
@@ -173,13 +129,15 @@ class Plan:
             group = tuple(seeds[first : first + size])
             description = self._describe(point, settings, env, group)
             # The id names the work, so one trial's files can never be taken for another's.
-            work = [self.spec.algorithm, resolved, env.id, env.args, group]
+            work = [method.algorithm, resolved, env.id, env.args, group]
             digest = hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()
             trials.append(
                 Trial(
                     id=f"{config}-{digest[:8]}",
                     config_id=config,
                     label=point.label,
+                    method=method.name,
+                    algorithm=method.algorithm,
                     phase=phase,
                     env=env,
                     seeds=group,
@@ -198,13 +156,13 @@ class Plan:
         self, point: Point, settings: Settings, env: EnvSpec, seeds: tuple[int, ...]
     ) -> Description:
         task = task_of(self.spec, env.beside(self.folder), seeds, self.spec.resources.gpu)
+        method = self.methods[point.method]
         try:
-            description = self.agent_type.describe(settings, task)
+            description = method.agent_type.describe(settings, task)
         except InputError as error:
-            key = point.place_of(error.key)
-            if key[:1] == ("env",) and len(self.spec.env) > 1:
-                key = ("env", self.spec.env.index(env), *key[1:])
-            raise InputError(str(error), key) from None
+            if error.key[:1] == ("env",) and len(self.spec.env) > 1:
+                error.key = ("env", self.spec.env.index(env), *error.key[1:])
+            raise method.located(error, point) from None
         names = set(description.metrics)
         self.metrics |= description.metrics
         self._everywhere = names if self._everywhere is None else self._everywhere & names

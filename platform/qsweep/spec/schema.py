@@ -21,7 +21,11 @@ def sweep_schema() -> dict[str, Any]:
         config["properties"]["lr"] = config["properties"]["step_size"]
         schema["allOf"].append(
             {
-                "if": {"properties": {"algorithm": {"const": name}}},
+                "if": {
+                    "properties": {"algorithm": {"const": name}},
+                    "required": ["algorithm"],
+                    "not": {"required": ["methods"]},
+                },
                 "then": {"properties": {"config": {"anyOf": [_sweepable(config), _DOMAIN]}}},
             }
         )

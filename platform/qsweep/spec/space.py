@@ -61,6 +61,8 @@ class Point:
     swept: dict[str, Any] = field(default_factory=dict)
     draws: dict[str, float] = field(default_factory=dict)
     places: dict[KeyPath, KeyPath] = field(default_factory=dict)  # of chosen options, in the file
+    method: str | None = None
+    resolved: dict[str, Any] = field(default_factory=dict)  # if it is stored: its defaults stay
 
     @property
     def label(self) -> str:
@@ -122,6 +124,27 @@ class Space:
                     return value if target == domain else int(target.place[depth + 1])
 
                 yield self.draw(pick)
+
+
+def layered(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """One `config`, in which each key of `own` replaces that of `shared`."""
+    if not shared or not own:
+        return shared or own
+    below, above = _domain_at(shared, ("config",)), _domain_at(own, ("config",))
+    if below and above:
+        raise InputError(
+            "the top-level `config` lists whole configurations, so a method's cannot as well",
+            ("config",),
+        )
+    if whole := below or above:
+        Space(shared if below else own)  # refuses options that are not configurations
+        return {whole.kind: [each | own if below else shared | each for each in whole.values]}
+    return shared | own
+
+
+def without_options(path: KeyPath) -> KeyPath:
+    """A path under `config`, less the choice among whole configurations that it may start with."""
+    return path[2:] if path[:1] and path[0] in _LISTS else path
 
 
 def dotted(path: KeyPath) -> str:

@@ -7,18 +7,22 @@ from pydantic import BaseModel, Field
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.schedules import Convergence
 
+Phase = Literal["search", "confirm", "race"]
+
 
 class Trial(BaseModel, frozen=True, serialize_by_alias=True):
     """One configuration, on one env, for a group of seeds.
 
     A configuration has several trials on one env under `seeds_per_trial`, or after more seeds
-    were added. Its `confirm` trials use seeds that no `search` trial has.
+    were added. Its `confirm` and `race` trials use seeds that no `search` trial has.
     """
 
     id: str
     config_id: str  # c000, c001, ...
     label: str  # the swept settings in a few words
-    phase: Literal["search", "confirm"] = "search"
+    method: str | None = None  # None in a sweep without `methods`
+    algorithm: str | None = None  # None in format 1: ask `SweepSpec.algorithm_of`
+    phase: Phase = "search"
     env: EnvSpec
     seeds: tuple[int, ...]
     config: dict[str, Any]  # the sweep file's `config` with every domain drawn
@@ -33,4 +37,5 @@ class Trial(BaseModel, frozen=True, serialize_by_alias=True):
 
     @property
     def title(self) -> str:
-        return f"{self.config_id} {self.label} on {self.env.label}"
+        label = f"{self.method}: {self.label}" if self.method else self.label
+        return f"{self.config_id} {label} on {self.env.label}"

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from qsweep.spec.building import changed_defaults, stored_config
+from qsweep.spec.building import changed_defaults
 from qsweep.spec.model import NoScheduler, SweepSpec
 from qsweep.spec.plan import Plan, config_id
 from qsweep.spec.sources import beside, table_digests
@@ -73,8 +73,9 @@ def _obstacle(plan: Plan, new: SweepSpec, header: Header, stored: list[Trial]) -
         if header.tables.get(name, digest) != digest:
             return f"the file {name} changed"
     for trial in {trial.config_id: trial for trial in stored}.values():
+        settings_type = plan.methods[trial.method].agent_type.settings_type
         with contextlib.suppress(InputError):  # then its configuration is gone, as is found below
-            for name, (then, now) in changed_defaults(plan.agent_type, trial).items():
+            for name, (then, now) in changed_defaults(settings_type, trial.config, trial.resolved).items():
                 if name not in new.config:
                     return (
                         f"the default of `{name}` was {brief(then)} and is now {brief(now)}. "
@@ -82,7 +83,7 @@ def _obstacle(plan: Plan, new: SweepSpec, header: Header, stored: list[Trial]) -
                     )
     if new.search.method == "optuna":
         return "`config` changed" if old.config != new.config else None
-    planned = {plan.identity(point) for point in plan.points}
+    planned = {_key(plan, point) for point in plan.points}
     known = {_identity(plan, trial) for trial in stored}
     if not known <= planned:
         return "a configuration was changed or removed"
@@ -91,10 +92,14 @@ def _obstacle(plan: Plan, new: SweepSpec, header: Header, stored: list[Trial]) -
     return None
 
 
+def _key(plan: Plan, point: Point) -> str:
+    return f"{point.method}:{plan.methods[point.method].identity(point)}"
+
+
 def _identity(plan: Plan, trial: Trial) -> str:
     """Under today's settings, which may have keys that the stored sweep's release lacked."""
     try:
-        return plan.identity(Point(stored_config(plan.agent_type, trial)))
+        return _key(plan, point_of(trial))
     except InputError:
         return trial.id
 
@@ -107,7 +112,7 @@ def _trials(plan: Plan, stored: list[Trial]) -> list[Trial]:
     count = next_config_index(stored)
     added = []
     for point in points:
-        own = by_identity[plan.identity(point)]
+        own = by_identity[_key(plan, point)]
         config = own[0].config_id if own else config_id(count)
         count += not own
         shown = {"label": point.label, "swept": point.swept}
@@ -120,7 +125,9 @@ def _trials(plan: Plan, stored: list[Trial]) -> list[Trial]:
 
 
 def point_of(trial: Trial) -> Point:
-    return Point(trial.config, trial.swept, trial.draws)
+    return Point(
+        trial.config, trial.swept, trial.draws, method=trial.method, resolved=trial.resolved
+    )
 
 
 def next_config_index(trials: list[Trial]) -> int:
