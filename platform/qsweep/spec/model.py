@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
+from qsweep.spec.race import Until
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.fields import MAX_SEEDS, Count, Model, Number, Positive, Seeds, Whole, distinct
@@ -103,7 +104,9 @@ class EvaluationPlan(Evaluation):
 
 def _arguments(value: Any) -> Any:
     if isinstance(value, str):
-        raise ValueError("write a list, as in [python, train.py, --seed, '{seed}']: no shell is run")
+        raise ValueError(
+            "write a list, as in [python, train.py, --seed, '{seed}']: no shell is run"
+        )
     if not isinstance(value, list):
         return value
     for item in value:
@@ -114,6 +117,7 @@ def _arguments(value: Any) -> Any:
     return [str(item) if isinstance(item, int | float) else item for item in value]
 
 
+_Config = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 _Command = Annotated[
     tuple[str, ...],
     Field(min_length=1),
@@ -125,7 +129,7 @@ class Method(Model):
     """An algorithm or a script, with a search space of its own."""
 
     algorithm: str | None = None
-    config: Annotated[dict[str, Any], BeforeValidator(lambda value: value or {})] = {}
+    config: _Config = Field(default_factory=dict)
     command: _Command | None = None
     metrics: dict[str, str] | None = None  # our name: the script's
 
@@ -177,6 +181,7 @@ class SweepSpec(Model):
         ),
     ] = NoScheduler()
     confirm: Confirm | None = None
+    until: Until | None = None
     resources: Resources = Resources()
     evaluation: EvaluationPlan = EvaluationPlan()
     seeds_per_trial: Count | None = None
@@ -212,7 +217,7 @@ class SweepSpec(Model):
     @property
     def confirm_seeds(self) -> int:
         """The fresh seeds on which the leaders, or the best of each method, are run again."""
-        if self.confirm is None and (len(self.method_names) == 1 or self.until):
+        if self.confirm is None and len(self.method_names) == 1:
             return 0
         return (self.confirm and self.confirm.seeds) or max(2, len(self.seeds))
 

@@ -130,11 +130,11 @@ def _check_scheduler(spec: SweepSpec, methods: list[MethodPlan], configurations:
             raise InputError(
                 "a PBT member's curve mixes several lineages: use `summary: final`", key
             )
-        if spec.confirm:
+        if spec.confirm or spec.until:
             raise InputError(
-                "PBT finds a schedule, not a configuration to confirm. "
+                "PBT finds a schedule, not a configuration to confirm or race. "
                 "Run the best.yaml that it writes, with fresh seeds.",
-                ("confirm",),
+                ("confirm" if spec.confirm else "until",),
             )
         if configurations < 2:
             raise InputError("PBT needs at least two configurations", key)

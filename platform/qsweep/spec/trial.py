@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from qsweep.spec.race import RaceRound
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.schedules import Convergence
 
@@ -23,6 +24,7 @@ class Trial(BaseModel, frozen=True, serialize_by_alias=True):
     method: str | None = None  # None in a sweep without `methods`
     algorithm: str | None = None  # None in format 1: ask `SweepSpec.algorithm_of`
     phase: Phase = "search"
+    race: RaceRound | None = None
     env: EnvSpec
     seeds: tuple[int, ...]
     config: dict[str, Any]  # the sweep file's `config` with every domain drawn

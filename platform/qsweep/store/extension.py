@@ -65,7 +65,7 @@ def _obstacle(plan: Plan, new: SweepSpec, header: Header, stored: list[Trial]) -
         return "an env was changed or removed"
     if not set(old.seeds) <= set(new.seeds):
         return "a seed was removed"
-    if any(set(trial.seeds) & set(new.seeds) for trial in stored if trial.phase == "confirm"):
+    if any(set(trial.seeds) & set(new.seeds) for trial in stored if trial.phase != "search"):
         return "a new seed has already served to confirm the leaders"
     if old.seeds != new.seeds and not isinstance(new.scheduler, NoScheduler):
         return f"{new.scheduler.kind.upper()} made its decisions on the old seeds"
@@ -75,7 +75,9 @@ def _obstacle(plan: Plan, new: SweepSpec, header: Header, stored: list[Trial]) -
     for trial in {trial.config_id: trial for trial in stored}.values():
         settings_type = plan.methods[trial.method].agent_type.settings_type
         with contextlib.suppress(InputError):  # then its configuration is gone, as is found below
-            for name, (then, now) in changed_defaults(settings_type, trial.config, trial.resolved).items():
+            for name, (then, now) in changed_defaults(
+                settings_type, trial.config, trial.resolved
+            ).items():
                 if name not in new.config:
                     return (
                         f"the default of `{name}` was {brief(then)} and is now {brief(now)}. "
