@@ -78,7 +78,7 @@ def story(laptop, namespace, shared, tmp_path_factory):
         first.kill()
         second.start(workers=0)
         submitter = second.submit("attempt-2")
-        submitter.wait_until("a call for workers", lambda: "for the autoscaler" in submitter.log())
+        submitter.wait_until("a call for workers", lambda: "for one to join" in submitter.log())
         second.add_worker()
         second.add_worker()
         yield SimpleNamespace(

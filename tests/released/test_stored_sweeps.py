@@ -47,7 +47,8 @@ def test_format_1_resumes(lab, name):
     lab.run("run", STORED / f"{name}.yaml", *(f"--set={change}" for change in GROWN[name]))
     after = qsweep.load(name, storage=lab.storage)
     assert after.status == "finished"
-    assert len(after.results().merge(before)) == len(before)
+    kept = before.drop(columns="step_size", errors="ignore")  # whose type follows the rows present
+    assert len(after.results().merge(kept)) == len(before)
     for checkpoint in (STORED / name).glob("trials/*/*.npz"):  # None of these began anew.
         trial = lab.storage / name / "trials" / checkpoint.parent.name
         assert not list(trial.glob("000002-*.rows-000000.json"))

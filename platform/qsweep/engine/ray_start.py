@@ -11,6 +11,7 @@ from qsweep.engine import ray_private
 from qsweep.engine.capacity import Amounts, slots
 from qsweep.store.files import Files
 from qsweep.store.lock import newest_start
+from qsweep.store.outages import expect_answers
 from qsweep_algos.errors import InputError
 
 TIMED_OUT = 75  # the exit code of Tune's process when a local Ray is worth starting again
@@ -73,7 +74,7 @@ def join(address: str, need: Amounts, files: Files, start: int) -> int:
     look = ray.remote(num_cpus=0)(unseen)
     looks = [
         look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)).remote(
-            files.location, start
+            files.location, start, joining=True
         )
         for node, amounts in _nodes().items()
         if amounts.holds(need)
@@ -83,8 +84,14 @@ def join(address: str, need: Amounts, files: Files, start: int) -> int:
     return count
 
 
-def unseen(location: str, start: int) -> str | None:
-    """A message if this node does not see the driver's claim on the sweep."""
+def unseen(location: str, start: int, *, joining: bool = False) -> str | None:
+    """A message if this node does not see the driver's claim on the sweep.
+
+    While `joining`, the driver has only just reached the storage, so a failure is this node's.
+    Later it may be an outage, which is waited out, or raises `StorageError`.
+    """
+    if not joining:
+        expect_answers()
     try:
         if newest_start(Files(location)) >= start:
             return None
@@ -110,7 +117,7 @@ def _wait_for_room(need: Amounts) -> int:
     from ray.util.placement_group import placement_group, remove_placement_group
 
     if not any(node.holds(need) for node in _nodes().values()) and _autoscales():
-        tell(say=f"No node has {need}. Waiting up to {AUTOSCALER_WAIT_S} s for the autoscaler.")
+        tell(say=f"No node has {need}. Waiting up to {AUTOSCALER_WAIT_S} s for one to join.")
         demand = placement_group([{"CPU": need.cpu, "GPU": need.gpu, "memory": need.memory}])
         demand.wait(AUTOSCALER_WAIT_S)
         remove_placement_group(demand)
@@ -118,5 +125,5 @@ def _wait_for_room(need: Amounts) -> int:
 
 
 def _autoscales() -> bool:
-    """On KubeRay, or on a cluster from `ray up`."""
+    """On KubeRay, on a cluster from `ray up`, or on Slurm, whose nodes may still be starting."""
     return ray_private.has_node_groups() or "RAY_CLUSTER_NAME" in os.environ

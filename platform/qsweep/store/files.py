@@ -2,23 +2,26 @@
 
 import contextlib
 import errno
+import io
 import json
+import os
 import posixpath
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar, cast
 
 import pyarrow
 import pyarrow.fs
 
-from qsweep.errors import SweepError
 from qsweep.redaction import redact
+from qsweep.store.outages import StorageError as StorageError
+from qsweep.store.outages import patiently
 from qsweep_algos.errors import InputError
 
+T = TypeVar("T")
 
-class StorageError(SweepError):
-    """A write failed. What was stored before is unharmed."""
+_UPLOAD_BYTES = 16 * 2**20  # sent to a bucket before the writer may go on
 
 
 class StorageFullError(StorageError):
@@ -30,8 +33,10 @@ class Files:
         location = str(location)
         if redact(location) != location:
             raise InputError("give the storage's keys in AWS_* variables, not in its URI")
+        uri = location if "://" in location else Path(location).expanduser().resolve()
+        if location.startswith("s3://"):  # A small file is then one request, and not three.
+            uri = f"{location}{'&' if '?' in location else '?'}allow_delayed_open=true"
         try:
-            uri = location if "://" in location else Path(location).expanduser().resolve()
             self._filesystem, root = pyarrow.fs.FileSystem.from_uri(uri)
         except (pyarrow.ArrowException, OSError) as error:
             raise InputError(f"cannot use the storage {location}: {error}") from None
@@ -47,16 +52,18 @@ class Files:
     def listing(self, folder: str = "", *, recursive: bool = False) -> list[pyarrow.fs.FileInfo]:
         path = f"{self._root}/{folder}".rstrip("/")
         selector = pyarrow.fs.FileSelector(path, allow_not_found=True, recursive=recursive)
-        found = self._filesystem.get_file_info(selector)
+        found = self._request(lambda: self._filesystem.get_file_info(selector))
         return sorted((f for f in found if not f.base_name.startswith(".")), key=lambda f: f.path)
 
     def names(self, folder: str = "") -> list[str]:
         return [info.base_name for info in self.listing(folder)]
 
     def open(self, name: str) -> IO[bytes]:
-        return self._filesystem.open_input_file(f"{self._root}/{name}")
+        file = self._request(lambda: self._filesystem.open_input_file(f"{self._root}/{name}"))
+        return file if self.is_local else cast(IO[bytes], _Download(file, self._request))
 
     def read(self, name: str) -> bytes:
+        """From a bucket, in two requests."""
         with self.open(name) as file:
             return file.read()
 
@@ -67,41 +74,116 @@ class Files:
         except (FileNotFoundError, ValueError):
             return None
 
+    def save(self, name: str, write: Callable[[IO[bytes]], object]) -> None:
+        """Streams a large new file. After an outage, `write` is called again."""
+
+        def attempt() -> None:
+            with self.create(name) as stream:
+                write(stream)
+
+        self._request(attempt)
+
+    def write(self, name: str, data: bytes) -> None:
+        """A file that it replaces stays as it was if this fails."""
+        self.save(name, lambda stream: stream.write(data))
+
     @contextlib.contextmanager
     def create(self, name: str) -> Iterator[IO[bytes]]:
         """The file appears whole or not at all: by a rename on a disk, by itself in a bucket."""
-        path = draft = f"{self._root}/{name}"
+        path = f"{self._root}/{name}"
+        with self._draft(path) if self.is_local else self._upload(path) as stream:
+            yield stream
+
+    @contextlib.contextmanager
+    def _draft(self, path: str) -> Iterator[IO[bytes]]:
+        folder = posixpath.dirname(path)
+        draft = f"{folder}/.draft-{secrets.token_hex(6)}"
         try:
-            if self.is_local:
-                folder = posixpath.dirname(path)
-                self._filesystem.create_dir(folder)
-                draft = f"{folder}/.draft-{secrets.token_hex(6)}"
+            self._filesystem.create_dir(folder)
             with self._filesystem.open_output_stream(draft, compression=None) as stream:
                 yield stream
-            if draft != path:
-                self._filesystem.move(draft, path)
+            self._filesystem.move(draft, path)
         except BaseException as error:
             with contextlib.suppress(OSError):
                 self._filesystem.delete_file(draft)
-            if isinstance(error, OSError):
-                if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                    raise StorageFullError(f"no space is left for {self.location}") from error
-                raise StorageError(f"cannot write to {self.location}: {error}") from error
-            raise
+            if not isinstance(error, OSError):
+                raise
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise StorageFullError(f"no space is left for {self.location}") from error
+            cause = os.strerror(error.errno) if error.errno else error
+            raise StorageError(f"cannot write to the storage {self.location}: {cause}") from error
 
-    def write(self, name: str, data: bytes) -> None:
-        with self.create(name) as stream:
-            stream.write(data)
+    @contextlib.contextmanager
+    def _upload(self, path: str) -> Iterator[IO[bytes]]:
+        stream = self._filesystem.open_output_stream(path, compression=None)
+        try:
+            yield cast(IO[bytes], _Upload(stream))
+        except BaseException:
+            # pyarrow cannot abandon an upload. If closing it works, a torn file has appeared.
+            with contextlib.suppress(OSError):
+                stream.close()
+                self._filesystem.delete_file(path)
+            raise
+        stream.close()
 
     def write_json(self, name: str, data: Any) -> None:
         self.write(name, json.dumps(data, separators=(",", ":")).encode())
 
     def delete(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
-            self._filesystem.delete_file(f"{self._root}/{name}")
+            self._request(lambda: self._filesystem.delete_file(f"{self._root}/{name}"))
 
     def delete_drafts(self, folder: str) -> None:
         """Those that killed writers left behind."""
         if self.is_local:
             for draft in Path(self._root, folder).glob(".draft-*"):
                 draft.unlink(missing_ok=True)
+
+    def _request(self, request: Callable[[], T]) -> T:
+        return request() if self.is_local else patiently(request, self.location)
+
+
+class _Download(io.RawIOBase):
+    """A bucket's file, each read of which waits out an outage."""
+
+    def __init__(self, file: Any, request: Callable[[Callable[[], bytes]], bytes]) -> None:
+        self._file, self._request = file, request
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def readall(self) -> bytes:
+        return self._request(self._file.read)
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._request(lambda: self._file.read(len(buffer)))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class _Upload(io.RawIOBase):
+    """Holds the writer back. pyarrow would queue all that a slow bucket has not yet taken."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self._queued = stream, 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._stream.tell()
+
+    def write(self, data: Any) -> int:
+        view = memoryview(data).cast("B")
+        for first in range(0, len(view), _UPLOAD_BYTES):
+            if self._queued >= _UPLOAD_BYTES:
+                self._stream.flush()
+                self._queued = 0
+            self._queued += self._stream.write(view[first : first + _UPLOAD_BYTES])
+        return len(view)
