@@ -51,7 +51,7 @@ def qsweep(
         return numbers, numbers
 
     if without == "matrix":  # The patch kernel goes too, since it multiplies by this one.
-        operations._compiles = lambda _: False
+        operations.compiles = lambda _: False
     elif without == "patch":
         operations.distinct = every_patch
 

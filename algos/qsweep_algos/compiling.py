@@ -1,17 +1,23 @@
-"""The decorator for every function that Python calls and Numba compiles."""
+"""The decorators for every function that Numba compiles.
+
+Without Numba they leave a function as it is, so that deep agents run on a GPU host that lacks it.
+"""
 
 import ast
 import contextlib
 import functools
 import hashlib
+import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numba
+AVAILABLE = importlib.util.find_spec("numba") is not None
+if AVAILABLE:
+    import numba
 
-from qsweep_algos.numba_private import stamp_cache
+    from qsweep_algos.numba_private import stamp_cache
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -19,11 +25,23 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
     `cache=True` would instead fail the import on a machine where no such folder is writable.
     """
+    if not AVAILABLE:
+        return function
     dispatcher = numba.njit(nogil=True, **options)(function)
     with contextlib.suppress(RuntimeError):
         dispatcher.enable_caching()
         stamp_cache(dispatcher, _digest(function.__module__))
     return dispatcher
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a small function that only compiled ones call."""
+    return numba.njit(inline="always")(function) if AVAILABLE else function
+
+
+def vectorised(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `compiled`, for loops that divide or add up. A sum's order depends on its length alone."""
+    return compiled(function, error_model="numpy", fastmath={"reassoc"})
 
 
 @functools.cache

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from qsweep_algos.nn.layers import Dense
-from qsweep_algos.nn.operations import convolve, dense
+from qsweep_algos.nn.normalisation import LayerNorm
+from qsweep_algos.nn.operations import convolve, convolve_together, dense
 from qsweep_algos.nn.parameters import Parameters
 from qsweep_algos.nn.patches import distinct
 
@@ -72,10 +73,30 @@ def test_convolution(images, height, width, inputs, outputs, kernel, stride, pad
     shapes = (images, height, width, inputs), (outputs, kernel, kernel, inputs), (outputs,)
     ours = lambda *each: convolve(*each, stride, padding, True)  # noqa: E731
     assert_same_derivatives(ours, theirs, *shapes, alter=alter)
+
+    def together(*each):
+        """The first member is NaN throughout, and must not reach the second."""
+        pairs = (torch.stack((torch.full_like(x, torch.nan), x)) for x in each)
+        return convolve_together(*pairs, stride, padding, True)[1]
+
+    assert_same_derivatives(together, theirs, *shapes, alter=alter)
     pixels, weight, bias = torch.randint(256, shapes[0]).byte(), *map(torch.randn, shapes[1:])
     alter(pixels)
     found = convolve(pixels, weight, bias, stride, padding, True)
     torch.testing.assert_close(found, theirs(pixels / 255, weight, bias), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(2, 5, 84), (3, 2, 4, 4, 16), (1, 1, 3)])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_layer_norm(shape, threads):
+    torch.set_num_threads(threads)
+    layer, members, size = LayerNorm("norm", shape[-1]), shape[0], shape[-1]
+    leaves = [torch.randn(each).requires_grad_() for each in (shape, *[(members, size)] * 2)]
+    found = layer(dict(zip(layer.shapes, leaves[1:], strict=True)), leaves[0])
+    each = [functional.layer_norm(x, (size,), g, b) for x, g, b in zip(*leaves, strict=True)]
+    expected, direction = torch.stack(each).relu(), torch.randn(shape)
+    results = [(y, *torch.autograd.grad(y, leaves, direction)) for y in (found, expected)]
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
 
 
 def test_a_background_is_multiplied_once_and_gives_the_same_bits():

@@ -17,7 +17,7 @@ from torch import Tensor
 from qsweep_algos import seeding
 from qsweep_algos.errors import InputError
 from qsweep_algos.importing import import_named
-from qsweep_algos.nn.operations import convolve, dense
+from qsweep_algos.nn.operations import convolve, convolve_together, dense
 
 Weights = dict[str, Tensor]
 
@@ -110,7 +110,8 @@ class Conv(_Affine):
 
     def __call__(self, weights: Weights, x: Tensor) -> Tensor:
         weight, bias = weights[self._weight], weights[self._bias]
-        # Member by member: a grouped convolution may multiply one member's NaN by another's 0.
+        if not weight.is_cpu:
+            return convolve_together(x, weight, bias, self.stride, self.padding, self.relu)
         members = zip(_split(x), _split(weight), _split(bias), strict=True)
         return _join([convolve(*each, self.stride, self.padding, self.relu) for each in members])
 

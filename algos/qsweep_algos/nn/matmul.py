@@ -7,12 +7,11 @@ result cannot depend on the size of its population.
 
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba import extending, types
 
-from qsweep_algos.compiling import compiled
+from qsweep_algos.compiling import compiled, inlined
 from qsweep_algos.numba_private import cgutils
 
 # A tile of the result stays in registers, and only AVX-512 has enough of them for the wider ones.
@@ -24,20 +23,20 @@ _BYTES = 4
 intrinsic: Any = extending.intrinsic  # Its stubs count the typing context as an argument.
 
 
-@numba.njit(inline="always")
+@inlined
 def _matrix(array: Any) -> tuple[Any, int, int]:
     """Its address in bytes, and its strides in floats."""
     return np.int64(array.ctypes.data), array.strides[0] // _BYTES, array.strides[1] // _BYTES
 
 
-@numba.njit(inline="always")
+@inlined
 def _at(matrix: tuple[int, int, int], row: int, column: int) -> tuple[int, int, int]:
     return matrix[0] + _BYTES * (row * matrix[1] + column * matrix[2]), matrix[1], matrix[2]
 
 
 @compiled
 def _copy(rows: int, columns: int, source: Any, target: Any) -> None:
-    read, write = _floats(source[0]), _floats(target[0])
+    read, write = floats(source[0]), floats(target[0])
     if source[2] == 1 and columns >= 8:
         for i in range(rows):
             for j in range(columns):
@@ -49,7 +48,7 @@ def _copy(rows: int, columns: int, source: Any, target: Any) -> None:
 
 
 @intrinsic
-def _floats(typing_context: Any, address: Any) -> Any:
+def floats(typing_context: Any, address: Any) -> Any:
     """The address as a pointer, to be indexed."""
     pointer = types.CPointer(types.float32)
 

@@ -5,6 +5,7 @@ patches that repeat from image to image are multiplied once.
 Everywhere else they are torch's own operations, which the tests hold the compiled ones to.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qsweep_algos.compiling import compiled
-from qsweep_algos.nn.matmul import multiply
+from qsweep_algos.compiling import AVAILABLE, compiled
 from qsweep_algos.nn.patches import Geometry, distinct, output_sides, unfold
+
+if AVAILABLE:
+    from qsweep_algos.nn.matmul import multiply
 
 _PATCH_FLOATS = 2**16  # unfolded at a time
 
@@ -23,7 +26,7 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
     """(M, B, I) times (M, I, O) plus (M, O), in the weight's precision."""
     if x.dtype != weight.dtype:
         x = x.to(weight.dtype)
-    if not _compiles(weight):
+    if not compiles(weight):
         y = torch.baddbmm(bias.unsqueeze(1), x, weight)
         return y.relu_() if relu else y
     if x.requires_grad or weight.requires_grad:
@@ -35,7 +38,7 @@ def convolve(
     x: Tensor, weight: Tensor, bias: Tensor, stride: int, padding: int, relu: bool
 ) -> Tensor:
     """One member's (B, H, W, C) by (O, k, k, C), channels-last. Bytes are pixels, read as x/255."""
-    if _compiles(weight):
+    if compiles(weight):
         geometry = weight.shape[1], stride, padding
         return _Convolution.apply(x.contiguous(), weight, bias, geometry, relu)
     x = x.to(weight.dtype).mul_(1 / 255) if x.dtype == torch.uint8 else x.to(weight.dtype)
@@ -43,8 +46,25 @@ def convolve(
     return (y.relu_() if relu else y).permute(0, 2, 3, 1)
 
 
-def _compiles(weight: Tensor) -> bool:
-    return weight.is_cpu and weight.dtype == torch.float32 and torch.get_num_threads() == 1
+def convolve_together(
+    x: Tensor, weight: Tensor, bias: Tensor, stride: int, padding: int, relu: bool
+) -> Tensor:
+    """As `convolve` for every member at once, in a number of operations that they do not raise.
+
+    It multiplies patches: a grouped convolution may multiply one member's NaN by another's 0.
+    """
+    x = x.to(weight.dtype).mul_(1 / 255) if x.dtype == torch.uint8 else x.to(weight.dtype)
+    if padding:
+        x = functional.pad(x, (0, 0, *[padding] * 4))
+    kernel = weight.shape[2]
+    patches = x.unfold(2, kernel, stride).unfold(3, kernel, stride).movedim(4, 6)
+    rows = patches.reshape(len(x), -1, math.prod(patches.shape[4:]))
+    return dense(rows, weight.flatten(2).mT, bias, relu).unflatten(1, patches.shape[1:4])
+
+
+def compiles(weight: Tensor) -> bool:
+    fp32 = weight.is_cpu and weight.dtype == torch.float32
+    return AVAILABLE and fp32 and torch.get_num_threads() == 1
 
 
 def _arrays(*tensors: Tensor) -> list[Any]:

@@ -13,6 +13,7 @@ from qsweep_algos.nn.torch_private import copy_each, fused_adam
 # Each weight starts on a multiple of this. No member then falls into the scalar tail of a
 # vectorised loop, which rounds differently, and so its place in the population cannot matter.
 _ALIGNMENT = 64
+_OPTIONAL = ("weights/reconstruction/", "weights/losses.")  # A run without the loss has none.
 
 
 class Parameters:
@@ -112,7 +113,7 @@ class Parameters:
                 tensor.copy_(torch.tensor(state[key][members]))
             elif key.startswith("adam/"):  # A head whose loss weight was 0 in the state's run.
                 tensor.zero_()
-            elif not key.startswith("weights/reconstruction/"):  # Such a run has no decoder.
+            elif not key.startswith(_OPTIONAL):
                 raise KeyError(f"the state has no {key}")
         self._lower()
 

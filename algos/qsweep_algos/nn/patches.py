@@ -6,22 +6,21 @@ A `geometry` is the kernel's side, the stride and the padding.
 
 from typing import Any
 
-import numba
 import numpy as np
 
-from qsweep_algos.compiling import compiled
+from qsweep_algos.compiling import compiled, inlined
 
 Geometry = tuple[int, int, int]
 
 
-@numba.njit(inline="always")
+@inlined
 def output_sides(x: Any, geometry: Geometry) -> tuple[int, int]:
     kernel, stride, padding = geometry
     spare = 2 * padding - kernel
     return (x.shape[1] + spare) // stride + 1, (x.shape[2] + spare) // stride + 1
 
 
-@numba.njit(inline="always")
+@inlined
 def _window(x: Any, geometry: Geometry, i: int, j: int) -> tuple[int, int, int, int]:
     """The part of patch (i, j) that is not padding.
 
