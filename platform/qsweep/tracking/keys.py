@@ -7,6 +7,12 @@ from typing import Any
 
 from qsweep.spec.model import Objective
 
+SWEEP, TRIAL, CONFIGURATION = "qsweep.sweep_id", "qsweep.trial_id", "qsweep.config_id"
+PARENT = "sweep"  # in place of a trial's id
+DELIVERED = "qsweep.delivered"  # set after all else: the state that a run holds
+OPENING = "qsweep.opening"  # an experiment's tag: the page that `qsweep ui` opens
+NOTE = "mlflow.note.content"
+MOST_SEEDS = 10  # of a trial, that get a curve of their own
 _PLAIN_KEY = re.compile(r"[\w\- :]+([./][\w\- :]+)*")
 
 
@@ -23,3 +29,23 @@ def key_for(name: str) -> str:
 
 def area_key(objective: Objective) -> str:
     return key_for(f"{objective.metric}_auc")
+
+
+def seed_key(metric: str, seed: int) -> str:
+    return key_for(f"seed/{metric}_{seed}")
+
+
+def env_key(metric: str, env: str) -> str:
+    return key_for(f"{metric}/{env}")
+
+
+def summary_name(sweep: str) -> str:
+    """Of the sibling experiment. No sweep has a space in its name."""
+    return f"{sweep} leaderboard"
+
+
+def value_text(value: Any, limit: int = 5000) -> str:
+    """For a tag or param: short enough, and with any undecodable byte spelt out."""
+    text = value if isinstance(value, str) else json.dumps(value)
+    text = text.encode(errors="backslashreplace").decode()
+    return text if len(text) <= limit else f"{text[: limit - 16]}... {digest(text)}"

@@ -1,9 +1,10 @@
 """Which MLflow store a sweep goes to."""
 
+import shlex
 from pathlib import Path
 
 from qsweep.redaction import redact
-from qsweep.store import DEFAULT_STORAGE
+from qsweep.store import DEFAULT_STORAGE, storage_or_default
 from qsweep.store.files import Files
 from qsweep.store.folder import SweepFolder
 from qsweep_algos.errors import InputError
@@ -11,6 +12,12 @@ from qsweep_algos.errors import InputError
 SQLITE = "sqlite:///"
 # MLflow would otherwise send usage data, and fetch a catalogue of models.
 PRIVATE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+# The client's own defaults retry for four minutes, and fetch each run that ends for its link.
+CLIENT = PRIVATE | {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
 
 
 def default_uri(storage: Files) -> str:
@@ -43,3 +50,21 @@ def remembered(folder: SweepFolder, given: str | None) -> tuple[str, str] | None
     if not given:
         return folder.header.tracking if folder.header else None
     return (given, tracking_uri_for(folder, given)) if redact(given) == given else None
+
+
+def command_for(verb: str, folder: SweepFolder, uri: str) -> str:
+    """The command that finds this sweep and this store. A password is left for the user to give."""
+    words = ["qsweep", verb, folder.name]
+    usual = str(storage_or_default(None))
+    if folder.storage.location != (usual if "://" in usual else Files(usual).location):
+        words += ["--storage", folder.storage.location]
+    if uri != tracking_uri_for(folder, None) and redact(uri) == uri:
+        words += ["--tracking-uri", uri]
+    return shlex.join(words)
+
+
+def cause_of(error: BaseException) -> str:
+    """What lay at the bottom of a failed request, in one line."""
+    while error.__cause__ or error.__context__:
+        error = error.__cause__ or error.__context__ or error
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"[:300]
