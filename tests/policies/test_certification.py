@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from harness import ROOT
-from stored import resume, start
+from stored import advance, resume, start
 from typer.testing import CliRunner
 
 from qsweep.cli import app
@@ -101,7 +101,8 @@ def test_the_donut_is_learnt_with_a_light_transition_loss_and_collapses_with_a_h
 
 
 def test_a_tabular_sweep_has_no_latent_space(tmp_path):
-    folder, _ = start(tmp_path)
+    folder, number = start(tmp_path)
+    advance(resume(folder, number)[0], 10, checkpoint=True)
     assert latent_figures(folder.read()) == {}
     with pytest.raises(InputError, match="needs a DeepMDP sweep"):
         certify(tmp_path)

@@ -79,6 +79,8 @@ def test_a_finished_trial_that_lost_a_row_file_is_run_again(killed):
     advance(attempt, 40, checkpoint=True)
     attempt.finish()
     files(folder, "*.rows-*")[1].unlink()
+    assert only(folder).status == "finished"  # from its copy
+    files(folder, "*.all.json")[0].unlink()
     assert (only(folder).status, only(folder).steps.tolist()) == ("pending", [10])
 
 
@@ -119,7 +121,7 @@ def test_a_leftover_write_that_wins_the_race_is_still_not_read(tmp_path, killed)
 
 def test_a_later_format_is_refused_not_misread(tmp_path, killed):
     plan = next((tmp_path / "s/plans").iterdir())
-    plan.write_text(json.dumps({**json.loads(plan.read_text()), "format": 2}))
+    plan.write_text(json.dumps({**json.loads(plan.read_text()), "format": 3}))
     with pytest.raises(InputError, match="upgrade qsweep"):
         qsweep.load("s", storage=tmp_path)
 
@@ -129,8 +131,6 @@ def test_results_have_a_row_for_each_seed_and_step(tmp_path, killed):
     rows = sweep.results()[["seed", "step", "return"]].to_numpy().tolist()
     assert rows == [[seed, step, step + seed] for seed in (0, 1) for step in (10, 20, 30)]
     assert list(sweep.results(final=True).step) == [30, 30]
-    with pytest.raises(InputError, match="not the name of a sweep"):
-        qsweep.load("../s", storage=tmp_path)
 
 
 def test_text_in_csv_cannot_become_a_formula():

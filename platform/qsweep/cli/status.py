@@ -41,7 +41,9 @@ def status(
 def _progress(record: "SweepRecord") -> str:
     counts = Counter(trial.status for trial in record.trials)
     trials = ", ".join(f"{count} {status}" for status, count in counts.items())
-    summary = f"{record.status}; {record.spec.algorithm}; trials: {trials or 'none yet'}"
+    summary = (
+        f"{record.status}; {', '.join(record.spec.algorithms)}; trials: {trials or 'none yet'}"
+    )
     if record.status in ("running", "interrupted") and record.trials:
         total = record.spec.steps
         done = sum(total if t.status == "pruned" else t.steps.max(initial=0) for t in record.trials)

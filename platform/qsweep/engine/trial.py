@@ -143,7 +143,7 @@ class _Work:
         # Imported here, so that the driver loads neither RLlib nor torch.
         from qsweep_algos.rllib.algorithms import algorithm_class
 
-        spec, algorithm_type = self._spec, algorithm_class(self._spec.algorithm)
+        spec, algorithm_type = self._spec, algorithm_class(self._spec.algorithm_of(self._trial))
         settings, task = agent_arguments(
             algorithm_type.agent_type(),
             spec,
@@ -177,8 +177,7 @@ class _Work:
         step, finished = algorithm.steps, algorithm.steps == self._spec.steps
         if finished or (judged and self._is_pbt) or time.monotonic() >= self._checkpoint_due:
             self._checkpoint(algorithm)
-        if attempt.has_news:
-            attempt.flush(step)
+        attempt.flush(step)
         if finished:
             attempt.finish()
         return self._judged(step) if judged else {"step": step, "done": finished}

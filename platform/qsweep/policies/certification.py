@@ -146,11 +146,11 @@ def certify_checkpoint(
     distance: str,
     policy: str,
 ) -> Audit:
-    folder = source_folder(record)
+    folder, algorithm = source_folder(record), record.spec.algorithm_of(stored.trial)
     with beside(folder):
-        if not hasattr(agent_class(record.spec.algorithm), "predicted_next_latents"):
+        if not hasattr(agent_class(algorithm), "predicted_next_latents"):
             raise InputError(
-                f"{record.spec.name} trained {record.spec.algorithm}, which has no latent model. "
+                f"{stored.trial.config_id} trained {algorithm}, which has no latent model. "
                 "A certificate needs a DeepMDP sweep."
             )
         spec = stored.trial.env.beside(folder)

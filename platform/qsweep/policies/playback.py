@@ -78,7 +78,7 @@ def play(
 ) -> Playback:
     trial, evaluation, folder = stored.trial, record.spec.evaluation, source_folder(record)
     spec, seed = trial.env.beside(folder), trial.seeds[member]
-    played = []
+    played, video = [], video and video.absolute()
     with (
         beside(folder),
         _filmed(spec) if video else spec.make() as env,

@@ -31,7 +31,7 @@ def restore_agent(record: SweepRecord, stored: TrialRecord) -> Agent:
     except (TornCheckpointError, FileNotFoundError) as error:
         raise InputError(f"cannot read the checkpoint {stored.checkpoint}: {error}") from None
     with beside(folder):
-        agent_type = agent_class(record.spec.algorithm)
+        agent_type = agent_class(record.spec.algorithm_of(trial))
         live = stored.lineage[-1][1] if stored.lineage else {}
         settings, task = agent_arguments(agent_type, record.spec, trial, folder, live)
         agent = agent_type(settings, dataclasses.replace(task, threads=1))

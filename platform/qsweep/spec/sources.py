@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from qsweep.messages import results_only
 from qsweep_algos.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,13 +21,18 @@ _REFERENCE = re.compile(r'"([A-Za-z_]\w*)[\w.]*:[A-Za-z_][^"]*"')
 
 @contextlib.contextmanager
 def beside(folder: str | Path) -> Iterator[None]:
-    """Makes the modules in `folder` importable. Installed ones come first, so none is shadowed."""
-    sys.path.append(str(folder))
+    """Runs the user's code as a trial does: in `folder`, and with its modules importable.
+
+    Installed ones come first, so none is shadowed. What the code prints goes to standard error.
+    """
+    path = Path(folder).absolute()
+    sys.path.append(str(path))
     importlib.invalidate_caches()
     try:
-        yield
+        with contextlib.chdir(path if path.is_dir() else "."), results_only():
+            yield
     finally:
-        sys.path.remove(str(folder))
+        sys.path.remove(str(path))
 
 
 def table_digests(plan: "Plan") -> dict[str, str]:

@@ -1,14 +1,25 @@
 """Writes one attempt at a trial: its rows, its checkpoints, and how it ended."""
 
 import contextlib
+import re
 import time
 from collections.abc import Collection
 from typing import Any
 
 from qsweep.redaction import redact
+from qsweep.store import lock
 from qsweep.store.files import Files
-from qsweep.store.journal import Journal, read_journal, trial_folder
-from qsweep.store.lock import newest_start
+from qsweep.store.journal import (
+    CHECKPOINT,
+    KEPT,
+    Cache,
+    Chunk,
+    Journal,
+    lineage_of,
+    merged,
+    read_journal,
+    trial_folder,
+)
 from qsweep_algos.agent import State
 from qsweep_algos.checkpoint import TornCheckpointError, read_checkpoint, write_checkpoint
 
@@ -20,23 +31,33 @@ class ReplacedError(Exception):
 
 
 class Attempt:
-    def __init__(self, files: Files, trial_id: str, start: int) -> None:
+    """`caches` spares a worker that comes back to a trial, as under PBT, reading it again."""
+
+    def __init__(
+        self, files: Files, trial_id: str, start: int, caches: dict[str, Cache] | None = None
+    ) -> None:
         self._files, self._trial_id, self._start = files, trial_id, start
-        self._folder = trial_folder(trial_id)
+        self._folder, self._caches = trial_folder(trial_id), {} if caches is None else caches
+        self._cache = self._caches.setdefault(trial_id, {})
         self._name = ""
-        self._row_files: list[str] = []
+        self.chunks: dict[str, Chunk] = {}
         self._checkpoints: dict[str, int] = {}
+        self._disowned: list[str] = []  # checkpoints that are torn, or ahead of the one resumed
         self._rows: list[tuple[int, float, dict[str, list[float]]]] = []
-        self._flushed_step = 0
+        self._flushed_code: dict[str, list[str]] = {}
         self.checkpoint_step = 0
         self.lineage: Lineage = []
-        self.notes: list[str] = []  # these and `train_seconds` go out with the next rows
+        self.notes: list[str] = []  # these, `train_seconds` and `code` go out with the next rows
         self.train_seconds = 0.0
+        self.code: dict[str, list[str]] = {}  # the digests of the user's files behind the state
+
+    def ran(self, code: dict[str, str]) -> None:
+        self.code = merged([self.code, {path: [digest] for path, digest in code.items()}])
 
     def resume(self, node: str, device: str) -> State | None:
         """Begins at the newest whole checkpoint, whose state it returns, or else at step 0."""
-        journal = read_journal(self._files, self._trial_id)
-        damage, state = list(journal.damage), None
+        journal = self._journal(self._trial_id)
+        damage, state, about = list(journal.damage), None, {}
         while journal.checkpoints and state is None:
             name = list(journal.checkpoints)[-1]
             try:
@@ -46,33 +67,44 @@ class Attempt:
                 damage.append(f"the checkpoint {name} is torn")
                 del journal.checkpoints[name]
         self.notes = [f"{what}: fell back to step {self.checkpoint_step:,}" for what in damage]
-        self._begin(journal, self.checkpoint_step, node, device)
+        self.train_seconds = about.get("train_seconds", 0.0)
+        self._begin(journal, self.checkpoint_step, node, device, about.get("code", {}))
         return state
 
-    def _begin(self, journal: Journal, step: int, node: str, device: str) -> None:
+    def _journal(self, trial_id: str) -> Journal:
+        return read_journal(self._files, trial_id, cache=self._caches.setdefault(trial_id, {}))
+
+    def _begin(
+        self, journal: Journal, step: int, node: str, device: str, ran: dict[str, list[str]]
+    ) -> None:
         prefix = f"{self._start:06}-"
-        earlier = [name for name in self._files.names(self._folder) if name.startswith(prefix)]
-        self._name = f"{prefix}{max((int(name[7:12]) for name in earlier), default=0) + 1:05}"
-        self._row_files = [name for name, chunk in journal.chunks.items() if chunk["step"] <= step]
-        self._checkpoints, self._flushed_step = journal.checkpoints, step
+        earlier = [int(name[7:12]) for name in journal.names if name.startswith(prefix)]
+        self._name = f"{prefix}{max(earlier, default=0) + 1:05}"
+        self.chunks = {n: chunk for n, chunk in journal.chunks.items() if chunk["step"] <= step}
+        self._checkpoints, self.code = journal.checkpoints, merged([ran, self.code])
+        stored = filter(CHECKPOINT.fullmatch, journal.names)
+        self._disowned = [name for name in stored if name not in self._checkpoints]
         self._write(
             "start.json",
             {
-                "rows": self._row_files,
+                "rows": list(self.chunks),
                 "checkpoints": list(self._checkpoints),
                 "node": node,
                 "device": device,
+                "ran": ran,
+                "code": self.code,
             },
         )
         self._files.delete_drafts(self._folder)
 
     def adopt(self, source: str) -> State | None:
         """Another trial's state at the step where this one stands, if that is still whole."""
-        for name, step in read_journal(self._files, source).checkpoints.items():
+        for name, step in self._journal(source).checkpoints.items():
             if step == self.checkpoint_step:
                 with contextlib.suppress(TornCheckpointError, FileNotFoundError):
                     state, about = self._load(source, name)
                     self.lineage = about["lineage"]
+                    self.code = merged([about.get("code", {}), self.code])
                     return state
         self.notes.append(f"kept its own weights: the checkpoint of {source} was lost")
         return None
@@ -84,66 +116,82 @@ class Attempt:
     def add_row(self, step: int, values: dict[str, list[float]]) -> None:
         self._rows.append((step, round(time.time(), 3), values))
 
-    @property
-    def has_news(self) -> bool:
-        return bool(self._rows or self.notes)
-
     def flush(self, step: int) -> None:
-        name = f"rows-{len(self._row_files):06}.json"
-        self._write(
-            name,
-            {
-                "index": len(self._row_files),
-                "step": step,
-                "steps": [row[0] for row in self._rows],
-                "times": [row[1] for row in self._rows],
-                "values": [row[2] for row in self._rows],
-                "notes": [redact(note) for note in self.notes],
-                "train_seconds": self.train_seconds,
-                "lineage": self.lineage,
-            },
-        )
-        self._row_files.append(f"{self._name}.{name}")
-        self._rows, self.notes, self.train_seconds, self._flushed_step = [], [], 0.0, step
+        """Writes a row file, unless there is neither a row nor a note for it."""
+        if not self._rows and not self.notes:
+            return
+        chunk: Chunk = {
+            "index": len(self.chunks),
+            "step": step,
+            "steps": [row[0] for row in self._rows],
+            "times": [row[1] for row in self._rows],
+            "values": [row[2] for row in self._rows],
+            "notes": [redact(note) for note in self.notes],
+            "train_seconds": self.train_seconds,
+        }
+        if [tuple(move) for move in self.lineage] != lineage_of(self.chunks.values()):
+            chunk["lineage"] = self.lineage
+        if self.code != self._flushed_code:
+            chunk["code"] = self.code
+        name = f"rows-{len(self.chunks):06}.json"
+        self._write(name, chunk)
+        self.chunks[f"{self._name}.{name}"] = chunk
+        self._rows, self.notes, self.train_seconds, self._flushed_code = [], [], 0.0, self.code
 
     def checkpoint(self, step: int, state: State, keep: int, spare: Collection[int] = ()) -> None:
         """Then deletes all but the newest `keep` checkpoints and those at the steps in `spare`."""
-        if step > self._flushed_step or self.has_news:
-            self.flush(step)
+        self.flush(step)
         self._check_turn()
-        name = f"{self._name}.step-{step:015}.npz"
-        with self._files.create(f"{self._folder}/{name}") as stream:
-            write_checkpoint(stream, state, {"step": step, "lineage": self.lineage})
+        name = f"{self._name}.step-{step:015}-{len(self.chunks):06}.npz"
+        about = {key: getattr(self, key) for key in ("lineage", "train_seconds", "code")}
+        about["step"] = step
+        self._files.save(f"{self._folder}/{name}", lambda out: write_checkpoint(out, state, about))
         self._checkpoints[name], self.checkpoint_step = step, step
-        kept = list(self._checkpoints)[-keep:]
-        self._checkpoints = {n: s for n, s in self._checkpoints.items() if n in kept or s in spare}
-        for other in self._check_turn():
-            if other.endswith(".npz") and other not in self._checkpoints:
-                self._files.delete(f"{self._folder}/{other}")
+        old = [n for n, s in list(self._checkpoints.items())[:-keep] if s not in spare]
+        self._check_turn()  # or a successor may have inherited them
+        for other in (*old, *self._disowned):
+            self._files.delete(f"{self._folder}/{other}")
+            self._checkpoints.pop(other, None)
+        self._disowned = []
+
+    def keep(self, name: str, data: bytes) -> None:
+        """Stores a file of the trial's own, such as what it printed."""
+        if self._name:
+            self._check_turn()
+            safe = re.sub(r"[^\w.-]", "_", name)
+            self._files.write(f"{self._folder}/{self._name}{KEPT}{safe}", data)
+
+    def gather(self) -> None:
+        """Copies the journal into one file, so that a reader needs few requests of a bucket."""
+        start = f"{self._name}.start.json"
+        if self.chunks and f"{self._name}.all.json" not in self._cache:
+            self._write("all.json", {start: self._cache[start], **self.chunks})
 
     def finish(self) -> None:
-        self._write("end.json", {"status": "finished"})
+        self.gather()
+        step = max((chunk["step"] for chunk in self.chunks.values()), default=0)
+        self._write("end.json", {"status": "finished", "step": step})
 
-    def fail(self, error: str) -> None:
+    def fail(self, error: str, between: tuple[int, int] | None = None) -> None:
         """An attempt that failed before it began, or whose workers died, is begun here."""
         if not self._name:
-            journal = read_journal(self._files, self._trial_id)
-            step = max(journal.checkpoints.values(), default=0)
-            self._begin(
-                journal, step, journal.start.get("node", ""), journal.start.get("device", "")
-            )
-        elif self.has_news:
-            self.flush(max([self._flushed_step, *(row[0] for row in self._rows)]))
-        self._write("end.json", {"status": "failed", "error": redact(error)})
+            journal = self._journal(self._trial_id)
+            name, step = list(journal.checkpoints.items())[-1] if journal.checkpoints else ("", 0)
+            last = journal.start
+            ran = last.get("code" if name[:12] == journal.attempt else "ran", {})
+            self._begin(journal, step, last.get("node", ""), last.get("device", ""), ran)
+        reached = [chunk["step"] for chunk in self.chunks.values()] + [row[0] for row in self._rows]
+        self.flush(max([self.checkpoint_step, *reached]))
+        self.gather()
+        self._write("end.json", {"status": "failed", "error": redact(error), "between": between})
 
     def _write(self, suffix: str, data: dict[str, Any]) -> None:
         self._check_turn()
         self._files.write_json(f"{self._folder}/{self._name}.{suffix}", data)
+        self._cache[f"{self._name}.{suffix}"] = data
 
-    def _check_turn(self) -> list[str]:
-        """Returns the trial's files, all of which are then known to be ours or older."""
-        names = self._files.names(self._folder)
-        newest = max((name[:12] for name in names if name.endswith(".start.json")), default="")
-        if newest > self._name or newest_start(self._files) != self._start:
+    def _check_turn(self) -> None:
+        """The attempts of one start count up by one, so only the next need be looked for."""
+        successor = f"{self._folder}/{self._name[:7]}{int(self._name[7:]) + 1:05}.start.json"
+        if not lock.still_held(self._files, self._start) or self._files.read_json(successor):
             raise ReplacedError(self._trial_id)
-        return names

@@ -1,27 +1,40 @@
 """A sweep's folder: its plans, its trials' journals, and the files made from them."""
 
 import dataclasses
+import itertools
+import os
 import posixpath
-import re
 from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
-from qsweep.spec.model import NAME_PATTERN
 from qsweep.spec.trial import Trial
-from qsweep.store import lock
+from qsweep.store import lock, versions
 from qsweep.store.files import Files
-from qsweep.store.journal import as_record, read_journal, trial_folder
-from qsweep.store.record import Header, SweepRecord, SweepStatus, TrialRecord
+from qsweep.store.journal import (
+    Cache,
+    as_record,
+    glance,
+    last_step,
+    read_journal,
+    trial_file,
+    trial_folder,
+)
+from qsweep.store.record import Header, Status, SweepRecord, SweepStatus, TrialRecord
 from qsweep_algos.errors import InputError, suggestion
 
-FORMAT = 1
+FORMAT = 2
 OUTPUTS = ("leaderboard.csv", "best.yaml", "report.html")  # made anew after every run
+_REQUESTS_AT_ONCE = 32
+_Result = TypeVar("_Result")
 
 
 class SweepFolder:
+    """Reads no file twice, so keep one for as long as a sweep is followed."""
+
     def __init__(self, storage: str | Path, name: str) -> None:
-        if not re.fullmatch(NAME_PATTERN, name):
-            raise InputError(f"{name!r} is not the name of a sweep. `qsweep status` lists them.")
         if name in ("mlflow.db", "mlflow-artifacts"):
             raise InputError(f"{name!r} is MLflow's place in the storage: choose another name")
         self.name = name
@@ -31,6 +44,9 @@ class SweepFolder:
         self.trials: dict[str, Trial] = {}
         self.damage: list[str] = []
         self._plans: set[str] = set()  # the files that `header` and `trials` were read from
+        self._grew_at: list[int] = []  # the starts that gave a verdict more to go on
+        self._caches: dict[str, Cache] = {}  # of the trials that may go on
+        self._settled: dict[str, tuple[Any, TrialRecord]] = {}  # with all that it was made from
         try:
             self.refresh()
         except OSError as error:
@@ -38,7 +54,16 @@ class SweepFolder:
 
     @classmethod
     def open(cls, storage: str | Path, name: str) -> "SweepFolder":
+        """`name` is that of a sweep in the storage, or the path or URI of a sweep's folder."""
+        if "://" in name:
+            uri, mark, query = name.partition("?")
+            parent, _, name = uri.rstrip("/").rpartition("/")
+            storage = f"{parent}{mark}{query}"
+        elif "/" in name or name in ("", ".", ".."):
+            storage, name = os.path.split(Path(name).expanduser().resolve())
         folder = cls(storage, name)
+        if folder.header is None and Path(name, "plans").is_dir():
+            folder = cls(Path.cwd(), name)
         if folder.header is None:
             hint = suggestion(name, sweep_names(storage))
             raise InputError(
@@ -53,21 +78,26 @@ class SweepFolder:
 
     def refresh(self) -> None:
         """Takes in new plan files. A later header, or entry for a trial, replaces the earlier."""
-        for name in self.files.names("plans"):
-            if name in self._plans:
-                continue
-            self._plans.add(name)
-            plan = self.files.read_json(f"plans/{name}")
+        new = [name for name in self.files.names("plans") if name not in self._plans]
+        plans = self.each(lambda name: self.files.read_json(f"plans/{name}"), new)
+        for name, plan in zip(new, plans, strict=True):
             if plan is None:
+                self._plans.add(name)
                 self.damage.append(f"the plan file {name} is torn, and was left out")
                 continue
             if plan["format"] > FORMAT:
                 raise InputError(f"{self.name!r} has format {plan['format']}: upgrade qsweep")
-            if plan["header"]:
-                self.header = Header.model_validate(plan["header"])
-            self.trials |= {trial["id"]: Trial.model_validate(trial) for trial in plan["trials"]}
+            header = plan["header"] and Header.model_validate(plan["header"])
+            trials = [Trial.model_validate(trial) for trial in plan["trials"]]
+            self._take_in(name, trials, header, plan.get("dropped", ()))
 
-    def add_plan(self, start: int, trials: list[Trial], header: Header | None = None) -> None:
+    def add_plan(
+        self,
+        start: int,
+        trials: list[Trial],
+        header: Header | None = None,
+        dropped: Collection[str] = (),
+    ) -> None:
         name = f"{start:06}-{sum(n.startswith(f'{start:06}') for n in self._plans):06}.json"
         self.files.write_json(
             f"plans/{name}",
@@ -75,11 +105,36 @@ class SweepFolder:
                 "format": FORMAT,
                 "header": header and header.model_dump(mode="json"),
                 "trials": [trial.model_dump(mode="json") for trial in trials],
+                "dropped": list(dropped),
             },
         )
+        self._take_in(name, trials, header, dropped)
+
+    def _take_in(
+        self, name: str, trials: list[Trial], header: Header | None, dropped: Collection[str]
+    ) -> None:
         self._plans.add(name)
-        self.header = header or self.header
+        if header:
+            added = any(trial.id not in self.trials for trial in trials)
+            if self.header and (added or _extent(header) != _extent(self.header)):
+                self._grew_at.append(int(name[:6]))
+            # The folder's name is the sweep's, whatever it was called when it ran.
+            spec = header.spec.model_copy(update={"name": self.name})
+            document = {**header.document, "name": self.name}
+            self.header = header.model_copy(update={"spec": spec, "document": document})
+        for trial_id in dropped:
+            self.trials.pop(trial_id, None)
         self.trials |= {trial.id: trial for trial in trials}
+
+    def each(self, read: Callable[[Any], _Result], items: Iterable[Any]) -> list[_Result]:
+        """Side by side in a bucket, where each request waits."""
+        if self.files.is_local:
+            return list(map(read, items))
+        pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
+        try:
+            return list(pool.map(read, items))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def mark_pruned(self, trial_id: str) -> None:
         self.files.write(f"{trial_folder(trial_id)}/pruned", b"")
@@ -92,34 +147,75 @@ class SweepFolder:
     def read_trial(
         self, trial_id: str, live_start: int | None, names: list[str] | None = None
     ) -> TrialRecord:
-        journal = read_journal(self.files, trial_id, names)
-        steps = self.current.spec.steps
-        return as_record(self.files, self.trials[trial_id], journal, steps, live_start)
+        trial = self.trials[trial_id]
+        names = self.files.names(trial_folder(trial_id)) if names is None else names
+        steps = last_step(self.current.spec, trial)
+        source = (hash(tuple(names)), trial, steps)
+        if trial_id in self._settled and self._settled[trial_id][0] == source:
+            return self._settled[trial_id][1]
+        journal = read_journal(self.files, trial_id, names, self._caches.setdefault(trial_id, {}))
+        record = as_record(self.files, trial, journal, steps, live_start)
+        if record.is_settled:
+            del self._caches[trial_id]
+            self._settled[trial_id] = (source, record)
+        return record
 
     def read(self, *, ended: bool = False) -> SweepRecord:
         """`ended` is for the driver, which still holds the lock when its trials have stopped."""
         self.refresh()
-        live = None if ended else lock.live_start(self.files)
+        live, names = None if ended else lock.live_start(self.files), self._names()
+        trials = self.each(lambda trial: self.read_trial(trial, live, names[trial]), self.trials)
+        complete = [int(name) for name in self.files.names("complete")]
+        periods = itertools.pairwise([0, *self._grew_at])
+        shared = ("spec", "document", "text", "folder", "report_steps", "metrics", "provenance")
+        record = SweepRecord(
+            location=self.files.location,
+            status="running" if live else self._outcome(trial.status for trial in trials),
+            trials=[],
+            looks=sum(any(since <= at < grew for at in complete) for since, grew in periods),
+            **{name: getattr(self.current, name) for name in shared},
+        )
+        return self._with(record, trials)
+
+    def reread(
+        self, record: SweepRecord, live_start: int | None, busy: Collection[str] = ()
+    ) -> SweepRecord:
+        """Brings up to date the trials that can have changed since the same start read them.
+
+        Those that are `busy` are known to be running still, and are left as they were.
+        """
+        known = {e.trial.id: e for e in record.trials if e.is_settled or e.trial.id in busy}
+        changed = [trial for trial in self.trials if trial not in known]
+        read = self.each(lambda trial: self.read_trial(trial, live_start), changed)
+        known |= zip(changed, read, strict=True)
+        return self._with(record, [known[trial] for trial in self.trials])
+
+    def _with(self, record: SweepRecord, trials: list[TrialRecord]) -> SweepRecord:
+        return dataclasses.replace(
+            record,
+            trials=trials,
+            edited_files=versions.edited_files(self.current, trials),
+            code_note=versions.code_note(self.current, trials),
+        )
+
+    def glance(self) -> tuple[SweepStatus, dict[str, tuple[Status, int]]]:
+        """The status, and each trial's with the step that it has stored, without reading a row."""
+        live, names, spec = lock.live_start(self.files), self._names(), self.current.spec
+        found = self.each(
+            lambda t: glance(self.files, t.id, names[t.id], last_step(spec, t), live),
+            self.trials.values(),
+        )
+        status = "running" if live else self._outcome(status for status, _ in found)
+        return status, dict(zip(self.trials, found, strict=True))
+
+    def _names(self) -> dict[str, list[str]]:
         names = defaultdict(list)
         for info in self.files.listing("trials", recursive=True):
             names[posixpath.basename(posixpath.dirname(info.path))].append(info.base_name)
-        trials = [self.read_trial(trial, live, names[trial]) for trial in self.trials]
-        shared = ("spec", "document", "text", "folder", "report_steps", "metrics", "provenance")
-        return SweepRecord(
-            location=self.files.location,
-            status="running" if live else self._outcome(trials),
-            trials=trials,
-            **{name: getattr(self.current, name) for name in shared},
-        )
+        return names
 
-    def reread(self, record: SweepRecord, live_start: int | None) -> SweepRecord:
-        """Brings up to date the trials that can have changed since the same start read them."""
-        settled = {each.trial.id: each for each in record.trials if each.is_settled}
-        trials = [settled.get(trial) or self.read_trial(trial, live_start) for trial in self.trials]
-        return dataclasses.replace(record, trials=trials)
-
-    def _outcome(self, trials: list[TrialRecord]) -> SweepStatus:
-        statuses = {trial.status for trial in trials}
+    def _outcome(self, trials: Iterable[Status]) -> SweepStatus:
+        statuses = set(trials)
         if statuses - {"finished", "pruned", "failed"} or not self.is_complete():
             return "interrupted"
         return "failed" if "failed" in statuses else "finished"
@@ -131,6 +227,16 @@ class SweepFolder:
     def is_complete(self) -> bool:
         newest = max(self._plans)[:6]
         return any(name >= newest for name in self.files.names("complete"))
+
+
+def _extent(header: Header) -> tuple[Any, ...]:
+    """What can grow without a trial being added at once."""
+    spec = header.spec
+    return spec.steps, spec.search.samples, spec.confirm, set(spec.method_names)
+
+
+def read_kept(record: SweepRecord, stored: TrialRecord, name: str) -> bytes:
+    return Files(record.location).read(trial_file(stored.trial.id, stored.kept[name]))
 
 
 def sweep_names(storage: str | Path) -> list[str]:

@@ -1,16 +1,24 @@
 """Reads one trial's journal. `attempt.py` writes it, and docs/tracking.md gives the format."""
 
 import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from qsweep.spec.model import SweepSpec
 from qsweep.spec.trial import Trial
 from qsweep.store.files import Files
 from qsweep.store.record import Status, TrialRecord
 
-_CHECKPOINT = re.compile(r"\d{6}-\d+\.step-(\d+)\.npz")
+Chunk = dict[str, Any]  # a row file's contents
+Cache = dict[str, Any]  # a trial's JSON files by name. None ever changes, so none is read twice
+
+# With its step and, from format 2 on, the number of row files that led up to it.
+CHECKPOINT = re.compile(r"\d{6}-\d+\.step-(\d+)(?:-(\d+))?\.npz")
+KEPT = ".kept."
 
 
 @dataclass
@@ -20,90 +28,162 @@ class Journal:
     So whatever an earlier attempt redid, or writes after it was replaced, is never read.
     """
 
+    names: list[str]  # of all the files in the trial's folder
     attempt: str = ""  # the driver's start, and a count within it: 000002-00001
     start: dict[str, Any] = field(default_factory=dict)
-    chunks: dict[str, dict[str, Any]] = field(default_factory=dict)  # whole row files, in order
+    chunks: dict[str, Chunk] = field(default_factory=dict)  # whole row files, in order
     end: dict[str, Any] = field(default_factory=dict)
     checkpoints: dict[str, int] = field(default_factory=dict)  # file and step, newest last
-    pruned: bool = False
     damage: list[str] = field(default_factory=list)
-
-    @property
-    def steps(self) -> list[int]:
-        return [step for chunk in self.chunks.values() for step in chunk["steps"]]
 
 
 def trial_folder(trial_id: str) -> str:
     return f"trials/{trial_id}"
 
 
-def read_journal(files: Files, trial_id: str, names: list[str] | None = None) -> Journal:
-    folder = trial_folder(trial_id)
-    names = files.names(folder) if names is None else names
-    journal = Journal(pruned="pruned" in names)
-    for name in reversed([name for name in names if name.endswith(".start.json")]):
-        if start := files.read_json(f"{folder}/{name}"):
+def trial_file(trial_id: str, uri: str) -> str:
+    """The name in the sweep's folder of a checkpoint or kept file that a record points to."""
+    name = uri.rpartition(f"{trial_folder(trial_id)}/")[2].partition("?")[0]
+    return f"{trial_folder(trial_id)}/{name}"
+
+
+def last_step(spec: SweepSpec, trial: Trial) -> int:
+    """A race keeps the length that it began with."""
+    return trial.race.steps if trial.race else spec.steps
+
+
+def read_journal(
+    files: Files, trial_id: str, names: list[str] | None = None, cache: Cache | None = None
+) -> Journal:
+    folder, known = trial_folder(trial_id), {} if cache is None else cache
+    journal = Journal(files.names(folder) if names is None else names)
+
+    def read(name: str) -> Any:
+        if name not in known and (data := files.read_json(f"{folder}/{name}")):
+            known[name] = data
+        return known.get(name)
+
+    copies = [name for name in journal.names if name.endswith(".all.json")]
+    copied = (read(copies[-1]) if copies else None) or {}
+    known.update(copied)
+    for name in reversed([name for name in journal.names if name.endswith(".start.json")]):
+        if start := read(name):
             journal.attempt, journal.start = name.partition(".")[0], start
             break
         journal.damage.append(f"the journal file {name} is torn")
     if not journal.attempt:
         return journal
 
-    own = [name for name in names if name.startswith(f"{journal.attempt}.")]
-    for name in journal.start["rows"] + [name for name in own if ".rows-" in name]:
-        chunk = files.read_json(f"{folder}/{name}")
+    own = sorted({name for name in (*journal.names, *copied) if name[:12] == journal.attempt})
+    for name in journal.start["rows"] + [name for name in own if name.startswith(".rows-", 12)]:
+        chunk = read(name)
         if chunk is None or chunk["index"] != len(journal.chunks):
             journal.damage.append(f"the journal file {name} is torn, or one before it is missing")
             break
         journal.chunks[name] = chunk
     if (name := f"{journal.attempt}.end.json") in own:
-        journal.end = files.read_json(f"{folder}/{name}") or {}
+        journal.end = read(name) or {}
         if not journal.end:
             journal.damage.append(f"the journal file {name} is torn")
     # A checkpoint counts only if the rows that led up to it are whole.
     reached = max((chunk["step"] for chunk in journal.chunks.values()), default=0)
     for name in journal.start["checkpoints"] + own:
-        if name in names and (match := _CHECKPOINT.fullmatch(name)) and int(match[1]) <= reached:
-            journal.checkpoints[name] = int(match[1])
+        if (match := CHECKPOINT.fullmatch(name)) and name in journal.names:
+            step, row_files = int(match[1]), match[2]
+            if int(row_files) <= len(journal.chunks) if row_files else step <= reached:
+                journal.checkpoints[name] = step
     return journal
+
+
+def curves(
+    chunks: Collection[Chunk], seeds: int, metrics: Collection[str] | None = None
+) -> tuple[NDArray[np.int64], dict[str, NDArray[np.float64]]]:
+    """The steps, and each metric, or each of those named, as (steps, seeds)."""
+    rows, missing = [row for chunk in chunks for row in chunk["values"]], [np.nan] * seeds
+    values = {
+        name: np.array([row.get(name, missing) for row in rows], np.float64)
+        for name in dict.fromkeys(name for row in rows for name in row)
+        if metrics is None or name in metrics
+    }
+    return np.array([step for chunk in chunks for step in chunk["steps"]], np.int64), values
 
 
 def as_record(
     files: Files, trial: Trial, journal: Journal, total_steps: int, live_start: int | None
 ) -> TrialRecord:
-    chunks = list(journal.chunks.values())
+    chunks, end, folder = list(journal.chunks.values()), journal.end, trial_folder(trial.id)
+    steps, values = curves(chunks, len(trial.seeds))
+    whole = steps[-1:].tolist() == [total_steps]
     record = TrialRecord(
         trial,
-        status=_status(journal, total_steps, live_start),
-        steps=np.array(journal.steps, np.int64),
+        status=_status(journal, whole, live_start),
+        steps=steps,
+        values=values,
         times=np.array([time for chunk in chunks for time in chunk["times"]]),
-        notes=[note for chunk in chunks for note in chunk["notes"]] + journal.damage,
-        error=journal.end.get("error"),
+        notes=[_text(note) for chunk in chunks for note in chunk["notes"]] + journal.damage,
+        error=_text(end["error"]) if "error" in end else None,
+        failed_between=tuple(end["between"]) if end.get("between") else None,
         node=journal.start.get("node", ""),
         device=journal.start.get("device", ""),
         train_seconds=sum(chunk["train_seconds"] for chunk in chunks),
+        lineage=lineage_of(chunks),
     )
-    rows = [row for chunk in chunks for row in chunk["values"]]
-    missing = [np.nan] * len(trial.seeds)
-    for name in dict.fromkeys(name for row in rows for name in row):
-        record.values[name] = np.array([row.get(name, missing) for row in rows], np.float64)
-    if chunks:
-        record.lineage = [(step, values) for step, values in chunks[-1]["lineage"]]
+    versions = [chunk.get("code", {}) for chunk in chunks]
     if journal.checkpoints:
         name, record.checkpoint_step = list(journal.checkpoints.items())[-1]
-        record.checkpoint = files.locate(f"{trial_folder(trial.id)}/{name}")
+        record.checkpoint = files.locate(f"{folder}/{name}")
+        # A checkpoint can be ahead of the rows.
+        versions.append(journal.start.get("code" if name[:12] == journal.attempt else "ran", {}))
+    record.code = merged(versions)
+    for name in journal.names:
+        if name.startswith(KEPT, 12):
+            record.kept[name.partition(KEPT)[2]] = files.locate(f"{folder}/{name}")
     return record
 
 
-def _status(journal: Journal, total_steps: int, live_start: int | None) -> Status:
-    if journal.pruned:
+def lineage_of(chunks: Collection[Chunk]) -> list[tuple[int, dict[str, float]]]:
+    """A row file has it only if it has changed."""
+    newest = next((c["lineage"] for c in reversed(list(chunks)) if "lineage" in c), [])
+    return [(step, values) for step, values in newest]
+
+
+def merged(versions: Iterable[dict[str, list[str]]]) -> dict[str, list[str]]:
+    """Every digest of each file, the newest last."""
+    code: dict[str, list[str]] = {}
+    for version in versions:
+        for path, digests in version.items():
+            code[path] = [each for each in code.get(path, ()) if each not in digests] + digests
+    return code
+
+
+def glance(
+    files: Files, trial_id: str, names: list[str], total_steps: int, live_start: int | None
+) -> tuple[Status, int]:
+    """A trial's status and the step that is safely stored, without reading a row."""
+    attempts = [name[:12] for name in names if name.endswith(".start.json")]
+    journal = Journal(names, attempts[-1] if attempts else "")
+    if (name := f"{journal.attempt}.end.json") in names:
+        journal.end = files.read_json(f"{trial_folder(trial_id)}/{name}") or {}
+    step = max((int(match[1]) for match in map(CHECKPOINT.fullmatch, names) if match), default=0)
+    if journal.end.get("status") == "finished":
+        step = journal.end.get("step", step or total_steps)
+    return _status(journal, step == total_steps, live_start), step
+
+
+def _status(journal: Journal, whole: bool, live_start: int | None) -> Status:
+    if "pruned" in journal.names:
         return "pruned"
     if not journal.attempt:
         return "pending"
     ended = journal.end.get("status")
     if ended == "finished":  # unless the sweep has grown since, or a row file was lost
-        return "finished" if journal.steps[-1:] == [total_steps] else "pending"
+        return "finished" if whole else "pending"
     if ended == "failed":
         return "failed"
     # A trial that a live driver stopped is waiting its turn, as under PBT.
     return "running" if int(journal.attempt[:6]) == live_start else "killed"
+
+
+def _text(stored: str) -> str:
+    """JSON keeps the stand-ins for undecodable bytes, which UTF-8 refuses."""
+    return stored.encode("utf-8", "backslashreplace").decode()

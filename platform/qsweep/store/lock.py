@@ -21,6 +21,10 @@ BEAT_S = 3.0
 LEASE_S = 15.0
 
 
+class DeletedError(StorageError):
+    """The driver's own claim is gone."""
+
+
 @dataclass(frozen=True)
 class _Claim:
     number: int
@@ -45,6 +49,14 @@ class _Claim:
 
 def newest_start(files: Files) -> int:
     return max((int(name[:6]) for name in files.names("starts")), default=0)
+
+
+def still_held(files: Files, start: int) -> bool:
+    """Whether no later driver has claimed the sweep."""
+    newest = newest_start(files)
+    if newest < start:
+        raise DeletedError(f"the sweep's folder {files.location} was deleted or moved while it ran")
+    return newest == start
 
 
 def live_start(files: Files) -> int | None:

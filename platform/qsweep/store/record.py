@@ -29,6 +29,9 @@ class Header(BaseModel, frozen=True):
     provenance: dict[str, str]
     tables: dict[str, str]  # the digest of each file that an env reads
     tracking: tuple[str, str] | None  # a tracking URI as it was given, and made absolute
+    code: dict[str, str] = {}  # the digest of each of the user's files, at this start
+    # By file: digests that the user declared to give the same results as another.
+    same_code: dict[str, dict[str, str]] = {}
 
     @field_serializer("spec")
     def _in_the_files_syntax(self, spec: SweepSpec) -> dict[str, Any]:
@@ -46,6 +49,7 @@ class TrialRecord:
     times: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))  # Unix, of each row
     notes: list[str] = field(default_factory=list)  # collapse, a torn file, restarted episodes
     error: str | None = None  # the traceback of a failed trial
+    failed_between: tuple[int, int] | None = None  # the steps, where they are known
     node: str = ""
     device: str = ""
     train_seconds: float = 0.0  # CPU time inside the agent's `train`
@@ -53,6 +57,19 @@ class TrialRecord:
     checkpoint_step: int = 0
     # Under PBT, how the current weights were trained: (after this step, these swept values).
     lineage: list[tuple[int, dict[str, float]]] = field(default_factory=list)
+    # The digests of each of the user's files that it ran, the newest last. Format 1 has none.
+    code: dict[str, list[str]] = field(default_factory=dict)
+    # Its own files, such as what it printed: the URI by name. `folder.read_kept` reads one.
+    kept: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def cause(self) -> str:
+        """The first line of the exception that failed it, as in "ValueError: no such level"."""
+        lines = (self.error or "").strip().splitlines()
+        frames = [number for number, line in enumerate(lines) if line.startswith('  File "')]
+        if not frames or not lines[0].startswith("Traceback"):
+            return lines[0] if lines else ""
+        return next((line for line in lines[frames[-1] :] if not line.startswith(" ")), lines[-1])
 
     @property
     def is_settled(self) -> bool:
@@ -72,3 +89,8 @@ class SweepRecord:
     provenance: dict[str, str]  # "code", package versions, "python", "cpu", "host"
     status: SweepStatus
     trials: list[TrialRecord]
+    # How often it grew after a verdict, by steps or by trials other than a race's. 0 at first.
+    looks: int = 0
+    # The user's files of which the trials ran several versions. No winner is named across these.
+    edited_files: list[str] = field(default_factory=list)
+    code_note: str | None = None  # says so, or that files have changed since all the trials ran
