@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import gymnasium as gym
@@ -45,6 +46,7 @@ class Task:
     evaluation: Evaluation = field(default_factory=Evaluation)
     threads: int = 1
     gpu: float = 0.0  # the share of one CUDA device that is this agent's; 0 runs on the CPU
+    folder: Path = Path()  # where the sweep file lies, and the user's files beside it
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class Description:
     memory_bytes: int = 0  # for all the task's seeds, beyond the interpreter and libraries
     verdict: Convergence | None = None  # on the step size
     facts: dict[str, str] = field(default_factory=dict)  # logged with the run: the protocol, say
+    # The settings whose defaults depend on the env, as they came out. They are stored with it.
+    resolved: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # what the user should be told before it runs
 
 
 class Agent(ABC):

@@ -8,7 +8,7 @@ from ray.rllib.algorithms.registry import ALGORITHMS
 from ray.tune.registry import register_trainable
 
 from qsweep_algos.agent import Agent
-from qsweep_algos.catalog import AGENTS, built_in_agent
+from qsweep_algos.catalog import AGENTS, SCRIPT, agent_class, built_in_agent
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.importing import import_named
 from qsweep_algos.rllib.base import AgentAlgorithm
@@ -88,6 +88,8 @@ def register() -> None:
 def algorithm_class(name: str) -> type[AgentAlgorithm]:
     if name in _OURS:
         return _OURS[name]
+    if name == SCRIPT:
+        return _wrapped(agent_class(name))
     if ":" in name:
         named = import_named(name, ("algorithm",))
     elif name in ALGORITHMS:

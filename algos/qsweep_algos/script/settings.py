@@ -1,0 +1,165 @@
+"""A script's command, and how a trial's values become its arguments."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+
+from qsweep_algos.agent import Settings, Task
+from qsweep_algos.errors import InputError, suggestion
+
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([A-Za-z_][\w.-]*)\}")
+_OURS = ("env", "seed", "steps", "logdir")
+_PYTHONS = ("python", "python3")
+
+
+def _text(value: Any) -> str:
+    """Anything but text is written as in JSON: 0.001, true, null."""
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _arguments(command: Any) -> Any:
+    if isinstance(command, str):
+        raise ValueError('no shell reads it, so write a list: [python, train.py, --seed, "{seed}"]')
+    if not isinstance(command, list | tuple):
+        return command
+    for part in command:
+        if isinstance(part, Mapping) and list(part.values()) == [None]:
+            raise ValueError(f'YAML reads braces as a mapping. Write "{{{next(iter(part))}}}"')
+        if not isinstance(part, str | int | float):
+            raise ValueError(
+                f"an argument is text or a number, not {part!r:.60}. "
+                'To sweep a value, put it under `config`, and write "{its_name}" here'
+            )
+    return [_text(part) for part in command]
+
+
+def _free_names(metrics: dict[str, str]) -> dict[str, str]:
+    if taken := metrics.keys() & {"diverged", "step"}:
+        raise ValueError(f"{taken.pop()!r} is qsweep's own: give the metric another name")
+    return metrics
+
+
+Command = Annotated[
+    tuple[str, ...],
+    Field(min_length=1),
+    BeforeValidator(_arguments, json_schema_input_type=list[str | float | bool]),
+]
+MetricNames = Annotated[dict[str, str], Field(min_length=1), AfterValidator(_free_names)]
+
+
+class ScriptSettings(Settings):
+    """Every other key is a value for the placeholder of its name."""
+
+    model_config = ConfigDict(extra="allow")
+
+    command: Command
+    metrics: MetricNames = {"return": "return"}  # our name: the script's
+
+    def placeholders(self) -> set[str]:
+        return {name for part in self.command for name in _PLACEHOLDER.findall(part) if name}
+
+    def check(self, task: Task) -> None:
+        """Refuses a value that would not reach the script, and a placeholder without a value."""
+        given, used = self.model_extra or {}, self.placeholders()
+        for name in given.keys() & _OURS:
+            raise InputError(f"config.{name}: qsweep fills in {{{name}}}", ("config", name))
+        known = self._values(task, Path())
+        for name in sorted(used - known.keys()):
+            raise InputError(
+                f"command: nothing fills in {{{name}}}. {suggestion(name, known)} "
+                "For a brace itself, write two.",
+                ("command",),
+            )
+        for name in _unused(given, used):
+            raise InputError(
+                f'config.{name} would not reach the script: add "{{{name}}}" to its command',
+                ("config", *name.split(".")),
+            )
+        if task.env.args.get("wrappers"):
+            raise InputError("a script makes its own env, so `wrappers` cannot apply", ("env",))
+        for name in _unused({f"env.{key}": value for key, value in task.env.args.items()}, used):
+            raise InputError(
+                f"a script makes its own env, and would not get this argument: "
+                f'add "{{{name}}}" to its command',
+                ("env",),
+            )
+        self._check_files(self.arguments(task, Path()))
+
+    def _check_files(self, arguments: list[str]) -> None:
+        program, *others = arguments
+        if any("\0" in argument for argument in arguments):
+            raise InputError("command: an argument cannot hold a null character", ("command",))
+        if not shutil.which(program):
+            raise InputError(
+                f"command: {program!r} is no program that can be run. Each argument is an entry "
+                "of its own, and a Python file needs `python` first: [python, train.py].",
+                ("command",),
+            )
+        script = next((part for part in others if part not in ("-u", "-O", "-B")), "")
+        if program == sys.executable and script.endswith(".py") and not Path(script).is_absolute():
+            raise InputError(f"command: there is no {script} beside the sweep file", ("command",))
+
+    def arguments(self, task: Task, logdir: Path) -> list[str]:
+        """For the task's first seed."""
+        values, arguments = self._values(task, logdir), []
+        for place, part in enumerate(self.command):
+            whole = _PLACEHOLDER.fullmatch(part)
+            if whole and isinstance(entries := values.get(whole[1]), list | tuple):
+                arguments += [_located(_text(entry), task.folder) for entry in entries]
+            elif place == 0 and part in _PYTHONS:
+                arguments.append(sys.executable)
+            else:
+                filled = _PLACEHOLDER.sub(lambda m: _text(values[m[1]]) if m[1] else m[0][0], part)
+                is_ours = whole and whole[1] in _OURS
+                arguments.append(filled if is_ours else _located(filled, task.folder))
+        return arguments
+
+    def files(self, task: Task) -> list[Path]:
+        """What the command names beside the sweep file, and another machine therefore needs."""
+        folder = task.folder.absolute()
+        paths = (Path(_option_and_value(part)[1]) for part in self.arguments(task, Path()))
+        return [p for p in paths if p.is_relative_to(folder) and p != Path(sys.executable)]
+
+    def _values(self, task: Task, logdir: Path) -> dict[str, Any]:
+        ours = (task.env.id, task.seeds[0], task.total_steps, str(logdir))
+        dotted = dict(_dotted({**(self.model_extra or {}), "env": task.env.args}))
+        return dotted | dict(zip(_OURS, ours, strict=True))
+
+
+def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        yield f"{prefix}{key}", value
+        if isinstance(value, Mapping):
+            yield from _dotted(value, f"{prefix}{key}.")
+
+
+def _unused(values: Mapping[str, Any], used: set[str], prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        if (name := f"{prefix}{key}") in used:
+            continue
+        if isinstance(value, Mapping) and any(other.startswith(f"{name}.") for other in used):
+            yield from _unused(value, used, f"{name}.")
+        else:
+            yield name
+
+
+def _option_and_value(argument: str) -> tuple[str, str]:
+    option, equals, value = argument.partition("=")
+    return (option + equals, value) if equals and option.startswith("-") else ("", argument)
+
+
+def _located(argument: str, folder: Path) -> str:
+    """`data.csv` or `--table=data.csv`, with the file's full path if it lies in `folder`.
+
+    Never a folder: `--out runs` would send every seed's results to one place.
+    """
+    option, value = _option_and_value(argument)
+    path = folder.absolute() / value
+    return f"{option}{path}" if os.path.isfile(path) else argument  # noqa: PTH113 (takes any text)
