@@ -18,7 +18,7 @@ AGENTS = {
     "DeepQ": "qsweep_algos.deep.agent:DeepQAgent",
     "DeepMDP": "qsweep_algos.deep.agent:DeepMDPAgent",
 }
-SCRIPT = "script"  # the algorithm of a method that has a `command`
+SCRIPT = "Script"  # the algorithm of a method that has a `command`
 _RLLIB = "qsweep_algos.rllib.algorithms:algorithm_class"
 
 

@@ -16,7 +16,7 @@ def import_named(reference: str, key: KeyPath) -> Any:
     module_name, _, name = reference.partition(":")
     module = import_user_module(module_name, key, reference)
     try:
-        return functools.reduce(getattr, name.split("."), module)
+        return functools.reduce(getattr, filter(None, name.split(".")), module)
     except AttributeError:
         own = [n for n, v in vars(module).items() if getattr(v, "__module__", "") == module_name]
         hint = hiding(module_name) or suggestion(name, own)

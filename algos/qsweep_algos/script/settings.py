@@ -7,9 +7,9 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic import Field, field_validator
 
 from qsweep_algos.agent import Settings, Task
 from qsweep_algos.errors import InputError, suggestion
@@ -24,52 +24,26 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _arguments(command: Any) -> Any:
-    if isinstance(command, str):
-        raise ValueError('no shell reads it, so write a list: [python, train.py, --seed, "{seed}"]')
-    if not isinstance(command, list | tuple):
-        return command
-    for part in command:
-        if isinstance(part, Mapping) and list(part.values()) == [None]:
-            raise ValueError(f'YAML reads braces as a mapping. Write "{{{next(iter(part))}}}"')
-        if not isinstance(part, str | int | float):
-            raise ValueError(
-                f"an argument is text or a number, not {part!r:.60}. "
-                'To sweep a value, put it under `config`, and write "{its_name}" here'
-            )
-    return [_text(part) for part in command]
-
-
-def _free_names(metrics: dict[str, str]) -> dict[str, str]:
-    if taken := metrics.keys() & {"diverged", "step"}:
-        raise ValueError(f"{taken.pop()!r} is qsweep's own: give the metric another name")
-    return metrics
-
-
-Command = Annotated[
-    tuple[str, ...],
-    Field(min_length=1),
-    BeforeValidator(_arguments, json_schema_input_type=list[str | float | bool]),
-]
-MetricNames = Annotated[dict[str, str], Field(min_length=1), AfterValidator(_free_names)]
-
-
 class ScriptSettings(Settings):
-    """Every other key is a value for the placeholder of its name."""
+    command: tuple[str, ...] = Field(min_length=1)
+    metrics: dict[str, str] = Field(default={}, validate_default=True)  # our name: the script's
+    values: dict[str, Any] = Field(default_factory=dict)  # for the placeholders: the `config`
 
-    model_config = ConfigDict(extra="allow")
-
-    command: Command
-    metrics: MetricNames = {"return": "return"}  # our name: the script's
+    @field_validator("metrics")
+    @classmethod
+    def _return_by_default(cls, metrics: dict[str, str]) -> dict[str, str]:
+        return metrics or {"return": "return"}
 
     def placeholders(self) -> set[str]:
         return {name for part in self.command for name in _PLACEHOLDER.findall(part) if name}
 
     def check(self, task: Task) -> None:
         """Refuses a value that would not reach the script, and a placeholder without a value."""
-        given, used = self.model_extra or {}, self.placeholders()
+        given, used = self.values, self.placeholders()
         for name in given.keys() & _OURS:
             raise InputError(f"config.{name}: qsweep fills in {{{name}}}", ("config", name))
+        for name in self.metrics.keys() & {"diverged", "step"}:
+            raise InputError(f"metrics: {name!r} is qsweep's own, so choose another", ("metrics",))
         known = self._values(task, Path())
         for name in sorted(used - known.keys()):
             raise InputError(
@@ -129,7 +103,7 @@ class ScriptSettings(Settings):
 
     def _values(self, task: Task, logdir: Path) -> dict[str, Any]:
         ours = (task.env.id, task.seeds[0], task.total_steps, str(logdir))
-        dotted = dict(_dotted({**(self.model_extra or {}), "env": task.env.args}))
+        dotted = dict(_dotted({**self.values, "env": task.env.args}))
         return dotted | dict(zip(_OURS, ours, strict=True))
 
 
