@@ -56,7 +56,12 @@ class Files:
         return sorted((f for f in found if not f.base_name.startswith(".")), key=lambda f: f.path)
 
     def names(self, folder: str = "") -> list[str]:
-        return [info.base_name for info in self.listing(folder)]
+        if not self.is_local:
+            return [info.base_name for info in self.listing(folder)]
+        try:  # pyarrow would ask for each file's size too.
+            return sorted(name for name in os.listdir(f"{self._root}/{folder}") if name[0] != ".")  # noqa: PTH208
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
     def open(self, name: str) -> IO[bytes]:
         file = self._request(lambda: self._filesystem.open_input_file(f"{self._root}/{name}"))
@@ -75,10 +80,14 @@ class Files:
             return None
 
     def save(self, name: str, write: Callable[[IO[bytes]], object]) -> None:
-        """Streams a large new file. After an outage, `write` is called again."""
+        """The file appears whole or not at all: by a rename on a disk, by itself in a bucket.
+
+        After an outage, `write` is called again.
+        """
+        path, create = f"{self._root}/{name}", self._draft if self.is_local else self._upload
 
         def attempt() -> None:
-            with self.create(name) as stream:
+            with create(path) as stream:
                 write(stream)
 
         self._request(attempt)
@@ -86,13 +95,6 @@ class Files:
     def write(self, name: str, data: bytes) -> None:
         """A file that it replaces stays as it was if this fails."""
         self.save(name, lambda stream: stream.write(data))
-
-    @contextlib.contextmanager
-    def create(self, name: str) -> Iterator[IO[bytes]]:
-        """The file appears whole or not at all: by a rename on a disk, by itself in a bucket."""
-        path = f"{self._root}/{name}"
-        with self._draft(path) if self.is_local else self._upload(path) as stream:
-            yield stream
 
     @contextlib.contextmanager
     def _draft(self, path: str) -> Iterator[IO[bytes]]:
@@ -132,6 +134,11 @@ class Files:
     def delete(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             self._request(lambda: self._filesystem.delete_file(f"{self._root}/{name}"))
+
+    def delete_folder(self, name: str = "") -> None:
+        path = f"{self._root}/{name}".rstrip("/")
+        with contextlib.suppress(FileNotFoundError):
+            self._request(lambda: self._filesystem.delete_dir(path))
 
     def delete_drafts(self, folder: str) -> None:
         """Those that killed writers left behind."""
