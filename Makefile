@@ -27,7 +27,7 @@ bench: install
 	$(BIN)/python -m benchmarks
 
 # Clusters: see docs/clusters.md.
-.PHONY: test-cluster image test-image
+.PHONY: test-cluster test-slurm image test-image
 IMAGE ?= qsweep:0.1.0
 BUILDER ?= buildah bud --layers
 
@@ -40,7 +40,12 @@ BUILDER ?= buildah bud --layers
 test-cluster: install .tools/bin/bwrap
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster]'
 	.tools/bin/bwrap --dev-bind / / --unshare-user --unshare-net --die-with-parent \
-		$(BIN)/pytest tests/deployment
+		$(BIN)/pytest tests/deployment --ignore tests/deployment/test_slurm.py
+
+# Slurm's daemons change users, which needs the real root.
+test-slurm: install
+	unshare --net --uts --pid --fork --kill-child --mount-proc \
+		sh -c 'ip link set lo up && OWN_NAMESPACES=1 $(BIN)/pytest tests/deployment/test_slurm.py; exit $$?'
 
 image:
 	$(BUILDER) --file k8s/Dockerfile --tag $(IMAGE) $(BUILD_FLAGS) .

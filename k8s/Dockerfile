@@ -1,6 +1,6 @@
 # One image for the Ray head, the workers and the MLflow server. Build from the repository's root.
 #
-# BASE needs bash and Python 3.11 or later with venv. The default build of PyTorch brings its own
+# BASE needs bash and Python 3.11 to 3.13 with venv. The default build of PyTorch brings its own
 # CUDA libraries and also runs on CPUs. For a CPU image without them, name a source of PyTorch's
 # CPU wheels in PIP_EXTRA_INDEX_URL or PIP_FIND_LINKS.
 ARG BASE=python:3.11-slim-bookworm
@@ -24,11 +24,13 @@ RUN useradd --create-home --uid 10001 qsweep && echo '{}' > /home/qsweep/ray_boo
 # A number, so that Kubernetes can verify runAsNonRoot.
 USER 10001
 WORKDIR /home/qsweep
-# Without the empty URL, a Ray head reports that its reports are off.
+# Without the empty URL, a Ray head reports that its reports are off. GKE mounts NVIDIA's driver
+# under /usr/local/nvidia, and leaves it to the image to look there.
 ENV HOME=/home/qsweep \
     RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL="" \
     MLFLOW_DISABLE_TELEMETRY=true \
     MLFLOW_MODEL_CATALOG_URI="" \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 CMD ["qsweep", "--help"]

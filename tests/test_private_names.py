@@ -16,6 +16,8 @@ PRIVATE = {
     "ray._private.node:Node": "start_api_server start_monitor",
     "ray._private.state:state": "get_cluster_config",
     "ray.air._internal.usage": "tag_callbacks",
+    "ray.air.execution._internal.actor_manager:RayActorManager": "_actor_task_failed",
+    "ray.rllib.utils.framework:try_import_torch": "RLLIB_TEST_NO_TORCH_IMPORT",
     "ray:init": "_memory _temp_dir _node_ip_address _system_config",
     "ray.tune.schedulers.pbt": "_PBTTrialState",
     PBT: "_trial_state _save_trial_state _quantiles _get_new_config _next_perturbation_sync",

@@ -24,13 +24,24 @@ def passwords(namespace):
 
 
 @pytest.fixture(scope="session")
-def services(namespace, tmp_path_factory):
+def bucket(namespace, tmp_path_factory):
+    template = manifests.pod_templates(namespace)["seaweedfs"]
+    pod = Pod(tmp_path_factory.mktemp("bucket") / "seaweedfs", template, namespace)
+    try:
+        pod.wait_until_ready()
+        yield pod
+    finally:
+        pod.kill()
+
+
+@pytest.fixture(scope="session")
+def services(namespace, bucket, tmp_path_factory):
     """The pods of the small overlay, up and ready."""
     templates = manifests.pod_templates(namespace)
     folder = tmp_path_factory.mktemp("services")
     with ExitStack() as stack:
-        pods = {}
-        for app in ("seaweedfs", "postgres", "mlflow"):
+        pods = {"seaweedfs": bucket}
+        for app in ("postgres", "mlflow"):
             pods[app] = Pod(folder / app, templates[app], namespace)
             stack.callback(lambda app=app: pods[app].kill())
             pods[app].wait_until_ready()

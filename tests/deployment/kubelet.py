@@ -6,6 +6,7 @@ network, which has only loopback, and each Service's name leads there.
 """
 
 import base64
+import contextlib
 import re
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from harness import ROOT
 
 TOOLS = ROOT / ".tools" / "bin"
 SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/sys"]
+LIBRARIES = Path(psutil.__file__).parents[1]
 HOME = "/home/qsweep"
 
 
@@ -117,6 +119,12 @@ class Pod:
             self.process.wait()
             wait_for("the pod to end", lambda: not any(map(_alive, inside)))
 
+    def freeze(self):
+        """As the loss of its node looks: connections stay open, and nothing answers."""
+        for process in psutil.Process(self.process.pid).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.suspend()
+
     def _passes(self, probe):
         if "exec" in probe:
             command = [*self.sandbox, *probe["exec"]["command"]]
@@ -153,7 +161,7 @@ class Pod:
             if source := volume.get("configMap"):
                 _project(contents(objects, "ConfigMap", source["name"]), source.get("items"), disk)
             flags += ["--ro-bind" if source else "--bind", disk, mount["mountPath"]]
-        for path in [*SYSTEM, sys.base_prefix, sys.prefix, ROOT]:
+        for path in [*SYSTEM, sys.base_prefix, sys.prefix, ROOT, TOOLS.resolve().parent, LIBRARIES]:
             flags += ["--ro-bind-try", path, path]
         for path, text in files.items():
             source = self._disk("image") / Path(path).name

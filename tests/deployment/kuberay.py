@@ -3,12 +3,10 @@
 The commands follow the operator's controllers/ray/common/pod.go and job.go.
 """
 
-import json
 import secrets
 from pathlib import Path
 
 import requests
-import yaml
 from deployment.kubelet import Pod, find, wait_for
 
 ADDRESS = "127.0.0.1:6379"
@@ -46,13 +44,11 @@ class RayCluster:
     def submit(self, job_id, objects=None):
         """Starts the submitter of this cluster's RayJob, or of another that fits the cluster."""
         job = find(objects, "RayJob")["spec"] if objects else self.job
-        runtime_env = json.dumps(json.dumps(yaml.safe_load(job["runtimeEnvYAML"])))
-        script = (
-            f"ray job submit --address {DASHBOARD} --no-wait --runtime-env-json {runtime_env} "
-            f"--submission-id {job_id} -- {job['entrypoint']} ; "
-            f"ray job logs --address {DASHBOARD} --follow {job_id}"
-        )
-        return self._start_pod(job_id, job["submitterPodTemplate"], ["bash", "-ec", script])
+        variables = {
+            "RAY_DASHBOARD_ADDRESS": DASHBOARD.removeprefix("http://"),
+            "RAY_JOB_SUBMISSION_ID": job_id,
+        }
+        return self._start_pod(job_id, job["submitterPodTemplate"], None, **variables)
 
     def get(self, path):
         headers = {"Authorization": f"Bearer {self.token}"}
@@ -101,8 +97,8 @@ class RayCluster:
         assert self.head is None or self.head.process.poll() is None, self.head.log()
         return "Ray runtime started" in pod.log() and self.get("/api/jobs/") is not None
 
-    def _start_pod(self, name, template, command):
-        variables = {
+    def _start_pod(self, name, template, command, **variables):
+        variables |= {
             "RAY_AUTH_MODE": self.spec["authOptions"]["mode"],
             "RAY_AUTH_TOKEN": self.token,
             "RAY_ADDRESS": ADDRESS,

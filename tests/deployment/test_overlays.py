@@ -3,6 +3,7 @@
 import itertools
 import json
 import subprocess
+from ipaddress import ip_address, ip_network
 
 import pytest
 from deployment import manifests
@@ -30,14 +31,20 @@ def selects(selector, labels):
     return all(labels.get(key) in values for key, values in wanted.items())
 
 
+def matches(wanted, peer):
+    if "ipBlock" in wanted:
+        return isinstance(peer, str) and ip_address(peer) in ip_network(wanted["ipBlock"]["cidr"])
+    return isinstance(peer, dict) and selects(wanted["podSelector"], peer)
+
+
 def allows(objects, direction, pod, peer, port):
-    """NetworkPolicy's rules, for one end of a connection. A peer of `None` is outside."""
+    """NetworkPolicy's rules, for one end of a connection. A peer outside is None or an address."""
     policies = [o["spec"] for o in objects if o["kind"] == "NetworkPolicy"]
     policies = [p for p in policies if direction.title() in p["policyTypes"]]
     policies = [p for p in policies if selects(p["podSelector"], pod)]
     side = {"ingress": "from", "egress": "to"}[direction]
     return not policies or any(
-        (side not in rule or any(peer and selects(p["podSelector"], peer) for p in rule[side]))
+        (side not in rule or any(matches(p, peer) for p in rule[side]))
         and ("ports" not in rule or port in (p["port"] for p in rule["ports"]))
         for policy in policies
         for rule in policy.get(direction, [])
@@ -83,6 +90,16 @@ def test_ways_out_of_the_cluster(gpu_sweep, name, expected):
         (a, port) for a, port in ways if allows(objects, "egress", pods[a], None, port)
     } == expected
     assert all(allows(objects, "egress", labels, None, 53) for labels in pods.values())
+
+
+@pytest.mark.parametrize(
+    ("peer", "port"), [("169.254.169.254", 80), ("169.254.170.23", 80), (None, 9000)]
+)
+def test_on_paper_only_the_buckets_users_reach_its_keys_and_its_own_port(gpu_sweep, peer, port):
+    objects = manifests.overlay("external")
+    pods = labels_of(objects + gpu_sweep)
+    allowed = {app for app in pods if allows(objects, "egress", pods[app], peer, port)}
+    assert allowed == {"mlflow", "ray-head", "ray-worker"}
 
 
 @pytest.mark.parametrize("name", OVERLAYS)

@@ -75,6 +75,9 @@ def story(laptop, namespace, shared, tmp_path_factory):
         steps = [trial.checkpoint_step for trial in trials("tabular")]
         after_loss = submitter.wait_until("the retries", lambda: past("tabular", steps))
 
+        for pod in (first.head, *first.workers):
+            pod.freeze()
+        gave_up = submitter.process.wait(140), submitter.log()  # two tries must fit in 300 s
         first.kill()
         second.start(workers=0)
         submitter = second.submit("attempt-2")
@@ -82,6 +85,7 @@ def story(laptop, namespace, shared, tmp_path_factory):
         second.add_worker()
         second.add_worker()
         yield SimpleNamespace(
+            gave_up=gave_up,
             at_start=at_start,
             lost=lost.folder.name,
             after_loss=after_loss,
@@ -158,6 +162,11 @@ def test_a_lost_workers_trials_move_and_the_others_stay(story):
         assert (host(after) != host(before)) == (host(before) == story.lost)
 
 
+def test_the_submitter_fails_when_the_head_falls_silent_so_that_the_operator_retries(story):
+    code, log = story.gave_up
+    assert code == 1 and "The head has not answered" in log
+
+
 def test_after_the_heads_loss_results_equal_a_laptops_bit_for_bit(story):
     status, code, log = story.outcome
     assert (status, code) == ("SUCCEEDED", 0), log
@@ -229,10 +238,11 @@ def test_a_deep_trial_is_detached_followed_stopped_and_resumed_from_the_bucket(c
 def test_failing_trials_fail_a_job_whose_files_came_through_the_bucket(cluster):
     objects = manifests.rendered("failing.yaml", "--upload=s3://qsweep/files")
     assert objects == [find(objects, "RayJob")]
-    cluster.submit("failing", objects)
+    submitter = cluster.submit("failing", objects)
     status, code, log = cluster.outcome("failing")
     assert (status, code) == ("FAILED", 1), log
     assert "the user's own mistake" in log
+    assert submitter.process.wait(120) == 0 and "the user's own mistake" in submitter.log()
 
 
 def test_a_folder_that_the_nodes_do_not_share_is_refused_before_training(cluster):

@@ -42,6 +42,7 @@ app.command()(ground_truth.bisim)
 app.command()(ground_truth.certify)
 app.command()(cluster.submit)
 app.add_typer(cluster.k8s, name="k8s")
+app.add_typer(cluster.slurm, name="slurm")
 
 
 def main() -> None:

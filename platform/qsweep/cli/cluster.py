@@ -1,4 +1,4 @@
-"""`qsweep submit` and `qsweep k8s render`."""
+"""`qsweep submit`, `qsweep k8s render` and `qsweep slurm render`."""
 
 import sys
 from contextlib import redirect_stdout
@@ -11,6 +11,7 @@ from qsweep.cli.options import DEFAULT_STORAGE, Overrides, Storage, SweepFile, T
 from qsweep.messages import say
 
 k8s = typer.Typer(help="Runs sweeps on Kubernetes.", no_args_is_help=True)
+slurm = typer.Typer(help="Runs sweeps on Slurm.", no_args_is_help=True)
 
 
 def submit(
@@ -91,8 +92,31 @@ def render(
     bundle = pack(plan, storage, tracking_uri)
     workers = size_workers(plan, max_workers)
     print(manifests.render(bundle, workers, image, namespace, upload), end="")
-    say(
-        f"RayJob {manifests.job_name(bundle.name)}. Workers: up to {workers.count}. Each has "
-        f"{workers.cpus} CPU, {workers.gpus} GPU and {workers.memory_mib:,} MiB, and runs "
-        f"{workers.trials} at a time.",
-    )
+    say(f"RayJob {manifests.job_name(bundle.name)}. Workers: up to {workers}")
+
+
+@slurm.command("render")
+def render_batch_script(
+    file: SweepFile,
+    overrides: Overrides = None,
+    storage: Storage = DEFAULT_STORAGE,
+    tracking_uri: TrackingUri = None,
+    max_workers: Annotated[
+        int, typer.Option(min=1, help="The most tasks to ask for. With GPUs, each has one.")
+    ] = 8,
+) -> None:
+    """Prints the sweep's batch script, for `sbatch`."""
+    from qsweep.cluster.bundle import places
+    from qsweep.cluster.sizing import size_workers
+    from qsweep.cluster.slurm import render as batch_script
+    from qsweep.spec.plan import plan_sweep
+
+    with redirect_stdout(sys.stderr):
+        plan = plan_sweep(file, overrides or ())
+    places(storage, tracking_uri)  # refuses passwords, which Slurm would keep with the script
+    arguments = [str(file.absolute()), f"--storage={storage}"]
+    arguments += [f"--tracking-uri={tracking_uri}"] if tracking_uri else []
+    arguments += [f"--set={override}" for override in overrides or ()]
+    workers = size_workers(plan, max_workers)
+    print(batch_script(plan.spec.name, workers, arguments), end="")
+    say(f"Tasks: {workers}")

@@ -39,8 +39,8 @@ class Bundle:
         return buffer.getvalue()
 
 
-def pack(plan: Plan, storage: str | None, tracking_uri: str | None) -> Bundle:
-    """A storage or tracking URI of `None` leaves the choice to the cluster's own variables."""
+def places(storage: str | None, tracking_uri: str | None) -> dict[str, str]:
+    """As the variables that `qsweep run` reads."""
     tracking_uri = tracking_uri and absolute_uri(tracking_uri)
     given = {"QSWEEP_STORAGE": storage, "MLFLOW_TRACKING_URI": tracking_uri}
     variables = {name: uri for name, uri in given.items() if uri}
@@ -51,6 +51,12 @@ def pack(plan: Plan, storage: str | None, tracking_uri: str | None) -> Bundle:
                 "see. Leave it out, and set MLFLOW_TRACKING_PASSWORD, PGPASSWORD or "
                 "AWS_SECRET_ACCESS_KEY on the cluster's nodes."
             )
+    return variables
+
+
+def pack(plan: Plan, storage: str | None, tracking_uri: str | None) -> Bundle:
+    """A storage or tracking URI of `None` leaves the choice to the cluster's own variables."""
+    variables = places(storage, tracking_uri)
     # Without `--set`, the user's own text travels, with its comments.
     text = as_yaml(plan.document) if plan.source.overridden else plan.text
     with plan.source.locating():

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import aiohttp
 from ray.exceptions import AuthenticationError
@@ -71,12 +72,22 @@ class Jobs:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, bundle.archive_name)
             path.write_bytes(archive)
-            variables = {**bundle.variables, "RAY_JOB_STOP_WAIT_TIME_S": str(STOP_WAIT_S)}
-            return self._client.submit_job(
-                entrypoint=bundle.entrypoint,
-                runtime_env={"working_dir": str(path), "env_vars": variables},
-                metadata=metadata,
-            )
+            return self.submit(bundle.entrypoint, str(path), bundle.variables, metadata=metadata)
+
+    def submit(
+        self, entrypoint: str, working_dir: str, variables: dict[str, str], **options: Any
+    ) -> str:
+        variables = {**variables, "RAY_JOB_STOP_WAIT_TIME_S": str(STOP_WAIT_S)}
+        runtime_env = {"working_dir": working_dir, "env_vars": variables}
+        return self._client.submit_job(entrypoint=entrypoint, runtime_env=runtime_env, **options)
+
+    def knows(self, job_id: str) -> bool:
+        """False too while the head does not answer."""
+        try:
+            self._client.get_job_status(job_id)
+        except (OSError, RuntimeError):
+            return False
+        return True
 
     def follow(self, job_id: str) -> int:
         """Prints the job's log until it ends, and returns the exit code of its `qsweep run`."""

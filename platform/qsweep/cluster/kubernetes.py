@@ -44,6 +44,7 @@ def render(
         namespace=namespace or base["namespace"],
         image=image or "{newName}:{newTag}".format_map(base["images"][0]),
         entrypoint=bundle.entrypoint,
+        working_dir=working_dir.replace("$", "$$"),
         runtime_env=yaml.safe_dump({"working_dir": working_dir}),
         # Kubernetes would expand $(NAME) in a variable's value.
         variables={name: value.replace("$", "$$") for name, value in bundle.variables.items()},

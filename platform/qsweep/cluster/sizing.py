@@ -1,4 +1,4 @@
-"""How large a sweep's worker pods are, and how many it can use."""
+"""How large a sweep's workers are, and how many it can use."""
 
 import math
 from dataclasses import dataclass
@@ -23,13 +23,17 @@ class Workers:
     gpus: int
     memory_mib: int
 
+    def __str__(self) -> str:
+        return (
+            f"{self.count}. Each has {self.cpus} CPU, {self.gpus} GPU and {self.memory_mib:,} MiB, "
+            f"and runs {self.trials} at a time."
+        )
+
 
 def size_workers(plan: Plan, max_workers: int) -> Workers:
     spec = plan.spec
     cpu, gpu = spec.resources.cpu, spec.resources.gpu
-    seeds = spec.seeds_per_trial or len(spec.seeds)
-    configurations = len(plan.points) or spec.search.samples or 1  # Optuna plans none ahead
-    total = configurations * len(spec.env) * math.ceil(len(spec.seeds) / seeds)
+    total = plan.trial_count
     at_once = min(total, spec.max_concurrent or total)
     trial_bytes = plan.memory_bytes + (CUDA_PROCESS_BYTES if gpu else PROCESS_BYTES)
     if gpu:

@@ -76,7 +76,7 @@ def join(address: str, need: Amounts, files: Files, start: int) -> int:
         look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)).remote(
             files.location, start, joining=True
         )
-        for node, amounts in _nodes().items()
+        for node, amounts in nodes().items()
         if amounts.holds(need)
     ]
     for message in filter(None, ray.get(looks)):
@@ -101,7 +101,7 @@ def unseen(location: str, start: int, *, joining: bool = False) -> str | None:
     return UNSHARED.format(node=socket.gethostname(), location=location + cause)
 
 
-def _nodes() -> dict[str, Amounts]:
+def nodes() -> dict[str, Amounts]:
     import ray
 
     return {
@@ -116,14 +116,14 @@ def _nodes() -> dict[str, Amounts]:
 def _wait_for_room(need: Amounts) -> int:
     from ray.util.placement_group import placement_group, remove_placement_group
 
-    if not any(node.holds(need) for node in _nodes().values()) and _autoscales():
+    if not any(node.holds(need) for node in nodes().values()) and autoscales():
         tell(say=f"No node has {need}. Waiting up to {AUTOSCALER_WAIT_S} s for one to join.")
         demand = placement_group([{"CPU": need.cpu, "GPU": need.gpu, "memory": need.memory}])
         demand.wait(AUTOSCALER_WAIT_S)
         remove_placement_group(demand)
-    return slots(need, _nodes().values(), "each node")
+    return slots(need, nodes().values(), "each node")
 
 
-def _autoscales() -> bool:
+def autoscales() -> bool:
     """On KubeRay, on a cluster from `ray up`, or on Slurm, whose nodes may still be starting."""
     return ray_private.has_node_groups() or "RAY_CLUSTER_NAME" in os.environ

@@ -1,0 +1,86 @@
+"""Ray's own autoscaler, whose fake provider starts each node as processes on this machine."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+from deployment.kubelet import TOOLS
+from harness import COMMAND
+from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+
+from qsweep.store.folder import SweepFolder
+
+SWEEP = """
+algorithm: agents:Tabular
+env: FrozenLake-v1
+seeds: 2
+steps: 1e6
+config: {gamma: {grid_search: [0.7, 0.8, 0.9]}}
+checkpoint_every_s: 1
+"""
+SIZE = {"CPU": 1, "memory": 2 * 10**9, "object_store_memory": 10**8}
+# In a process namespace of its own, which takes all of Ray with it when it ends.
+STORY = f"""
+nodes() {{ pgrep --count --runstates R,S,D --exact raylet; }}  # with the head
+await() {{ for _ in $(seq 120); do eval "$1" && return; sleep 3; done; echo "never: $1"; exit 9; }}
+ray start --head --num-cpus=0 --object-store-memory=100000000 --include-dashboard=false \\
+  --autoscaling-config=cluster.json --temp-dir=/var/tmp/ray
+await '[ $(nodes) = 2 ]'
+touch /tmp/qsweep-test-brake
+trap 'rm -f /tmp/qsweep-test-brake' EXIT
+{COMMAND} run s.yaml --address=127.0.0.1:6379 &
+await '[ $(ls qsweep-runs/s/trials/*/*.start.json 2>/dev/null | wc -l) = 3 ]'
+echo "at most $(($(nodes) - 1)) workers"
+rm /tmp/qsweep-test-brake
+wait $! || exit
+await '[ $(nodes) = 2 ]'
+"""
+
+
+def test_a_sweep_grows_the_cluster_from_one_worker_and_lets_it_shrink(tmp_path, monkeypatch):
+    provider = {
+        "type": "fake_multinode",
+        "launch_multiple": True,
+        "head_node_id": FAKE_HEAD_NODE_ID,
+    }
+    switches = ("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check")
+    config = {
+        "cluster_name": "test",
+        "max_workers": 3,
+        "idle_timeout_minutes": 0.2,
+        "provider": provider | dict.fromkeys(switches, True),
+        "auth": {},
+        "head_node_type": "head",
+        "available_node_types": {
+            "head": {"resources": {}, "node_config": {}, "max_workers": 0},
+            "trials": {"resources": SIZE, "node_config": {}, "min_workers": 1, "max_workers": 3},
+        },
+    }
+    (tmp_path / "cluster.json").write_text(json.dumps(config))
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    (tmp_path / "s.yaml").write_text(SWEEP)
+    shutil.copy(Path(__file__).parent / "sweeps/agents.py", tmp_path)
+    variables = {
+        "HOME": tmp_path,
+        "RAY_ADDRESS": "127.0.0.1:6379",
+        "RAY_AUTH_MODE": "disabled",
+        "RAY_FAKE_CLUSTER": "1",
+        "RAY_enable_autoscaler_v2": "1",
+        "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
+        "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
+        "RAY_worker_niceness": "0",
+        "RAY_health_check_timeout_ms": "60000",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setenv("PATH", str(Path(COMMAND).parent), prepend=":")
+    sandbox = [TOOLS / "bwrap", "--dev-bind", "/", "/", "--proc", "/proc", "--tmpfs", "/var/tmp"]
+    sandbox += ["--unshare-user", "--unshare-pid", "--unshare-net", "--die-with-parent"]
+    done = subprocess.run(
+        [*sandbox, "bash", "-c", STORY], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "at most 3 workers" in done.stdout
+    record = SweepFolder.open(tmp_path / "qsweep-runs", "s").read()
+    assert record.status == "finished" and len({trial.node for trial in record.trials}) == 3

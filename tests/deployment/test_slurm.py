@@ -1,0 +1,109 @@
+"""Sweeps on a real Slurm. `make test-slurm` runs these as root, in namespaces of their own."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+from deployment.kubelet import wait_for
+from deployment.slurm import slurm
+from harness import qsweep
+
+from qsweep.store.folder import SweepFolder
+
+SWEEP = """
+algorithm: agents:Tabular
+env: FrozenLake-v1
+seeds: 2
+steps: 1e6
+objective: q_error
+config: {gamma: 0.9}
+checkpoint_every_s: 1000
+"""
+BRAKE = Path("/tmp/qsweep-test-brake")
+
+
+@pytest.fixture
+def user(tmp_path):
+    if "OWN_NAMESPACES" not in os.environ:
+        pytest.skip("`make test-slurm` gives these the namespaces that they need")
+    folder = tmp_path / "my $weep's"
+    shutil.copytree(Path(__file__).parent / "sweeps", folder)
+    (folder / "s.yaml").write_text(SWEEP)
+    (tmp_path / "slurm").mkdir()
+    with slurm(tmp_path / "slurm") as env:
+        yield User(folder, env)
+    BRAKE.unlink(missing_ok=True)
+
+
+class User:
+    def __init__(self, folder, env):
+        self.folder, self._env = folder, env
+
+    def __call__(self, *command, **options):
+        return subprocess.check_output(
+            command, cwd=self.folder, env=self._env, text=True, **options
+        )
+
+    def submit(self, file):
+        script = qsweep("slurm", "render", file, cwd=self.folder)
+        assert script.returncode == 0, script.stderr
+        return self("sbatch", "--parsable", "--time=60", input=script.stdout).strip()
+
+    def job(self, number):
+        words = self("scontrol", "show", "job", number).split()
+        return dict(word.split("=", 1) for word in words if "=" in word)
+
+    def log(self, name):
+        return "".join(file.read_text() for file in self.folder.glob(f"{name}-*.log"))
+
+    def trial(self):
+        folder = SweepFolder(self.folder / "qsweep-runs", "s")
+        return folder.read().trials[0] if folder.header else None
+
+    def wait_for_training(self, job, since):
+        def training():
+            assert self.job(job)["JobState"] != "FAILED", self.log("s")
+            return (
+                (trial := self.trial()) and trial.status == "running" and len(trial.steps) > since
+            )
+
+        wait_for("training", training)
+
+    def ended(self, job):
+        wait_for("the end", lambda: self.job(job)["JobState"] in ("COMPLETED", "FAILED"))
+        return self.job(job)
+
+
+def test_a_requeued_job_ends_with_a_laptops_rows_beside_another_job(user):
+    BRAKE.touch()
+    job, other = user.submit("s.yaml"), user.submit("failing.yaml")
+    user.wait_for_training(job, 0)
+    # The other job's whole life, and its end, lie beside this one's on the one node.
+    assert user.ended(other)["ExitCode"] == "1:0"
+    assert "the user's own mistake" in user.log("failing")
+    assert user.job(job)["JobState"] == "RUNNING" and not user.trial().checkpoint_step
+
+    user("scontrol", "update", f"JobId={job}", "TimeLimit=3")  # It is now due its notice.
+    wait_for("the requeue", lambda: user.job(job)["JobState"] == "PENDING")
+    user("scontrol", "update", f"JobId={job}", "TimeLimit=60")
+    assert (first := user.trial().checkpoint_step) > 0, user.log("s")
+
+    wait_for("the second start", lambda: "resumed" in user.trial().notes)
+    user("scontrol", "requeue", job)  # what pre-emption does
+    wait_for("the requeue", lambda: user.job(job)["JobState"] == "PENDING")
+    BRAKE.unlink()
+    assert user.trial().checkpoint_step > first, user.log("s")
+
+    end = user.ended(job)
+    assert (end["ExitCode"], end["Restarts"]) == ("0:0", "2"), user.log("s")
+    assert qsweep("run", "s.yaml", "--storage=laptop", cwd=user.folder).returncode == 0
+    there, here = (
+        qsweep("results", "s", f"--storage={storage}", cwd=user.folder).stdout
+        for storage in ("qsweep-runs", "laptop")
+    )
+    assert there == here and "1000000" in there
+    alive = [p.name() for p in psutil.process_iter() if p.status() != psutil.STATUS_ZOMBIE]
+    assert not {"raylet", "gcs_server"} & set(alive)
