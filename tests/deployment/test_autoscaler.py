@@ -7,10 +7,11 @@ from pathlib import Path
 
 from deployment.kubelet import TOOLS
 from harness import COMMAND
-from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+from ray.autoscaler._private.fake_multi_node import node_provider
 
 from qsweep.store.folder import SweepFolder
 
+HEAD = node_provider.FAKE_HEAD_NODE_ID
 SWEEP = """
 algorithm: agents:Tabular
 env: FrozenLake-v1
@@ -19,6 +20,14 @@ steps: 1e6
 config: {gamma: {grid_search: [0.7, 0.8, 0.9]}}
 checkpoint_every_s: 1
 """
+COMMANDS = (
+    "initialization",
+    "setup",
+    "head_setup",
+    "worker_setup",
+    "head_start_ray",
+    "worker_start_ray",
+)
 SIZE = {"CPU": 1, "memory": 2 * 10**9, "object_store_memory": 10**8}
 # In a process namespace of its own, which takes all of Ray with it when it ends.
 STORY = f"""
@@ -42,7 +51,7 @@ def test_a_sweep_grows_the_cluster_from_one_worker_and_lets_it_shrink(tmp_path, 
     provider = {
         "type": "fake_multinode",
         "launch_multiple": True,
-        "head_node_id": FAKE_HEAD_NODE_ID,
+        "head_node_id": HEAD,
     }
     switches = ("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check")
     config = {
@@ -51,9 +60,12 @@ def test_a_sweep_grows_the_cluster_from_one_worker_and_lets_it_shrink(tmp_path, 
         "idle_timeout_minutes": 0.2,
         "provider": provider | dict.fromkeys(switches, True),
         "auth": {},
-        "head_node_type": "head",
+        "file_mounts": {},
+        "cluster_synced_files": [],
+        **{f"{kind}_commands": [] for kind in COMMANDS},
+        "head_node_type": "ray.head.default",
         "available_node_types": {
-            "head": {"resources": {}, "node_config": {}, "max_workers": 0},
+            "ray.head.default": {"resources": {}, "node_config": {}, "max_workers": 0},
             "trials": {"resources": SIZE, "node_config": {}, "min_workers": 1, "max_workers": 3},
         },
     }
@@ -67,8 +79,8 @@ def test_a_sweep_grows_the_cluster_from_one_worker_and_lets_it_shrink(tmp_path, 
         "RAY_AUTH_MODE": "disabled",
         "RAY_FAKE_CLUSTER": "1",
         "RAY_enable_autoscaler_v2": "1",
-        "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
-        "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
+        "RAY_CLOUD_INSTANCE_ID": HEAD,
+        "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD,
         "RAY_worker_niceness": "0",
         "RAY_health_check_timeout_ms": "60000",
     }
@@ -77,6 +89,11 @@ def test_a_sweep_grows_the_cluster_from_one_worker_and_lets_it_shrink(tmp_path, 
     monkeypatch.setenv("PATH", str(Path(COMMAND).parent), prepend=":")
     sandbox = [TOOLS / "bwrap", "--dev-bind", "/", "/", "--proc", "/proc", "--tmpfs", "/var/tmp"]
     sandbox += ["--unshare-user", "--unshare-pid", "--unshare-net", "--die-with-parent"]
+    # The provider reads its defaults from a file that Ray's wheel leaves out.
+    installed = Path(node_provider.__file__).parent
+    whole = shutil.copytree(installed, tmp_path / "provider")
+    shutil.copy(tmp_path / "cluster.json", whole / "example.yaml")
+    sandbox += ["--ro-bind", whole, installed]
     done = subprocess.run(
         [*sandbox, "bash", "-c", STORY], cwd=tmp_path, capture_output=True, text=True
     )
