@@ -17,36 +17,44 @@ class ValueHead(ABC):
     def to(self, device: torch.device) -> None:  # noqa: B027
         """Moves any constants."""
 
-    def outputs(self, raw: Tensor) -> Tensor:
-        """From the last layer's numbers."""
-        return raw
-
     def mixable(self, outputs: Tensor) -> Tensor:
         """The form in which a policy's weights average the outputs of several actions."""
         return outputs
 
     @abstractmethod
-    def expectation(self, outputs: Tensor) -> Tensor:
+    def mean(self, mixable: Tensor) -> Tensor:
         """Q: (M, B, A)."""
+
+    def expectation(self, outputs: Tensor) -> Tensor:
+        return self.mean(self.mixable(outputs))
 
     @abstractmethod
     def loss(self, predicted: Tensor, reward: Tensor, discount: Tensor, ahead: Tensor) -> Tensor:
         """(M, B), from the taken actions' outputs to the target reward + discount·ahead."""
+
+    def error(self, loss: Tensor) -> Tensor:
+        """How wrong each sample was, for prioritised replay."""
+        return loss
 
 
 class ScalarHead(ValueHead):
     def __init__(self, settings: DeepQSettings) -> None:
         self._td_loss = settings.td_loss
 
-    def expectation(self, outputs: Tensor) -> Tensor:
-        return outputs
+    def mean(self, mixable: Tensor) -> Tensor:
+        return mixable
 
     def loss(self, predicted: Tensor, reward: Tensor, discount: Tensor, ahead: Tensor) -> Tensor:
         return td_loss(predicted, reward + discount * ahead, self._td_loss)
 
+    def error(self, loss: Tensor) -> Tensor:
+        """|δ|, by inverting `td_loss`."""
+        root = (2 * loss).sqrt()
+        return torch.where(root > 1, loss + 0.5, root) if self._td_loss == "huber" else root
+
 
 class CategoricalHead(ValueHead):
-    """C51: log-probabilities of evenly spaced returns."""
+    """C51: the logits of evenly spaced returns."""
 
     def __init__(self, settings: DeepQSettings) -> None:
         self.width = settings.atoms
@@ -55,21 +63,38 @@ class CategoricalHead(ValueHead):
     def to(self, device: torch.device) -> None:
         self._support = self._support.to(device)
 
-    def outputs(self, raw: Tensor) -> Tensor:
-        return raw.log_softmax(-1)
-
     def mixable(self, outputs: Tensor) -> Tensor:
-        return outputs.exp()
+        return outputs.softmax(-1)
 
-    def expectation(self, outputs: Tensor) -> Tensor:
-        return (outputs.exp() * self._support).sum(-1)
+    def mean(self, mixable: Tensor) -> Tensor:
+        return (mixable * self._support).sum(-1)
 
     def loss(self, predicted: Tensor, reward: Tensor, discount: Tensor, ahead: Tensor) -> Tensor:
-        atoms = reward[..., None] + discount[..., None] * self._support
-        return cross_entropy(predicted, project(atoms, ahead, self._support))
+        atoms = (discount[..., None] * self._support).add_(reward[..., None])
+        return cross_entropy(predicted.log_softmax(-1), project(atoms, ahead, self._support))
+
+
+class QuantileHead(ValueHead):
+    """QR-DQN (Dabney et al. 2018): the return's quantiles at τ_i = (i − ½)/N."""
+
+    def __init__(self, quantiles: int) -> None:
+        self.width = quantiles
+        self._levels = (torch.arange(quantiles) + 0.5) / quantiles
+
+    def to(self, device: torch.device) -> None:
+        self._levels = self._levels.to(device)
+
+    def mean(self, mixable: Tensor) -> Tensor:
+        return mixable.mean(-1)
+
+    def loss(self, predicted: Tensor, reward: Tensor, discount: Tensor, ahead: Tensor) -> Tensor:
+        target = reward[..., None] + discount[..., None] * ahead
+        return quantile_loss(predicted, target, self._levels)
 
 
 def value_head(settings: DeepQSettings) -> ValueHead:
+    if settings.quantiles:
+        return QuantileHead(settings.quantiles)
     return (CategoricalHead if settings.atoms > 1 else ScalarHead)(settings)
 
 
@@ -80,14 +105,26 @@ def td_loss(q: Tensor, target: Tensor, kind: str) -> Tensor:
     return (q - target).square() / 2
 
 
+def quantile_loss(quantiles: Tensor, target: Tensor, levels: Tensor) -> Tensor:
+    """Σ_i mean_j |τ_i − 1{u_ij < 0}|·huber(u_ij), where u_ij = target_j − θ_i."""
+    each, targets = torch.broadcast_tensors(quantiles.unsqueeze(-1), target.unsqueeze(-2))
+    weights = torch.where(targets < each, 1 - levels[:, None], levels[:, None])
+    return (weights * td_loss(each, targets, "huber")).mean(-1).sum(-1)
+
+
 def project(atoms: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
     """Shares each atom's mass between its two neighbours on the evenly spaced support.
 
-    Equation 7 of Bellemare et al. 2017. It uses no indices, so a NaN cannot fault a device.
+    Equation 7 of Bellemare et al. 2017. A NaN goes into the masses, and never into an index,
+    where it would fault a device.
     """
-    spacing = (support[-1] - support[0]) / (len(support) - 1)
-    distance = atoms.clamp(support[0], support[-1]).unsqueeze(-2) - support.unsqueeze(-1)
-    return ((1 - distance.abs() / spacing).clamp(min=0) * probabilities.unsqueeze(-2)).sum(-1)
+    last = len(support) - 1
+    place = (atoms - support[0]).div_((support[-1] - support[0]) / last).clamp_(0, last)
+    below = place.nan_to_num().floor_().clamp_(max=last - 1)
+    upward, index = place.sub_(below).mul_(probabilities), below.long()
+    projected = torch.zeros_like(upward).scatter_add_(-1, index, probabilities - upward)
+    projected[..., 1:].scatter_add_(-1, index, upward)
+    return projected
 
 
 def cross_entropy(log_probabilities: Tensor, target: Tensor) -> Tensor:

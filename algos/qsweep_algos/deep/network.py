@@ -107,7 +107,7 @@ class QNetwork:
         if self._settings.dueling:
             value, advantage = y[:, :, :1], y[:, :, 1:]
             y = value + advantage - advantage.mean(2, keepdim=True)
-        return self.head.outputs(y)
+        return y
 
     def q_values(self, weights: Weights, packed: Tensor) -> Tensor:
         return self.head.expectation(self.outputs(weights, self.encode(weights, packed)))
@@ -115,7 +115,9 @@ class QNetwork:
 
 def chosen(values: Tensor, actions: Tensor) -> Tensor:
     """Of (M, B, A) or (M, B, A, K), the entries for `actions` (M, B)."""
-    index = actions.unsqueeze(2)
-    if values.ndim == 4:
-        index = index.unsqueeze(3).expand(-1, -1, -1, values.shape[3])
-    return values.gather(2, index).squeeze(2)
+    if values.ndim == 3:
+        return values.gather(2, actions.unsqueeze(2)).squeeze(2)
+    # Whole rows are copied faster than `gather` finds their numbers one by one.
+    firsts = torch.arange(0, values.shape[:3].numel(), values.shape[2], device=actions.device)
+    rows = values.flatten(0, 2).index_select(0, firsts + actions.flatten())
+    return rows.unflatten(0, actions.shape)

@@ -43,6 +43,7 @@ class DeepQSettings(Settings):
     dueling: bool = False
     td_loss: Literal["huber", "squared"] = "huber"
     atoms: Annotated[Count, Field(le=1_001)] = 1  # more than one: C51
+    quantiles: Annotated[Count, Field(ge=2, le=1_001)] | None = None
     v_min: Number = -10.0
     v_max: Number = 10.0
     temperature: Schedule | None = None

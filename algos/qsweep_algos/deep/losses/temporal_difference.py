@@ -33,9 +33,10 @@ class TemporalDifference(BatchedLoss):
             sampled.bootstrap_observation,
         )
         outputs = network.outputs(parameters.target, network.encode(parameters.target, observation))
+        outputs = network.head.mixable(outputs)
         if self._double:
             q = network.q_values(parameters.current, observation)
         else:
-            q = network.head.expectation(outputs)
-        reward, ahead = self._target(batch, network.head.mixable(outputs), q)
+            q = network.head.mean(outputs)
+        reward, ahead = self._target(batch, outputs, q)
         return network.head.loss(predicted, reward, sampled.discount, ahead)
