@@ -152,8 +152,8 @@ class DeepQAgent(Agent):
         state["updates"] = self._cohorts[0].updates
         for member in range(len(self.task.seeds)):
             cohort, index = self._locate(member)
-            for name, owner in ("replay", cohort.replay), ("env", cohort.collector):
-                state |= {f"{name}/{member}/{k}": v for k, v in owner.get_state(index).items()}
+            for name, folder in cohort.get_state(index).items():
+                state |= {f"{name}/{member}/{key}": value for key, value in folder.items()}
         return state
 
     def set_state(self, state: State) -> None:
@@ -168,8 +168,8 @@ class DeepQAgent(Agent):
         resumed = []
         for member in range(len(self.task.seeds)):
             cohort, index = self._locate(member)
-            cohort.replay.set_state(index, folders[f"replay/{member}"])
-            resumed.append(cohort.collector.set_state(index, folders[f"env/{member}"]))
+            own = {name: folders[f"{name}/{member}"] for name in ("replay", "env")}
+            resumed.append(cohort.set_state(index, own))
         if not all(resumed):
             atari = self._architecture.is_atari
             cause = "Atari's emulator cannot be saved" if atari else "the env ignores its seed"
@@ -204,6 +204,14 @@ class DeepMDPAgent(DeepQAgent):
             "or ramp it in",
         )
         return results
+
+    def set_state(self, state: State) -> None:
+        planes = "weights/transition/conv0/weight" in state
+        if planes and self.settings.transition_model == "auto":  # trained under format 1's default
+            self.close()
+            settings = self.settings.model_copy(update={"transition_model": None})
+            DeepMDPAgent.__init__(self, settings, self.task)
+        super().set_state(state)
 
     def _probed(self, observations: Any, member: int) -> dict[str, Any]:
         return super()._probed(observations, member) | {

@@ -12,12 +12,14 @@ from torch import Tensor
 from qsweep_algos import seeding
 from qsweep_algos.agent import Task
 from qsweep_algos.deep.latent_model import LatentModel
+from qsweep_algos.deep.losses.adapter import AdaptedLoss
+from qsweep_algos.deep.losses.autoencoder import Autoencoder
 from qsweep_algos.deep.losses.base import BatchedLoss
 from qsweep_algos.deep.losses.deepmdp import DeepMDPLoss
-from qsweep_algos.deep.losses.reconstruction import Reconstruction
 from qsweep_algos.deep.losses.temporal_difference import TemporalDifference
 from qsweep_algos.deep.network import QNetwork
 from qsweep_algos.deep.observations import Packer
+from qsweep_algos.deep.priorities import priority_bytes
 from qsweep_algos.deep.replay import replay_bytes
 from qsweep_algos.deep.settings import DeepMDPSettings, DeepQSettings
 from qsweep_algos.envs import atari
@@ -58,22 +60,32 @@ class Architecture:
         self.settings, self.task = settings, task
         self.env = inspect_env(task.env)
         self.is_atari = self.env.atari_protocol is not None
-        self.packer = Packer(self.env.observation_space, atari.STACK if self.is_atari else 1)
+        grid = settings.encoder == "grid" or (not settings.encoder and "MinAtar/" in task.env.id)
+        stack = atari.STACK if self.is_atari else 1
+        self.packer = Packer(self.env.observation_space, stack, grid=grid)
         self.actions = int(self.env.action_space.n)
         self.first_action = int(self.env.action_space.start)
-        self.network = QNetwork(settings, self.packer, self.actions)
-        self.losses: list[BatchedLoss] = [TemporalDifference(settings)]
+        self.network = self._make_network()
+        self.losses: list[BatchedLoss] = [self._value_loss()]
         self.model: LatentModel | None = None
         if isinstance(settings, DeepMDPSettings):
             self.model = LatentModel(settings, self.network)
             self.losses.append(DeepMDPLoss(settings, self.model))
             if settings.loss_weights("reconstruction"):
-                self.losses.append(Reconstruction(settings, self.network))
-        self.layers = self.network.layers + [x for loss in self.losses for x in loss.layers]
+                self.losses.append(Autoencoder(settings, self.network))
+        for name, loss in settings.losses.items():
+            self.losses.append(AdaptedLoss(name, loss, self.network, settings.batch_size))
+        self.layers = [*self.network.layers, *(x for loss in self.losses for x in loss.layers)]
         self.clip_rewards = (
             self.is_atari if settings.clip_rewards is None else settings.clip_rewards
         )
         self._check()
+
+    def _make_network(self) -> QNetwork:
+        return QNetwork(self.settings, self.packer, self.actions)
+
+    def _value_loss(self) -> BatchedLoss:
+        return TemporalDifference(self.settings)
 
     def _check(self) -> None:
         settings = self.settings
@@ -86,7 +98,7 @@ class Architecture:
         for name, schedule in settings.schedules().items():
             if schedule.needs_total_steps and self.task.total_steps is None:
                 message = f"the {name} schedule needs `steps`, as this run has no set length"
-                raise InputError(message, ("config", name))
+                raise InputError(message, ("config", *name.split(".")))
 
     def value(self, schedule: BaseSchedule, step: int) -> float:
         return float(schedule.at(step, self.settings.gamma, self.task.total_steps))
@@ -115,5 +127,6 @@ class Architecture:
         """For all seeds. A replay on the GPU counts too: a checkpoint brings it to the host."""
         task = self.task
         replay = replay_bytes(self.settings.replay_capacity, self.packer, task.total_steps)
+        replay += priority_bytes(self.settings.replay_capacity) if self.settings.priority else 0
         emulators = _EMULATOR_BYTES * (1 + task.evaluation.episodes) * self.is_atari
         return len(task.seeds) * (replay + self.learner_bytes()) + emulators

@@ -25,24 +25,34 @@ class Learner:
         self.needs_next = any(loss.needs_next for loss in losses)
         self.needs_noise = any(loss.needs_noise for loss in losses) or settings.shift_pixels > 0
         # An update is given their values at the current step, as `scheduled`.
-        temperature = settings.temperature or Constant(value=0.0)
+        temperature = settings.target_temperature or Constant(value=0.0)
         self.schedules = [settings.step_size, temperature, *weights.values()]
         parts = {"encoder", *weights}
         self.parameters = Parameters(architecture.layers, parts, seeds, network.dtype, device)
+        self.errors: Tensor | None = None  # in Q, of the last update's samples
+        if settings.priority:
+            self.errors = torch.zeros(len(seeds), settings.batch_size, device=device)
+        for loss in losses:
+            loss.to(device)
 
-    def update(self, scheduled: Tensor, noise: Tensor, *tensors: Tensor) -> None:
+    def update(self, scheduled: Tensor, noise: Tensor, *tensors: Tensor | None) -> None:
         """Tensors in, weights changed in place, no host sync: CUDA can capture it as a graph."""
         settings = self._settings
         step_size, temperature, *weights = scheduled.unbind()
-        sampled = (
-            self._augment(Batch(*tensors), noise) if settings.shift_pixels else Batch(*tensors)
+        sampled = Batch._make(tensors)
+        if settings.shift_pixels:
+            sampled = self._augment(sampled, noise)
+        batch = LossBatch(
+            sampled, self._network, self.parameters, temperature, noise[..., 4:], self.errors
         )
-        batch = LossBatch(sampled, self._network, self.parameters, temperature, noise[..., 4:])
         terms = {name: term for loss in self._losses for name, term in loss.terms(batch).items()}
         weighted = [
             terms[name] * weight for name, weight in zip(self._trained, weights, strict=True)
         ]
-        total = sum(weighted[1:], weighted[0]).sum() / settings.batch_size
+        each = sum(weighted[1:], weighted[0])
+        if sampled.importance is not None:
+            each = each * sampled.importance
+        total = each.sum() / settings.batch_size
         self.parameters.descend(total, step_size, settings.adam_epsilon, settings.max_gradient_norm)
 
     def measure(self, scheduled: Tensor, noise: Tensor, sampled: Batch) -> dict[str, Tensor]:

@@ -10,18 +10,22 @@ from qsweep_algos.deep.observations import Packer
 from qsweep_algos.deep.settings import DeepQSettings
 from qsweep_algos.errors import InputError
 from qsweep_algos.nn.layers import Conv, Dense, Layer, UserEncoder, Weights, dense_layers, run
+from qsweep_algos.nn.noisy import NoisyDense, perturbed
 
 # (channels, kernel, stride, padding) of each convolution, and the default of `hidden`.
 _CONVOLUTIONS = {
     "nature": ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)),  # Mnih et al. 2015
     "small": ((32, 5, 5, 0), (64, 5, 5, 0)),  # van Hasselt et al. 2019
     "tiny": ((2, 4, 2, 1), (4, 4, 2, 1), (8, 4, 2, 1)),  # Gelada et al. 2019, for DonutWorld
+    "grid": ((16, 3, 1, 0),),  # Young and Tian 2019, for MinAtar
 }
-_HIDDEN = {"mlp": (64, 64), "nature": (512,), "small": (256,), "tiny": (32,)}
+_HIDDEN = {"mlp": (64, 64), "nature": (512,), "small": (256,), "tiny": (32,), "grid": (128,)}
 _SMALLEST_SIDE_FOR_NATURE = 64
 
 
 def _default_encoder(packer: Packer) -> str:
+    if packer.grid:
+        return "grid"
     if packer.kind != "image":
         return "mlp"
     return "nature" if min(packer.shape[:2]) >= _SMALLEST_SIDE_FOR_NATURE else "tiny"
@@ -35,6 +39,7 @@ class QNetwork:
         self.dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
         self.encoder_name = name = settings.encoder or _default_encoder(packer)
         hidden = _HIDDEN.get(name, (256,)) if settings.hidden is None else settings.hidden
+        self.hidden = hidden
         self._trunk, self.latent_shape = self._make_trunk(name, hidden)
         self._bottleneck: list[Layer] = []
         if settings.latent_dim:
@@ -47,6 +52,11 @@ class QNetwork:
         self.input_shape, self.head = packer.input_shape, value_head(settings)
         outputs = (actions + settings.dueling) * self.head.width
         self._last = dense_layers("q", self.latent_size, *hidden, outputs)
+        self._noisy: list[NoisyDense] = []
+        if settings.noisy:
+            self._noisy = [NoisyDense(layer) for layer in self._last if isinstance(layer, Dense)]
+            self._last = [*self._noisy]
+        self.noise_size = sum(layer.noise_size for layer in self._noisy)
         self.layers = self._trunk + self._bottleneck + self._last
         self._background: Tensor | None = None
         plain = settings.input_scale == 1 and not settings.subtract_background
@@ -85,6 +95,10 @@ class QNetwork:
             if isinstance(layer, UserEncoder):
                 layer.to(device)
 
+    def perturbed(self, weights: Weights, normals: Tensor) -> Weights:
+        """With one draw for the noisy layers, from (M, noise_size) normals."""
+        return perturbed(self._noisy, weights, normals)
+
     def inputs(self, packed: Tensor) -> Tensor:
         x = self._packer.unpack(packed, self.dtype)
         if self._background is not None:
@@ -111,6 +125,11 @@ class QNetwork:
 
     def q_values(self, weights: Weights, packed: Tensor) -> Tensor:
         return self.head.expectation(self.outputs(weights, self.encode(weights, packed)))
+
+
+def allowed(q: Tensor, mask: Tensor | None) -> Tensor:
+    """With −∞ for the actions that the mask forbids."""
+    return q if mask is None else q.where(mask, -math.inf)
 
 
 def chosen(values: Tensor, actions: Tensor) -> Tensor:

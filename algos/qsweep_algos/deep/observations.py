@@ -17,25 +17,30 @@ SMALLEST_IMAGE_SIDE = 16
 class Packer:
     """A packed observation is an image (H, W, C), the index of a state (1,), or a vector (D,).
 
-    With `stack` above 1 the channels are that many successive frames, the newest last.
+    With `stack` above 1 the channels are that many successive frames, the newest last. With
+    `grid`, any box of two or three axes is an image, however small.
     """
 
     kind: Literal["image", "index", "vector"]
     shape: tuple[int, ...]
     dtype: type[np.generic]
 
-    def __init__(self, space: spaces.Space, stack: int = 1) -> None:
-        self._space, self.stack = space, stack
+    def __init__(self, space: spaces.Space, stack: int = 1, *, grid: bool = False) -> None:
+        self._space, self.stack, self.grid = space, stack, grid
         self._is_box = isinstance(space, spaces.Box)
         # Bytes that span their whole range are kept as they are, and read as 0 to 1.
         pixels = (
             isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.max() == 255
         )
-        self.dtype = np.uint8 if pixels else np.float32
+        self._flags = grid and self._is_box and space.dtype == np.bool_  # kept as 0 and 255
+        self.dtype = np.uint8 if pixels or self._flags else np.float32
         sides = space.shape or ()
         self._channels_first = len(sides) == 3 and sides[0] < sides[2]
+        if grid and len(sides) == 3 and (sides[0] == sides[1]) != (sides[1] == sides[2]):
+            self._channels_first = sides[1] == sides[2]  # Its channels may outnumber its side.
         image = (*sides[1:], sides[0]) if self._channels_first else (*sides, 1)[:3]
-        if self._is_box and len(sides) in (2, 3) and min(image[:2]) >= SMALLEST_IMAGE_SIDE:
+        smallest = 1 if grid else SMALLEST_IMAGE_SIDE
+        if self._is_box and len(sides) in (2, 3) and min(image[:2]) >= smallest:
             self.kind, self.shape = "image", image
         elif isinstance(space, spaces.Discrete):
             self.kind, self.shape, self.dtype = "index", (1,), np.int64
@@ -53,6 +58,8 @@ class Packer:
         if not self._is_box:
             observations = [spaces.flatten(self._space, each) for each in observations]
         packed = np.array(observations, self.dtype)
+        if self._flags:
+            packed *= 255
         if self.kind == "image" and self._channels_first:
             return np.stack(tuple(packed.swapaxes(0, 1)), -1)  # 5 times as fast as a strided copy
         return packed.reshape(-1, *self.shape)

@@ -24,6 +24,8 @@ _TRANSITION = np.dtype(
 )
 _SMALL_FRAME_BYTES = 4096
 
+Masks = NDArray[np.bool_] | None
+
 
 class Batch(NamedTuple):
     """Each is (members, batch, ...). The first four are one step, whatever `n_step` is."""
@@ -35,6 +37,14 @@ class Batch(NamedTuple):
     n_step_return: Tensor
     discount: Tensor  # γ^steps, or 0 after a termination
     bootstrap_observation: Tensor
+    step_discount: Tensor  # the same for one step
+    mask: Tensor | None = None  # the actions allowed: (members, batch, actions)
+    bootstrap_mask: Tensor | None = None
+    importance: Tensor | None = None  # prioritised replay's weight on each sample's losses
+    normals: Tensor | None = None  # for noisy layers: (members, 3, noise size)
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch._make(None if tensor is None else tensor.to(device) for tensor in self)
 
 
 def _frame_slots(capacity: int, packer: Packer) -> int:
@@ -57,7 +67,9 @@ def replay_bytes(capacity: int, packer: Packer, steps: int | None = None) -> int
 class Replay:
     """Two rings for each member: frames, on `device`, and the transitions that point into them."""
 
-    def __init__(self, members: int, capacity: int, packer: Packer, device: torch.device) -> None:
+    def __init__(
+        self, members: int, capacity: int, packer: Packer, device: torch.device, mask_size: int = 0
+    ) -> None:
         self._packer, self._capacity = packer, capacity
         self._slots = _frame_slots(capacity, packer)
         self._transitions = np.zeros((members, capacity), _TRANSITION)
@@ -67,18 +79,19 @@ class Replay:
         self._frames = torch.empty(shape, dtype=dtype, device=device)
         self._frames[:: self._slots + 1] = 0
         self._host_frames = self._frames.numpy() if device.type == "cpu" else None
+        self._masks = np.zeros((shape[0], mask_size), np.bool_) if mask_size else None
         self._written = np.zeros(members, np.int64)  # frames
         self._depth = np.zeros(members, np.int64)
-        self._oldest = np.zeros(members, np.int64)  # the first transition that is still whole
+        self.oldest = np.zeros(members, np.int64)  # the first transition that is still whole
         self._everyone = np.arange(members)
         self.added = 0  # transitions, the same for every member
 
-    def begin(self, members: NDArray[np.int64], observations: NDArray[Any]) -> None:
+    def begin(self, members: NDArray[np.int64], observations: NDArray[Any], masks: Masks = None) -> None:
         """These members start a new episode. One that was in progress ends as a truncation."""
         if self.added:
             self._transitions["last"][members, (self.added - 1) % self._capacity] = True
         self._depth[members] = 0
-        self._write(members, observations)
+        self._write(members, observations, masks)
 
     def add(
         self,
@@ -86,12 +99,13 @@ class Replay:
         rewards: NDArray[np.float64],
         terminals: NDArray[np.bool_],
         next_observations: NDArray[Any],
+        next_masks: Masks = None,
     ) -> None:
         """One step of every member. At an episode's end, give its true last observation."""
         newest = self._transitions[:, self.added % self._capacity]
         _record(newest, self._written, self._depth, actions, rewards, terminals)
         self.added += 1
-        self._write(self._everyone, next_observations)
+        self._write(self._everyone, next_observations, next_masks)
 
     def sample(
         self, uniforms: NDArray[np.float64], n_step: int, gamma: float, *, with_next: bool = True
@@ -103,7 +117,7 @@ class Replay:
         """
         rows, actions, numbers = _look_up(
             self._transitions,
-            self._oldest,
+            self.oldest,
             self.added,
             self._slots,
             self._packer.stack,
@@ -115,23 +129,29 @@ class Replay:
         following = bootstrap[:0]
         if with_next:
             following = bootstrap if n_step == 1 else self._read(rows[1])
-        reward, n_step_return, discount = map(torch.from_numpy, numbers)
-        action = torch.from_numpy(actions)
-        return Batch(observation, action, reward, following, n_step_return, discount, bootstrap)
+        reward, n_step_return, discount, step_discount = map(torch.from_numpy, numbers)
+        one_step = observation, torch.from_numpy(actions), reward, following
+        batch = Batch(*one_step, n_step_return, discount, bootstrap, step_discount)
+        if self._masks is None:
+            return batch
+        mask, bootstrap_mask = map(torch.from_numpy, self._masks[rows[::2, ..., -1]])
+        return batch._replace(mask=mask, bootstrap_mask=bootstrap_mask)
 
-    def _write(self, members: NDArray[np.int64], observations: NDArray[Any]) -> None:
+    def _write(self, members: NDArray[np.int64], observations: NDArray[Any], masks: Masks) -> None:
         stack = self._packer.stack
         frames = observations.reshape(len(members), -1, stack)[..., -1]
         rows = _claim_rows(
             self._transitions,
             self._written,
             self._depth,
-            self._oldest,
+            self.oldest,
             self.added,
             self._slots,
             stack,
             members,
         )
+        if self._masks is not None:
+            self._masks[rows] = masks
         if self._host_frames is not None:
             self._host_frames[rows] = frames
         else:
@@ -155,11 +175,12 @@ class Replay:
         first = member * (self._slots + 1) + 1
         filled = self._frames[first : first + min(self._written[member], self._slots)]
         transitions = self._transitions[member, : self.added]
-        return {
+        masks = {} if self._masks is None else {"masks": self._masks[first : first + len(filled)]}
+        return masks | {
             "frames": filled.cpu().numpy(),
             **{name: transitions[name] for name in _TRANSITION.names or ()},
             "counts": np.array(
-                [self.added, self._written[member], self._depth[member], self._oldest[member]]
+                [self.added, self._written[member], self._depth[member], self.oldest[member]]
             ),
         }
 
@@ -170,11 +191,13 @@ class Replay:
             message = "the checkpoint's replay was filled under another replay_capacity"
             raise InputError(message, ("config", "replay_capacity"))
         self.added = added
-        self._written[member], self._depth[member], self._oldest[member] = written, depth, oldest
+        self._written[member], self._depth[member], self.oldest[member] = written, depth, oldest
         for name in _TRANSITION.names or ():
             self._transitions[name][member, :added] = state[name]
         first = member * (self._slots + 1) + 1
         rows = slice(first, first + len(state["frames"]))
+        if self._masks is not None:
+            self._masks[rows] = state["masks"]
         if self._host_frames is not None:
             self._host_frames[rows] = state["frames"]
         else:
@@ -229,12 +252,12 @@ def _look_up(
     n_step: int,
     gamma: float,
 ) -> Any:
-    """Rows of the three observations; actions; and reward, n-step return and discount."""
+    """Rows of the three observations; actions; reward, n-step return and both discounts."""
     members, size = uniforms.shape
     capacity = transitions.shape[1]
     rows = np.empty((3, members, size, stack), np.int64)
     actions = np.empty((members, size), np.int64)
-    numbers = np.empty((3, members, size), np.float32)
+    numbers = np.empty((4, members, size), np.float32)
     for m in range(members):
         black = m * (slots + 1)
         for b in range(size):
@@ -250,6 +273,7 @@ def _look_up(
             numbers[0, m, b] = first.reward
             numbers[1, m, b] = total
             numbers[2, m, b] = 0.0 if final.terminal else discount
+            numbers[3, m, b] = 0.0 if first.terminal else gamma
             slot = first.frame % slots
             for which in range(3):
                 ahead = steps if which == 2 else which

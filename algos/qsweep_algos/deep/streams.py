@@ -11,10 +11,15 @@ _NUMBERS_PER_BLOCK = 8192
 
 
 class Stream:
-    """`stream[i]` is the i-th draw of uniforms in [0, 1) for each seed: (seeds, *shape)."""
+    """`stream[i]` is the i-th draw of uniforms in [0, 1) for each seed: (seeds, *shape).
 
-    def __init__(self, seeds: tuple[int, ...], name: str, *shape: int) -> None:
-        self._seeds, self._name = seeds, name
+    With `normal` they are standard normals.
+    """
+
+    def __init__(
+        self, seeds: tuple[int, ...], name: str, *shape: int, normal: bool = False
+    ) -> None:
+        self._seeds, self._name, self._normal = seeds, name, normal
         self._shape = (max(1, _NUMBERS_PER_BLOCK // math.prod(shape)), *shape)
         self._block = -1
         self._numbers = np.zeros(0)
@@ -23,6 +28,7 @@ class Stream:
         block, row = divmod(index, self._shape[0])
         if block != self._block:
             generators = (seeding.generator(seed, self._name, block) for seed in self._seeds)
-            self._numbers = np.stack([each.random(self._shape) for each in generators], 1)
+            draws = (each.standard_normal if self._normal else each.random for each in generators)
+            self._numbers = np.stack([draw(self._shape) for draw in draws], 1)
             self._block = block
         return self._numbers[row]

@@ -1,12 +1,14 @@
 """What a loss must do to train all of a population's seeds at once."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from qsweep_algos.deep.losses.batch import LossBatch
 from qsweep_algos.metrics import Metric
-from qsweep_algos.nn.layers import Layer
+from qsweep_algos.nn.layers import Weighted
 from qsweep_algos.schedules import BaseSchedule
 
 
@@ -21,9 +23,12 @@ class BatchedLoss(ABC):
 
     def __init__(self, weights: dict[str, BaseSchedule]) -> None:
         self.weights = weights  # of the terms that are ever trained
-        self.layers: list[Layer] = []
+        self.layers: Sequence[Weighted] = []
         self.metrics: dict[str, Metric] = {}  # that `measure` gives
         self.facts: dict[str, str] = {}  # logged with the run
+
+    def to(self, device: torch.device) -> None:  # noqa: B027
+        """Moves any constants."""
 
     @abstractmethod
     def terms(self, batch: LossBatch) -> dict[str, Tensor]:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from qsweep_algos.deep.network import QNetwork
 from qsweep_algos.deep.replay import Batch
+from qsweep_algos.nn.layers import Weights
 from qsweep_algos.nn.parameters import Parameters
 
 
@@ -22,6 +23,24 @@ class LossBatch:
     parameters: Parameters
     temperature: Tensor
     noise: Tensor  # (members, batch, 1) uniforms, for a loss that `needs_noise`
+    errors: Tensor | None = None  # (members, batch), for the value loss to fill in
+
+    @cached_property
+    def online(self) -> Weights:
+        """These three are the parameters', each with its own draw for any noisy layers."""
+        return self._perturbed(self.parameters.online, 0)
+
+    @cached_property
+    def current(self) -> Weights:
+        return self._perturbed(self.parameters.current, 1)
+
+    @cached_property
+    def target(self) -> Weights:
+        return self._perturbed(self.parameters.target, 2)
+
+    def _perturbed(self, weights: Weights, draw: int) -> Weights:
+        normals = self.sampled.normals
+        return weights if normals is None else self.network.perturbed(weights, normals[:, draw])
 
     @cached_property
     def latent(self) -> Tensor:
@@ -36,6 +55,20 @@ class LossBatch:
         return self.network.encode(self.parameters.current, self.sampled.next_observation)
 
     @cached_property
+    def target_latent(self) -> Tensor:
+        return self.network.encode(self.parameters.target, self.sampled.observation)
+
+    @cached_property
+    def target_next_latent(self) -> Tensor:
+        if self.sampled.next_observation is self.sampled.bootstrap_observation:
+            return self.target_bootstrap_latent
+        return self.network.encode(self.parameters.target, self.sampled.next_observation)
+
+    @cached_property
+    def target_bootstrap_latent(self) -> Tensor:
+        return self.network.encode(self.parameters.target, self.sampled.bootstrap_observation)
+
+    @cached_property
     def outputs(self) -> Tensor:
         """The value head's, for every action."""
-        return self.network.outputs(self.parameters.online, self.latent)
+        return self.network.outputs(self.online, self.latent)

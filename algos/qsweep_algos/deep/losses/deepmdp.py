@@ -34,12 +34,14 @@ class DeepMDPLoss(BatchedLoss):
         self._settings, self._model = settings, model
         self.layers, self.metrics = model.layers, _METRICS
         self.facts = {"transition_model": model.transition_name}
-        self.needs_next, self.needs_noise = "transition" in self.weights, "penalty" in self.weights
+        self._one_sided = settings.penalty_form == "one_sided"
+        self.needs_next = "transition" in self.weights
+        self.needs_noise = "penalty" in self.weights and self._one_sided
 
     def terms(self, batch: LossBatch) -> dict[str, Tensor]:
         terms = self._errors(self.weights, batch)
         if "penalty" in self.weights:
-            terms["penalty"] = self._penalty(self._slopes(self.weights, batch))
+            terms["penalty"] = self._penalty(self.weights, batch)
         return terms
 
     def measure(self, batch: LossBatch) -> dict[str, Tensor]:
@@ -49,7 +51,7 @@ class DeepMDPLoss(BatchedLoss):
         return {
             **{f"{name}_loss": error.mean(1) for name, error in errors.items()},
             **{f"{name}_lipschitz": each.amax(1) for name, each in slopes.items()},
-            "gradient_penalty": self._penalty(slopes).mean(1),
+            "gradient_penalty": self._penalty(_HEADS, batch).mean(1),
             "latent_spread": latent_spread,
             "collapsed": varied & (latent_spread < COLLAPSED_SPREAD),
         }
@@ -84,9 +86,18 @@ class DeepMDPLoss(BatchedLoss):
         }
         return {name: slope(head, points) for name, head in heads.items() if name in names}
 
-    def _penalty(self, slopes: dict[str, Tensor]) -> Tensor:
-        stacked = torch.stack(tuple(slopes.values()))
-        return gradient_penalty(stacked, self._settings.lipschitz_target).sum(0)
+    def _penalty(self, names: Collection[str], batch: LossBatch) -> Tensor:
+        if self._one_sided:
+            slopes = torch.stack(tuple(self._slopes(names, batch).values()))
+            return gradient_penalty(slopes, self._settings.lipschitz_target).sum(0)
+        # As in the authors' DonutWorld code: at the latents themselves, and of f's outputs' sum.
+        model, weights, actions = self._model, batch.parameters.online, batch.sampled.action
+        heads = {
+            "reward": lambda z: chosen(model.rewards(weights, z), actions),
+            "transition": lambda z: model.next_latents(weights, z, actions),
+        }
+        each = [slope(head, batch.latent.float()) for name, head in heads.items() if name in names]
+        return torch.stack(each).square().sum(0)
 
 
 def reward_loss(predicted: Tensor, reward: Tensor) -> Tensor:

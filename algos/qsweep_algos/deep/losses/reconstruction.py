@@ -1,25 +1,15 @@
-"""An autoencoder's loss: the latent must give back the observation."""
-
-import math
+"""The first rival in the DeepMDP paper: the latent must give back the observation."""
 
 from torch import Tensor
 
-from qsweep_algos.deep.losses.base import BatchedLoss
-from qsweep_algos.deep.losses.batch import LossBatch
-from qsweep_algos.deep.network import QNetwork
-from qsweep_algos.deep.settings import DeepMDPSettings
-from qsweep_algos.metrics import Metric
-from qsweep_algos.nn.layers import dense_layers, run
+from qsweep_algos.deep.losses.decoder import Decoder
+from qsweep_algos.deep.losses.loss import Loss, Shapes, Transitions
 
 
-class Reconstruction(BatchedLoss):
-    def __init__(self, settings: DeepMDPSettings, network: QNetwork) -> None:
-        super().__init__(settings.loss_weights("reconstruction"))
-        sizes = network.latent_size, *settings.head_hidden, math.prod(network.input_shape)
-        self.layers = dense_layers("reconstruction", *sizes)
-        self.metrics = {"reconstruction_loss": Metric("Reconstruction loss", "min", log_scale=True)}
+class Reconstruction(Loss):
+    def __init__(self, shapes: Shapes, hidden: int = 128, channels: int = 16) -> None:
+        super().__init__()
+        self.decoder = Decoder(shapes.latent_size, shapes, hidden, channels)
 
-    def terms(self, batch: LossBatch) -> dict[str, Tensor]:
-        inputs = batch.network.inputs(batch.sampled.observation).flatten(2)
-        decoded = run(self.layers, batch.parameters.online, batch.latent)
-        return {"reconstruction": (decoded - inputs).square().mean(2)}
+    def forward(self, batch: Transitions) -> Tensor:
+        return self.decoder(batch.latent, batch.observation)

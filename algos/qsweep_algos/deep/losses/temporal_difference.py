@@ -4,7 +4,7 @@ from torch import Tensor
 
 from qsweep_algos.deep.losses.base import BatchedLoss
 from qsweep_algos.deep.losses.batch import LossBatch
-from qsweep_algos.deep.network import chosen
+from qsweep_algos.deep.network import allowed, chosen
 from qsweep_algos.deep.settings import DeepQSettings
 from qsweep_algos.deep.targets import target_rule
 from qsweep_algos.metrics import Metric
@@ -14,29 +14,34 @@ class TemporalDifference(BatchedLoss):
     def __init__(self, settings: DeepQSettings) -> None:
         super().__init__(settings.loss_weights("q"))
         self._double, self._target = settings.double, target_rule(settings)
+        # Unless it lags, the target network is the online one at every update.
+        self._lags = settings.target_period_steps > 1 or settings.updates_per_burst > 1
         self.metrics = {
             "q_loss": Metric("Q loss"),
             "q_mean": Metric("Mean of the greedy action's Q"),
         }
 
     def terms(self, batch: LossBatch) -> dict[str, Tensor]:
-        return {"q": self._loss(batch)} if self.weights else {}
+        if not self.weights:
+            return {}
+        loss = self._loss(batch, lags=self._lags)
+        if batch.errors is not None:
+            batch.errors.copy_(batch.network.head.error(loss.detach()))
+        return {"q": loss}
 
     def measure(self, batch: LossBatch) -> dict[str, Tensor]:
-        q = batch.network.head.expectation(batch.outputs)
-        return {"q_loss": self._loss(batch).mean(1), "q_mean": q.amax(2).mean(1)}
+        q = allowed(batch.network.head.expectation(batch.outputs), batch.sampled.mask)
+        return {"q_loss": self._loss(batch, lags=True).mean(1), "q_mean": q.amax(2).mean(1)}
 
-    def _loss(self, batch: LossBatch) -> Tensor:
-        network, parameters, sampled = batch.network, batch.parameters, batch.sampled
-        predicted, observation = (
-            chosen(batch.outputs, sampled.action),
-            sampled.bootstrap_observation,
-        )
-        outputs = network.outputs(parameters.target, network.encode(parameters.target, observation))
-        outputs = network.head.mixable(outputs)
-        if self._double:
-            q = network.q_values(parameters.current, observation)
+    def _loss(self, batch: LossBatch, *, lags: bool) -> Tensor:
+        network, head, sampled = batch.network, batch.network.head, batch.sampled
+        predicted, latent = chosen(batch.outputs, sampled.action), batch.target_bootstrap_latent
+        values = head.mixable(network.outputs(batch.target, latent))
+        if self._double and lags:
+            q = network.q_values(batch.current, sampled.bootstrap_observation)
+        elif self._double and network.noise_size:
+            q = head.expectation(network.outputs(batch.current, latent))
         else:
-            q = network.head.mean(outputs)
-        reward, ahead = self._target(batch, outputs, q)
-        return network.head.loss(predicted, reward, sampled.discount, ahead)
+            q = head.mean(values)
+        reward, ahead = self._target(batch, values, q)
+        return head.loss(predicted, reward, sampled.discount, ahead)

@@ -1,0 +1,54 @@
+"""A convolution with output channels of its own for each action."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from qsweep_algos import seeding
+from qsweep_algos.nn.layers import Weights
+from qsweep_algos.nn.operations import dense
+
+_KERNEL = 3
+
+
+class ActionConv:
+    """Linear and 3×3, from (M, B, H, W, C) to the same shape.
+
+    Only the taken action's channels are computed: each sample is multiplied by its own kernel.
+    """
+
+    exact = False
+
+    def __init__(self, name: str, channels: int, actions: int) -> None:
+        self._name, self._inputs = name, _KERNEL**2 * channels
+        self.shapes: dict[str, tuple[int, ...]] = {
+            f"{name}/weight": (actions, _KERNEL, _KERNEL, channels, channels),  # inputs first
+            f"{name}/bias": (actions, channels),
+        }
+
+    def initial(self, seed: int) -> Weights:
+        random, scale = seeding.generator(seed, self._name), 1 / math.sqrt(self._inputs)
+        return {
+            name: torch.tensor(random.uniform(-scale, scale, shape)).float()
+            for name, shape in self.shapes.items()
+        }
+
+    def __call__(self, weights: Weights, maps: Tensor, one_hot: Tensor) -> Tensor:
+        """`one_hot` is (M, B, actions)."""
+        height, width, channels = maps.shape[2:]
+        every = (weights[name].flatten(2) for name in self.shapes)
+        # A product picks the kernels, as its gradient is summed in a fixed order on any device.
+        kernels, biases = (
+            dense(one_hot, each, each.new_zeros(len(each), each.shape[2]), False) for each in every
+        )
+        padded = functional.pad(maps, (0, 0, 1, 1, 1, 1))
+        lines = torch.cat([padded[:, :, :, j : j + width] for j in range(_KERNEL)], -1)
+        patches = torch.cat([lines[:, :, i : i + height] for i in range(_KERNEL)], -1)
+        return dense(
+            patches.view(-1, height * width, self._inputs),
+            kernels.view(-1, self._inputs, channels),
+            biases.view(-1, channels),
+            False,
+        ).view(maps.shape)

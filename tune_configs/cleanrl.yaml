@@ -1,0 +1,31 @@
+# Do our DQN, C51 and PQN score what CleanRL's do, with its settings? About 40 minutes on one core.
+# The settings are those of CleanRL's dqn.py, c51.py and pqn.py. docs/baselines.md has the results.
+name: cleanrl
+env: [CartPole-v1, Acrobot-v1, MountainCar-v0]
+seeds: 8
+steps: 500_000
+objective: train_return  # as CleanRL reports it
+evaluation: {points: 50, episodes: 1}
+algorithm: DeepQ
+config:
+  hidden: [120, 84]
+  epsilon: {kind: linear, end: 0.05, steps: 250_000}
+methods:
+  DQN:
+    config: &dqn
+      step_size: 2.5e-4
+      max_gradient_norm: null
+      batch_size: 128
+      replay_capacity: 10_000
+      warmup_steps: 10_000
+      steps_per_update: 10
+      target_period_steps: 500
+      double: false
+      td_loss: squared
+  C51:
+    config:
+      <<: *dqn
+      atoms: 101
+      v_min: -100
+      v_max: 100
+      adam_epsilon: 7.8125e-5  # 0.01 / batch_size
