@@ -27,6 +27,13 @@ IMAGES = toy(Cues, look="first")
 # Sizes that fill no vector register, where rounding could depend on a member's place.
 ODD = {"batch_size": 7, "hidden": [19, 5], "replay_capacity": 60}
 RAINBOW = {"atoms": 11, "dueling": True, "n_step": 3, "updates_per_burst": 4}
+RISING = {"alpha": 0.6, "beta": {"kind": "linear", "start": 0.4, "end": 1}}
+DECODERS = {name: {"class": name, "hidden": 9} for name in ("reconstruction", "next_observation")}
+LOSSES = DECODERS | {
+    "inverse": {"class": "deep.toys:InverseDynamics", "weight": {"kind": "linear"}},
+    "distilled": {"class": "deep.toys:Distilled"},
+    "mico": {"class": "mico"},
+}
 CASES = {
     "plain": ("CartPole-v1", DeepQAgent, ODD),
     "c51": ("CartPole-v1", DeepQAgent, ODD | RAINBOW),
@@ -35,6 +42,10 @@ CASES = {
     "images": (IMAGES, DeepMDPAgent, {"shift_pixels": 1, "reconstruction_loss_weight": 1}),
     "bf16": (IMAGES, DeepMDPAgent, {"precision": "bf16", "batch_size": 4}),
     "own": ("CartPole-v1", DeepQAgent, {"encoder": "deep.toys:NormedEncoder", "hidden": [8]}),
+    "rainbow": ("CartPole-v1", DeepQAgent, ODD | RAINBOW | {"noisy": True, "priority": RISING}),
+    "quantiles": ("CartPole-v1", DeepQAgent, ODD | {"quantiles": 5, "munchausen": {}}),
+    "losses": ("CartPole-v1", DeepMDPAgent, ODD | {"losses": LOSSES, "penalty_form": "squared"}),
+    "grid": (toy(Cues, look="last", side=4), DeepMDPAgent, {"encoder": "grid", "losses": DECODERS}),
 }
 
 
@@ -168,15 +179,21 @@ def test_a_replay_of_another_capacity_is_refused():
 
 
 def test_evaluation_plays_whole_episodes_and_not_the_shortest():
-    lengths = iter([1, 1, *range(2, 12)])  # The first two envs are for probing and training.
+    lengths = []
 
     class Uneven(Counting):
-        def __init__(self):
-            super().__init__(next(lengths))
+        def reset(self, *, seed=None, options=None):
+            first = super().reset(seed=seed)
+            self.length = int(self.np_random.integers(2, 30))
+            lengths.append(self.length)
+            return first
 
-    # Ten at once, of 2 to 11 steps, then the first three of those again.
     agent = make(Uneven, evaluation={"episodes": 13}, clip_rewards=True)
-    assert agent.evaluate()["return"] == pytest.approx((65 + 9) / 13)
+    agent.evaluate()  # Any probing of the env is now over.
+    lengths.clear()
+    score = agent.evaluate()["return"]
+    assert len(lengths) == 13 and len(set(lengths)) > 5
+    assert score == pytest.approx(np.mean(lengths))
 
 
 @pytest.mark.parametrize(("cap", "score"), [(None, -1_000), (30, -30)])

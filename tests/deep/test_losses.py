@@ -93,6 +93,7 @@ def measured(agent, **values):
         n_step_return=tensor([[0.5, 2.0]]),
         discount=tensor([[0.5, 0.0]]),
         bootstrap_observation=tensor([[[4.0], [9.0]]]),
+        step_discount=tensor([[0.9, 0.0]]),
     )
     cohort = agent._cohorts[0]
     return cohort._learner.measure(cohort._scheduled(1), torch.zeros(1, 2, 5), batch)

@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 
 from qsweep_algos import EnvSpec, Evaluation, Task
-from qsweep_algos.deep import DeepMDPAgent, DeepQAgent
+from qsweep_algos.deep import DeepMDPAgent, DeepQAgent, Loss
 
 QUICK = {"warmup_steps": 40, "steps_per_update": 1, "batch_size": 16, "target_period_steps": 20}
 
@@ -147,3 +147,29 @@ class DropoutEncoder(torch.nn.Sequential):
 class BatchNormEncoder(torch.nn.Sequential):
     def __init__(self, space):
         super().__init__(torch.nn.BatchNorm1d(space.shape[0]))
+
+
+class InverseDynamics(Loss):
+    def __init__(self, shapes, hidden=9):
+        super().__init__()
+        self.head = torch.nn.Sequential(
+            torch.nn.Linear(2 * shapes.latent_size, hidden),
+            torch.nn.ReLU(),
+            torch.nn.Linear(hidden, shapes.actions),
+        )
+
+    def forward(self, batch):
+        logits = self.head(torch.cat([batch.latent, batch.next_latent], 1))
+        return torch.nn.functional.cross_entropy(logits, batch.action, reduction="none")
+
+
+class Distilled(Loss):
+    """Has a frozen network, as random network distillation does."""
+
+    def __init__(self, shapes):
+        super().__init__()
+        self.student = torch.nn.Linear(shapes.latent_size, 3)
+        self.teacher = torch.nn.Linear(shapes.observation[0], 3).requires_grad_(False)
+
+    def forward(self, batch):
+        return (self.student(batch.latent) - self.teacher(batch.observation)).square().sum(1)

@@ -79,7 +79,8 @@ class DeepQAgent(Agent):
             for member in healthy:
                 outputs = self._probed(probe.observations, member)
                 for name, value in probe.measure(**outputs).items():
-                    results[name][member] = value
+                    if name in results:
+                        results[name][member] = value
         if "human_normalised" in results and (scale := random_and_human(self.task.env.id)):
             results["human_normalised"] = (results["return"] - scale[0]) / (scale[1] - scale[0])
         self._tell("diverged", results["diverged"], "its weights or values are no longer finite")

@@ -39,7 +39,9 @@ class Cohort:
         self.replay = Replay(len(seeds), capacity, architecture.packer, replay_device, mask_size)
         self._priorities: Priorities | None = None
         if settings.priority:
-            self._priorities = Priorities(self.replay, len(seeds), capacity, settings.priority.alpha)
+            self._priorities = Priorities(
+                self.replay, len(seeds), capacity, settings.priority.alpha
+            )
         self._errors_unread = False
         self.collector = Collector(architecture, seeds, self.replay)
         self._exploration = Stream(seeds, "exploration", 2)

@@ -31,4 +31,14 @@ def describe(architecture: Architecture) -> Description:
         facts |= loss.facts
     if probe := exact_probe(architecture):
         metrics |= probe.metrics(latent=architecture.model is not None)
-    return Description(metrics, architecture.host_bytes(), facts=facts)
+    if settings.munchausen:  # It widens the gaps between actions on purpose, so Q is not Q*.
+        metrics.pop("q_error", None)
+    network = architecture.network
+    resolved = {
+        "encoder": network.encoder_name,
+        "hidden": list(network.hidden),
+        "clip_rewards": architecture.clip_rewards,
+    }
+    if architecture.model:
+        resolved["transition_model"] = architecture.model.transition_name
+    return Description(metrics, architecture.host_bytes(), facts=facts, resolved=resolved)

@@ -115,11 +115,13 @@ def quantile_loss(quantiles: Tensor, target: Tensor, levels: Tensor) -> Tensor:
 def project(atoms: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
     """Shares each atom's mass between its two neighbours on the evenly spaced support.
 
-    Equation 7 of Bellemare et al. 2017. A NaN goes into the masses, and never into an index,
-    where it would fault a device.
+    Equation 7 of Bellemare et al. 2017. A NaN goes into the masses, and never into an index.
     """
     last = len(support) - 1
     place = (atoms - support[0]).div_((support[-1] - support[0]) / last).clamp_(0, last)
+    if not atoms.is_cpu:  # A GPU scatters in no fixed order, and has room for every pair.
+        distance = place.unsqueeze(-2) - torch.arange(last + 1, device=atoms.device).unsqueeze(-1)
+        return ((1 - distance.abs()).clamp(min=0) * probabilities.unsqueeze(-2)).sum(-1)
     below = place.nan_to_num().floor_().clamp_(max=last - 1)
     upward, index = place.sub_(below).mul_(probabilities), below.long()
     projected = torch.zeros_like(upward).scatter_add_(-1, index, probabilities - upward)

@@ -1,5 +1,7 @@
 """DeepMDP's model of the latent space."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -7,7 +9,7 @@ from qsweep_algos.deep.network import QNetwork, chosen
 from qsweep_algos.deep.settings import DeepMDPSettings
 from qsweep_algos.errors import InputError
 from qsweep_algos.nn.action_conv import ActionConv
-from qsweep_algos.nn.layers import Conv, Weighted, Weights, dense_layers, run
+from qsweep_algos.nn.layers import Conv, Weights, dense_layers, run
 
 
 class LatentModel:
@@ -37,7 +39,7 @@ class LatentModel:
                 f"{self.transition_name} needs a latent that is a convolution's output. Use dense",
                 ("config", "transition_model"),
             )
-        self.layers: list[Weighted] = [*self._reward, *self._transition]
+        self.layers: list[Any] = [*self._reward, *self._transition]
         self.layers += [self._per_action] if self._per_action else []
 
     def rewards(self, weights: Weights, latents: Tensor) -> Tensor:

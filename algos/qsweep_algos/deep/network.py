@@ -11,6 +11,7 @@ from qsweep_algos.deep.settings import DeepQSettings
 from qsweep_algos.errors import InputError
 from qsweep_algos.nn.layers import Conv, Dense, Layer, UserEncoder, Weights, dense_layers, run
 from qsweep_algos.nn.noisy import NoisyDense, perturbed
+from qsweep_algos.nn.normalisation import normalised
 
 # (channels, kernel, stride, padding) of each convolution, and the default of `hidden`.
 _CONVOLUTIONS = {
@@ -34,7 +35,9 @@ def _default_encoder(packer: Packer) -> str:
 class QNetwork:
     """Packed observations (M, B, ...) to latents (M, B, D), and those to Q."""
 
-    def __init__(self, settings: DeepQSettings, packer: Packer, actions: int) -> None:
+    def __init__(
+        self, settings: DeepQSettings, packer: Packer, actions: int, *, layer_norm: bool = False
+    ) -> None:
         self._settings, self._packer, self.actions = settings, packer, actions
         self.dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
         self.encoder_name = name = settings.encoder or _default_encoder(packer)
@@ -52,6 +55,8 @@ class QNetwork:
         self.input_shape, self.head = packer.input_shape, value_head(settings)
         outputs = (actions + settings.dueling) * self.head.width
         self._last = dense_layers("q", self.latent_size, *hidden, outputs)
+        if layer_norm:
+            self._trunk, self._last = normalised(self._trunk), normalised(self._last)
         self._noisy: list[NoisyDense] = []
         if settings.noisy:
             self._noisy = [NoisyDense(layer) for layer in self._last if isinstance(layer, Dense)]

@@ -1,8 +1,7 @@
 """Published settings for Atari, by name. Programs rely on them, so a released one never changes.
 
 Each follows a config file of Dopamine (github.com/google/dopamine), and departs from it thus:
-- `epsilon` falls from the first step, where Dopamine's waits for the warm-up's end. The warm-up's
-  actions are uniform in both, so the knots below give the same curve.
+- The warm-up's actions are uniform under noisy layers too, and evaluation is without their noise.
 - Layers start as torch's do, and `dueling` streams share their hidden layer.
 - Priorities are drawn independently, and not one from each stratum.
 - The env's protocol, such as sticky actions, belongs to `env`.
@@ -45,7 +44,7 @@ _RAINBOW |= {
     "double": True,
     "dueling": True,
     "noisy": True,
-    "epsilon": 0,
+    "epsilon": 0.01,
     "priority": {"alpha": 0.5, "beta": 0.5},
 }
 
@@ -53,7 +52,6 @@ _DATA_EFFICIENT = {"n_step": 10, "warmup_steps": 1_600, "steps_per_update": 1, "
 
 # labs/atari_100k/configs/DER.gin: van Hasselt et al. 2019, but with 10-step returns for their 20.
 _DER = _RAINBOW | _DATA_EFFICIENT | {"target_period_steps": 2_000}
-_DER["epsilon"] = _epsilon(1_600, 2_000)
 
 # labs/atari_100k/configs/DrQ_eps.gin: DrQ(ε) of Agarwal et al. 2021. Ours shifts each image,
 # and leaves its brightness alone.

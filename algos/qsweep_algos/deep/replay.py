@@ -86,7 +86,9 @@ class Replay:
         self._everyone = np.arange(members)
         self.added = 0  # transitions, the same for every member
 
-    def begin(self, members: NDArray[np.int64], observations: NDArray[Any], masks: Masks = None) -> None:
+    def begin(
+        self, members: NDArray[np.int64], observations: NDArray[Any], masks: Masks = None
+    ) -> None:
         """These members start a new episode. One that was in progress ends as a truncation."""
         if self.added:
             self._transitions["last"][members, (self.added - 1) % self._capacity] = True

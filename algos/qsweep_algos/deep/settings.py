@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -61,14 +62,66 @@ class Munchausen(Model):
     clip: Annotated[Number, Field(le=0)] = -1.0
 
 
-class DeepQSettings(Settings):
-    preset: Literal["dqn", "c51", "rainbow", "der", "drq"] | None = None
+def _schedules(path: str, value: object) -> Iterator[tuple[str, BaseSchedule]]:
+    if isinstance(value, BaseSchedule):
+        yield path, value
+    elif isinstance(value, dict | Model):
+        for name, inner in dict(value).items():
+            yield from _schedules(f"{path}.{name}", inner)
+
+
+class NetworkSettings(Settings):
+    """What every agent with a Q network takes."""
 
     gamma: Probability = 0.99
     step_size: Schedule = Constant(value=5e-4)
     adam_epsilon: Positive = 1e-8
     max_gradient_norm: Positive | None = 10.0
     epsilon: UnitSchedule = Linear(start=1.0, end=0.05, steps=10_000)
+    clip_rewards: bool | None = None
+    action_mask: bool = False
+    losses: dict[Annotated[str, AfterValidator(_loss_name)], LossSettings] = Field(
+        default={}, max_length=32
+    )
+
+    encoder: Annotated[str, AfterValidator(_encoder)] | None = None
+    hidden: Widths | None = None
+    latent_dim: Width | None = None
+    subtract_background: bool = False
+    input_scale: Positive = 1.0
+    shift_pixels: Annotated[Whole, Field(le=64)] = 0
+    precision: Literal["fp32", "bf16"] = "fp32"
+
+    def schedules(self) -> dict[str, BaseSchedule]:
+        """Those inside another key have dotted names."""
+        return {path: found for name, value in self for path, found in _schedules(name, value)}
+
+    @field_validator("*")
+    @classmethod
+    def _counted_in_steps(cls, value: object) -> object:
+        if any(schedule.count == "visits" for _, schedule in _schedules("", value)):
+            raise ValueError("a network has no visit counts: its schedules count env steps")
+        return value
+
+    @field_validator("losses", mode="before")
+    @classmethod
+    def _in_order(cls, value: object) -> object:
+        """Losses are summed by name: how a file orders them must not change the rounding."""
+        if isinstance(value, dict):
+            return dict(sorted(value.items(), key=lambda item: str(item[0])))
+        return {} if value is None else value
+
+    @model_validator(mode="after")
+    def _network_consistent(self) -> Self:
+        if self.shift_pixels and self.subtract_background:
+            raise ValueError("shift_pixels moves the background, so it cannot also be subtracted")
+        if (named := self.losses.get("reconstruction")) and named.reference != "reconstruction":
+            raise ValueError("the metric reconstruction_loss is built in. Rename your loss")
+        return self
+
+
+class DeepQSettings(NetworkSettings):
+    preset: Literal["dqn", "c51", "rainbow", "der", "drq"] | None = None
 
     batch_size: Width = 64
     replay_capacity: Count = 100_000
@@ -90,19 +143,6 @@ class DeepQSettings(Settings):
     temperature: Schedule | None = None
     form: Literal["entropy", "kl"] = "entropy"
     munchausen: Munchausen | None = None
-    clip_rewards: bool | None = None
-    action_mask: bool = False
-    losses: dict[Annotated[str, AfterValidator(_loss_name)], LossSettings] = Field(
-        default={}, max_length=32
-    )
-
-    encoder: Annotated[str, AfterValidator(_encoder)] | None = None
-    hidden: Widths | None = None
-    latent_dim: Width | None = None
-    subtract_background: bool = False
-    input_scale: Positive = 1.0
-    shift_pixels: Annotated[Whole, Field(le=64)] = 0
-    precision: Literal["fp32", "bf16"] = "fp32"
 
     @property
     def burst_period_steps(self) -> int:
@@ -112,17 +152,6 @@ class DeepQSettings(Settings):
     def target_temperature(self) -> BaseSchedule | None:
         return self.munchausen.temperature if self.munchausen else self.temperature
 
-    def schedules(self) -> dict[str, BaseSchedule]:
-        """Those inside another key have dotted names."""
-        parts: dict[str, Model | None] = {"priority": self.priority, "munchausen": self.munchausen}
-        parts |= {f"losses.{name}": loss for name, loss in self.losses.items()}
-        return super().schedules() | {
-            f"{outer}.{name}": value
-            for outer, part in parts.items()
-            for name, value in part or ()
-            if isinstance(value, BaseSchedule)
-        }
-
     def loss_weights(self, *terms: str) -> dict[str, BaseSchedule]:
         """Of those among these terms that are ever trained. The others cost nothing."""
         return {name: weight for name, weight in self._trained().items() if name in terms}
@@ -130,28 +159,10 @@ class DeepQSettings(Settings):
     def _trained(self) -> dict[str, BaseSchedule]:
         return {"q": Constant(value=1.0)}
 
-    @field_validator("*")
-    @classmethod
-    def _counted_in_steps(cls, value: object) -> object:
-        for part in value.values() if isinstance(value, dict) else [value]:
-            if isinstance(part, BaseSchedule) and part.count == "visits":
-                raise ValueError("a network has no visit counts: its schedules count env steps")
-            if isinstance(part, Model):
-                cls._counted_in_steps(dict(part))
-        return value
-
     @field_validator("priority", "munchausen", mode="before")
     @classmethod
     def _switch(cls, value: object) -> object:
         return ({} if value else None) if isinstance(value, bool) else value
-
-    @field_validator("losses", mode="before")
-    @classmethod
-    def _in_order(cls, value: object) -> object:
-        """Losses are summed by name: how a file orders them must not change the rounding."""
-        if isinstance(value, dict):
-            return dict(sorted(value.items(), key=lambda item: str(item[0])))
-        return {} if value is None else value
 
     @model_validator(mode="wrap")
     @classmethod
@@ -184,12 +195,10 @@ class DeepQSettings(Settings):
             raise ValueError("munchausen has its own temperature. Leave out temperature and form")
         if self.priority and not self.loss_weights("q"):
             raise ValueError("priorities are the errors in Q, so q_loss_weight cannot be 0")
-        if (named := self.losses.get("reconstruction")) and (
-            named.reference != "reconstruction" or self.loss_weights("reconstruction")
-        ):
-            raise ValueError("the metric reconstruction_loss is built in. Rename your loss")
-        if self.shift_pixels and self.subtract_background:
-            raise ValueError("shift_pixels moves the background, so it cannot also be subtracted")
+        if "reconstruction" in self.losses and self.loss_weights("reconstruction"):
+            raise ValueError(
+                "reconstruction_loss_weight logs reconstruction_loss. Rename your loss"
+            )
         return self
 
 

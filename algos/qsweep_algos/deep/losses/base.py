@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from qsweep_algos.deep.losses.batch import LossBatch
 from qsweep_algos.metrics import Metric
-from qsweep_algos.nn.layers import Weighted
 from qsweep_algos.schedules import BaseSchedule
 
 
@@ -23,7 +23,7 @@ class BatchedLoss(ABC):
 
     def __init__(self, weights: dict[str, BaseSchedule]) -> None:
         self.weights = weights  # of the terms that are ever trained
-        self.layers: Sequence[Weighted] = []
+        self.layers: Sequence[Any] = []  # each as a `Layer`, but for how it is called
         self.metrics: dict[str, Metric] = {}  # that `measure` gives
         self.facts: dict[str, str] = {}  # logged with the run
 
