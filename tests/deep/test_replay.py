@@ -18,14 +18,15 @@ VECTORS = Packer(spaces.Box(0, 255, (2,)))
 
 
 def naive_sample(history, index, n_step):
-    observation, action, reward, following, _ = history[index]
+    observation, action, reward, following, first = history[index]
     total, discount = 0.0, 1.0
     for _, _, paid, bootstrap, event in history[index : index + n_step]:  # noqa: B007
         total += discount * paid
         discount *= 0 if event in ("terminated", "life lost") else GAMMA
         if event != "goes on":
             break
-    return observation, action, reward, following, total, discount, bootstrap
+    step_discount = 0 if first in ("terminated", "life lost") else GAMMA
+    return observation, action, reward, following, total, discount, bootstrap, step_discount
 
 
 def fill(packer, capacity, events, *, indexed_by_torch=False):
@@ -61,7 +62,7 @@ def assert_holds_the_last(count, replay, histories, n_step):
     batch = replay.sample(uniforms, n_step, GAMMA)
     for m, history in enumerate(histories):
         expected = [naive_sample(history[-count:], i, n_step) for i in range(count)]
-        for found, column in zip(batch, zip(*expected, strict=True), strict=True):
+        for found, column in zip(batch[:8], zip(*expected, strict=True), strict=True):
             np.testing.assert_array_equal(found[m], column)
 
 

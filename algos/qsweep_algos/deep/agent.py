@@ -114,8 +114,11 @@ class DeepQAgent(Agent):
             who = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
             self.notes.append(f"{event} in {who} by step {self._steps:,}: {detail}")
 
-    def act(self, observations: Any, member: int = 0) -> NDArray[np.int64]:
-        return self.q_values(observations, member).argmax(1) + self._architecture.first_action
+    def act(self, observations: Any, member: int = 0, masks: Any = None) -> NDArray[np.int64]:
+        """`masks` (N, actions) says which actions are allowed."""
+        q = self.q_values(observations, member)
+        best = (q if masks is None else np.where(masks, q, -np.inf)).argmax(1)
+        return best + self._architecture.first_action
 
     def q_values(self, observations: Any, member: int = 0) -> Floats:
         """(N, actions), for a batch of the env's own observations and the seed at `member`."""

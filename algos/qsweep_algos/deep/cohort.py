@@ -72,7 +72,7 @@ class Cohort:
     def _explore(self, step: int) -> NDArray[np.int64]:
         """ε-greedy; uniform during the warm-up, when the network knows nothing."""
         coin, choice = self._exploration[step].T
-        masks = self.collector.masks if self._settings.action_mask else None
+        masks = getattr(self.collector, "masks", None)
         if masks is None:
             actions = (choice * self._architecture.actions).astype(np.int64)
         else:
