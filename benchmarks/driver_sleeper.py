@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from qsweep.engine import trial
+from qsweep.engine import training
 from qsweep_algos.agent import Agent, Settings, State
 
 FOLDER = Path(os.environ["BENCHMARK_FOLDER"])
-_USUAL = trial._RESULT_EVERY_S, trial._CALL_S
+_USUAL = training._RESULT_EVERY_S, training._CALL_S
 _HURRIED = 0.01, 0.02  # a result after each call, and so over 3,000 a second from 64 slots
-_advance = trial._Work.advance
+_advance = training.Training.advance
 
 
-def _logged(work: trial._Work) -> dict[str, Any]:
-    trial._RESULT_EVERY_S, trial._CALL_S = _HURRIED if (FOLDER / "hurry").exists() else _USUAL
+def _logged(work: training.Training) -> dict[str, Any]:
+    training._RESULT_EVERY_S, training._CALL_S = _HURRIED if (FOLDER / "hurry").exists() else _USUAL
     begin = time.time()
     result = _advance(work)
     with (FOLDER / "results" / str(os.getpid())).open("a") as log:
@@ -25,7 +25,7 @@ def _logged(work: trial._Work) -> dict[str, Any]:
     return result
 
 
-trial._Work.advance = _logged
+training.Training.advance = _logged
 
 
 class SleeperSettings(Settings):

@@ -1,6 +1,6 @@
 """Writes sweeps through the real store, without Ray."""
 
-from qsweep.engine.driver import _prepare
+from qsweep.engine.preparing import prepare
 from qsweep.spec.plan import plan_sweep
 from qsweep.store import lock
 from qsweep.store.attempt import Attempt
@@ -21,7 +21,7 @@ def start(storage, **changes):
     """Plans a start of the driver, and returns the folder and the start's number."""
     folder = SweepFolder(storage, "s")
     with lock.locked(folder.files, print, print) as number:
-        _prepare(plan_sweep({**SWEEP, **changes}), folder, number, None)
+        prepare(plan_sweep({**SWEEP, **changes}), folder, number, None)
     return folder, number
 
 

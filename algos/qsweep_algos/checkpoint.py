@@ -4,6 +4,7 @@ import io
 import json
 import tempfile
 import zipfile
+import zlib
 from typing import IO, Any, cast
 
 import numpy as np
@@ -26,7 +27,14 @@ def write_checkpoint(stream: IO[bytes], state: State, about: dict[str, Any]) -> 
     arrays = {f"state/{k}": v for k, v in state.items() if isinstance(v, np.ndarray | np.generic)}
     plain = {key: value for key, value in state.items() if f"state/{key}" not in arrays}
     text = json.dumps({"format": FORMAT, "about": about, "state": plain})
-    np.savez(stream, allow_pickle=False, json=np.frombuffer(text.encode(), np.uint8), **arrays)
+    arrays["json"] = np.frombuffer(text.encode(), np.uint8)
+    with zipfile.ZipFile(stream, "w", compresslevel=1) as archive:
+        for name, array in arrays.items():
+            # A replay's frames shrink tenfold or more. Floats would only cost time.
+            shrinks = array.dtype == np.uint8 and name != "json"
+            archive.compression = zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, np.asarray(array), allow_pickle=False)
 
 
 def read_checkpoint(file: IO[bytes]) -> tuple[State, dict[str, Any]]:
@@ -35,7 +43,7 @@ def read_checkpoint(file: IO[bytes]) -> tuple[State, dict[str, Any]]:
         with NpzFile(io.BufferedReader(cast(io.RawIOBase, file), _BUFFER_BYTES)) as archive:
             arrays = {n.removeprefix("state/"): _array(archive, n) for n in archive if "/" in n}
             stored = json.loads(archive["json"].tobytes())
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
         raise TornCheckpointError(str(error)) from error
     if stored["format"] > FORMAT:
         raise InputError(

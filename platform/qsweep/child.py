@@ -5,6 +5,7 @@ handlers out of the user's process, and lets the driver end either, whatever it 
 """
 
 import contextlib
+import gc
 import json
 import os
 import queue
@@ -24,6 +25,8 @@ from qsweep.redaction import redact
 
 Message = dict[str, Any]
 _CHANNEL = "QSWEEP_CHANNEL"
+_PROGRAM = "import qsweep.child as c; c.collect_less_often(); import {} as child; child.main()"
+_LOG_BYTES = 10**6
 
 
 class Child:
@@ -38,7 +41,7 @@ class Child:
         paths = os.pathsep.join(str(Path(path).absolute()) for path in sys.path)
         with (self._scratch / "log").open("wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"import {module} as child; child.main()"],
+                [sys.executable, "-P", "-c", _PROGRAM.format(module)],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -67,16 +70,28 @@ class Child:
         self._process.terminate()
 
     def close(self) -> str:
-        """Ends the process and all that it started, and returns what they printed."""
+        """Ends the process and all that it started, and returns the last that they printed."""
         _kill_session(self._process.pid)
         self._process.wait()
         assert self._process.stdin is not None
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.close()
-        log = self._scratch / "log"
-        text = log.read_text("utf-8", "replace") if log.exists() else ""
+        text = tail(self._scratch / "log", _LOG_BYTES)
         shutil.rmtree(self._scratch, ignore_errors=True)
         return redact(text)
+
+
+def collect_less_often() -> None:
+    """Python's default would spend a fifth of the time that Ray and torch take to load."""
+    gc.set_threshold(50_000, 10, 10)
+
+
+def tail(path: Path, size: int) -> str:
+    """Empty if there is no such file."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+        return file.read(size).decode("utf-8", "replace")
+    return ""
 
 
 def listen() -> "queue.SimpleQueue[Message]":

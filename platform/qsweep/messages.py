@@ -13,6 +13,18 @@ def say(text: str) -> None:
     print(text, file=_Forgiving(sys.stderr), flush=True)
 
 
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def size(count: float) -> str:
+    """Of bytes."""
+    power = next((power for power in (4, 3, 2) if count >= 1000**power), 1)
+    return f"{count / 1000**power:,.{int(power > 1)}f} {' kMGT'[power]}B"
+
+
 @contextlib.contextmanager
 def results_only() -> Iterator[None]:
     """Sends to standard error what is printed meanwhile, by Python or by compiled code."""
@@ -33,7 +45,7 @@ def results_only() -> Iterator[None]:
 def outliving_the_terminal() -> Iterator[None]:
     """Printing raises nothing meanwhile, though the terminal or the pipe's reader is gone."""
     out, err = (_Forgiving(stream) for stream in (sys.stdout, sys.stderr))
-    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):  # type: ignore[type-var]
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         try:
             yield
         finally:

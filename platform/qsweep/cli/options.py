@@ -8,7 +8,9 @@ import typer
 from qsweep.store import DEFAULT_STORAGE as DEFAULT_STORAGE
 
 SweepFile = Annotated[Path, typer.Argument(metavar="FILE", help="A sweep file.")]
-SweepName = Annotated[str, typer.Argument(metavar="NAME", help="A sweep in the storage.")]
+SweepName = Annotated[
+    str, typer.Argument(metavar="NAME", help="A sweep in the storage, or the path of its folder.")
+]
 Storage = Annotated[
     str,
     typer.Option(metavar="DIR|s3://...", help="Where sweeps are kept.", envvar="QSWEEP_STORAGE"),
@@ -32,6 +34,9 @@ Overrides = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 WhichConfig = Annotated[
     str | None, typer.Option(metavar="ID", help="By default, the best configuration.")
+]
+WhichMethod = Annotated[
+    str | None, typer.Option(metavar="NAME", help="One of the sweep's methods, at its best.")
 ]
 WhichSeed = Annotated[int | None, typer.Option(help="By default, the first.")]
 WhichEnv = Annotated[str | None, typer.Option(help="Which of the sweep's envs.")]

@@ -1,5 +1,7 @@
 """`qsweep run` and `qsweep sync`."""
 
+from typing import Annotated
+
 import typer
 
 from qsweep.cli.options import (
@@ -11,7 +13,7 @@ from qsweep.cli.options import (
     SweepName,
     TrackingUri,
 )
-from qsweep.messages import say
+from qsweep.messages import outliving_the_terminal, say
 
 
 def run(
@@ -20,14 +22,24 @@ def run(
     storage: Storage = DEFAULT_STORAGE,
     tracking_uri: TrackingUri = None,
     address: Address = None,
+    redo_stale: Annotated[
+        bool,
+        typer.Option("--redo-stale", help="Run again the trials that ran before your last edit."),
+    ] = False,
+    accept_edits: Annotated[
+        bool, typer.Option("--accept-edits", help="Declare that your edits change no result.")
+    ] = False,
 ) -> None:
     """Starts a sweep, or resumes it."""
     from qsweep.engine.driver import run_sweep
+    from qsweep.engine.preparing import edits_of
     from qsweep.report.terminal import print_leaderboard
     from qsweep.spec.plan import plan_sweep
 
-    plan = plan_sweep(file, overrides or ())
-    outcome = run_sweep(plan, storage, tracking_uri, address, print_leaderboard)
+    edits = edits_of(redo_stale=redo_stale, accept_edits=accept_edits)
+    with outliving_the_terminal():
+        plan = plan_sweep(file, overrides or ())
+        outcome = run_sweep(plan, storage, tracking_uri, address, print_leaderboard, edits)
     if outcome.signal:
         raise typer.Exit(128 + outcome.signal)
     if any(trial.status == "failed" for trial in outcome.record.trials):

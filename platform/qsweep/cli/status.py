@@ -1,54 +1,116 @@
 """`qsweep status` and `qsweep results`: what a storage holds."""
 
+import json
 import sys
+import time
 from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qsweep.cli.options import DEFAULT_STORAGE, Storage, SweepName
-from qsweep.messages import say
+from qsweep.cli.options import DEFAULT_STORAGE, AsJson, Storage, SweepName
+from qsweep.messages import duration, say, size
 from qsweep_algos.errors import InputError
 
 if TYPE_CHECKING:
+    from qsweep.store.disk import Sizes
+    from qsweep.store.folder import SweepFolder
     from qsweep.store.record import SweepRecord
 
 
 def status(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A sweep.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="A sweep, or the path of its folder.")
+    ] = None,
     storage: Storage = DEFAULT_STORAGE,
+    trials: Annotated[
+        bool, typer.Option("--trials", help="A line for each trial, in place of the leaderboard.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Lists the sweeps, or shows one's progress and leaderboard."""
-    from qsweep.report.terminal import print_leaderboard
+    from qsweep.store import disk
+    from qsweep.store.folder import SweepFolder
+
+    if as_json and trials:
+        raise InputError("give either --json or --trials")
+    if name is None:
+        if as_json or trials:
+            raise InputError("name a sweep. `qsweep status` lists them.")
+        _list(storage)
+        return
+    folder = SweepFolder.open(storage, name)
+    record = folder.read()
+    if as_json:
+        from qsweep.ranking.leaderboard import leaderboard
+
+        runs = sum(len(each.trial.seeds) for each in record.trials if len(each.steps))
+        answer = leaderboard(record).status_json()
+        print(json.dumps({"status": record.status, **answer, "runs": runs}))
+        return
+    sizes = disk.sizes(folder)
+    reached = {e.trial.id: (e.status, int(e.steps.max(initial=0))) for e in record.trials}
+    print(f"{folder.name}: {_progress(folder, record.status, reached)}{_time_left(folder, record)}")
+    print(f"{size(sizes.total)} in {record.location}; checkpoints take {size(sizes.checkpoints)}\n")
+    if trials:
+        _print_trials(record, sizes)
+    else:
+        from qsweep.report.terminal import print_leaderboard
+
+        print_leaderboard(record)
+
+
+def _list(storage: str) -> None:
+    from qsweep.store import disk
     from qsweep.store.folder import SweepFolder, sweep_names
 
-    if name is not None:
-        record = SweepFolder.open(storage, name).read()
-        print(f"{name}: {_progress(record)}\n")
-        print_leaderboard(record)
-        return
     names = sweep_names(storage)
     if not names:
         say(f"No sweeps in {storage}. `qsweep init` writes one to start from.")
-    for each in names:
+    for name in names:
         try:
-            summary = _progress(SweepFolder.open(storage, each).read())
+            folder = SweepFolder.open(storage, name)
+            summary = f"{_progress(folder, *folder.glance())}; {size(disk.sizes(folder).total)}"
         except InputError as error:
             summary = str(error)
-        print(f"{each:{max(map(len, names))}}  {summary}")
+        print(f"{name:{max(map(len, names))}}  {summary}")
 
 
-def _progress(record: "SweepRecord") -> str:
-    counts = Counter(trial.status for trial in record.trials)
-    trials = ", ".join(f"{count} {status}" for status, count in counts.items())
-    summary = (
-        f"{record.status}; {', '.join(record.spec.algorithms)}; trials: {trials or 'none yet'}"
-    )
-    if record.status in ("running", "interrupted") and record.trials:
-        total = record.spec.steps
-        done = sum(total if t.status == "pruned" else t.steps.max(initial=0) for t in record.trials)
-        summary += f"; {done / total / len(record.trials):.0%} of their steps evaluated"
+def _progress(folder: "SweepFolder", status: str, trials: Mapping[str, tuple[str, int]]) -> str:
+    spec, counts = folder.current.spec, Counter(status for status, _ in trials.values())
+    counted = ", ".join(f"{count} {status}" for status, count in counts.items()) or "none yet"
+    summary = f"{status}; {', '.join(spec.methods or spec.algorithms)}; trials: {counted}"
+    if status in ("running", "interrupted") and trials:
+        ended = ("finished", "pruned")
+        done = sum(1 if each in ended else step / spec.steps for each, step in trials.values())
+        summary += f"; {done / len(trials):.0%} of their steps done"
     return summary
+
+
+def _time_left(folder: "SweepFolder", record: "SweepRecord") -> str:
+    from qsweep.engine.pace import seconds_left
+    from qsweep.store.lock import running_since
+
+    since = running_since(folder.files) if record.status == "running" else None
+    left = seconds_left(record, since, time.time()) if since else None
+    return "" if left is None else f"; about {duration(left)} left for these"
+
+
+def _print_trials(record: "SweepRecord", sizes: "Sizes") -> None:
+    rows = [["trial", "status", "phase", "step", "seeds", "CPU", "size", "node", "configuration"]]
+    remarks = [""]
+    for each in record.trials:
+        trial, step = each.trial, f"{each.steps.max(initial=0):,}"
+        spent = [duration(each.train_seconds), size(sizes.by_trial[trial.id]), each.node or "-"]
+        what = trial.title.removeprefix(f"{trial.config_id} ")
+        rows.append([trial.id, each.status, trial.phase, step, f"{len(trial.seeds)}", *spent, what])
+        lines = [each.cause, *each.kept.values()] if each.status == "failed" else []
+        remarks.append("".join(f"\n    {line}" for line in lines))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row, remark in zip(rows, remarks, strict=True):
+        cells = zip(row, "<<<>>>><<", widths, strict=True)
+        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip() + remark)
 
 
 def results(

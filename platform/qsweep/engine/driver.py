@@ -7,7 +7,6 @@ import queue
 import signal
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,26 +14,23 @@ from pathlib import Path
 from qsweep.child import Child, Message
 from qsweep.engine import ray_start
 from qsweep.engine.capacity import slots, this_machine, trial_need
+from qsweep.engine.preparing import Edits, prepare
 from qsweep.engine.progress import SweepProgress
-from qsweep.engine.provenance import provenance
-from qsweep.engine.stages import stages_of
 from qsweep.engine.stages.search import samples_left
 from qsweep.errors import SweepError
 from qsweep.messages import say
 from qsweep.ranking.wording import count
 from qsweep.report.outputs import write_outputs
 from qsweep.spec.plan import Plan
-from qsweep.spec.sources import table_digests, user_files
-from qsweep.store import lock
-from qsweep.store.extension import extend
+from qsweep.spec.sources import user_files
+from qsweep.store import lock, outages
 from qsweep.store.files import StorageError
 from qsweep.store.folder import SweepFolder
-from qsweep.store.record import Header, SweepRecord
+from qsweep.store.record import SweepRecord
 from qsweep.tracking.client import MirrorClient
-from qsweep.tracking.uris import remembered, tracking_uri_for
+from qsweep.tracking.uris import tracking_uri_for
 from qsweep_algos.errors import InputError
 
-_LOG_BYTES = 10**6
 _STARTS = 3
 
 
@@ -50,6 +46,7 @@ def run_sweep(
     tracking_uri: str | None,
     address: str | None,
     show: Callable[[SweepRecord], None] = lambda _: None,
+    edits: Edits = None,
 ) -> Outcome:
     """`show` gets the results as soon as they are known, before the report and MLflow are done."""
     folder = SweepFolder(storage, plan.spec.name)
@@ -64,7 +61,7 @@ def run_sweep(
         folder.refresh()
         for damage in folder.damage:
             say(f"warning: {damage}")
-        record = _prepare(plan, folder, start, tracking_uri)
+        record = prepare(plan, folder, start, tracking_uri, edits)
         driver = _Driver(folder, events, MirrorClient(folder, tracking_uri, say))
         with contextlib.closing(driver.mirror):
             if record.status == "finished":
@@ -97,47 +94,23 @@ def _order(plan: Plan, address: str | None) -> Message:
     return order | {"supply": dataclasses.asdict(supply)}
 
 
-def _prepare(plan: Plan, folder: SweepFolder, start: int, tracking_uri: str | None) -> SweepRecord:
-    """Stores what this start adds to the sweep, if anything."""
-    old = folder.header
-    with plan.source.locating():
-        extension = extend(plan, old, list(folder.trials.values()))
-    tracking = remembered(folder, tracking_uri)
-    if old and not extension.trials and (old.spec, old.tracking) == (extension.spec, tracking):
-        record = folder.read(ended=True)
-        if record.status == "finished":
-            return record
-    header = Header(
-        sweep_id=old.sweep_id if old else uuid.uuid4().hex,
-        began=old.began if old else time.time(),
-        spec=extension.spec,
-        document=plan.document,
-        text=plan.text,
-        folder=str(plan.folder),
-        report_steps=extension.report_steps,
-        metrics=(old.metrics if old else {}) | plan.metrics,
-        provenance=provenance(plan.folder),
-        tables=table_digests(plan),
-        tracking=tracking,
-    )
-    folder.add_plan(start, extension.trials, header)
-    record = folder.read(ended=True)
-    stages = stages_of(record.spec, lambda: plan)
-    if old and not any(stage.next_trials(record) for stage in stages):
-        folder.mark_complete(start)
-        record.status = "finished"
-    return record
-
-
 def _remaining(record: SweepRecord) -> int:
     return sum(not each.is_settled for each in record.trials)
 
 
 @contextlib.contextmanager
 def _signals_to(events: "queue.SimpleQueue[Message]") -> Iterator[None]:
+    received: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        if received:
+            outages.stop_waiting()
+        received.append(number)
+        events.put({"signal": number})
+
     on_main = threading.current_thread() is threading.main_thread()
     previous = {
-        number: signal.signal(number, lambda number, _: events.put({"signal": number}))
+        number: signal.signal(number, handle)
         for number in ((signal.SIGINT, signal.SIGTERM) if on_main else ())
     }
     try:
@@ -168,15 +141,27 @@ class _Driver:
                     engine.send(order)
                     code = self._follow(engine, progress)
                 finally:
-                    log = engine.close()[-_LOG_BYTES:]
+                    log = engine.close()
                 if code != ray_start.TIMED_OUT or self._stopping:
                     break
                 say("Ray did not start in time, which happens on an overloaded machine.")
+        if isinstance(self._failure, StorageError):
+            outages.stop_waiting()  # It has been waited for already.
+        try:
+            self._check_claim(order["start"])
+        except lock.DeletedError:
+            raise
+        except (StorageError, OSError) as error:
+            raise self._failure or StorageError(str(error)) from None
         with contextlib.suppress(StorageError):  # A full disk has been reported already.
             folder.files.write(f"logs/{order['start']:06}.log", log.encode())
         if code and not self._stopping:
             tail = "\n".join(log.splitlines()[-15:])
             self._failure = SweepError(f"Tune ended with code {code}. Its last lines:\n{tail}")
+
+    def _check_claim(self, start: int) -> None:
+        if not lock.still_held(self._folder.files, start):
+            raise SweepError("another driver has taken this sweep over")
 
     def _announce(self, record: SweepRecord) -> None:
         spec, left = record.spec, count(_remaining(record) + samples_left(record), "trial")
@@ -200,11 +185,11 @@ class _Driver:
                 case {"exit": code}:
                     return code
                 case {"trial": trial_id}:
-                    progress.update(event, self._folder.trials[trial_id].title)
+                    progress.update(event, self._folder.trials[trial_id])
                     self.mirror.changed(trial_id, event.get("checkpoint_step"), event["done"])
-                case {"added": trial_ids}:
+                case {"added": trial_ids, "done": done}:
                     self._folder.refresh()
-                    progress.add(trial_ids)
+                    progress.add([self._folder.trials[each] for each in trial_ids], done)
                 case {"say": text}:
                     say(text)
                 case {"signal": number} if self.signal is None:
@@ -215,11 +200,11 @@ class _Driver:
                 case {"refused": text}:
                     self._failure = InputError(text)
                 case {"fatal": text}:
-                    self._failure = SweepError(
+                    self._failure = StorageError(
                         f"{text}\nNothing stored is lost. Run again to go on."
                     )
                 case {"lost": True}:
-                    raise SweepError("another driver has taken this sweep over")
+                    return 1
 
     def _stop(self, engine: Child, reason: str) -> None:
         say(f"{reason} Saving checkpoints.")

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from rich.console import Console
@@ -17,8 +17,9 @@ from rich.progress import (
 from rich.table import Column
 
 from qsweep.messages import say
-from qsweep.ranking.wording import count
-from qsweep.store.record import SweepRecord
+from qsweep.ranking.wording import count, some_of
+from qsweep.spec.trial import Trial
+from qsweep.store.record import SweepRecord, TrialRecord
 
 _PLAIN_EVERY_S = 10.0
 _BARS = 8
@@ -30,7 +31,8 @@ class SweepProgress:
         self._steps = {each.trial.id: each.checkpoint_step for each in record.trials}
         self._ended = {e.trial.id for e in record.trials if e.is_settled}
         self._expected, self._failed = expected_trials, 0
-        self._errors: set[str] = set()
+        self._errors: dict[str, str] = {}  # the first trial to fail in each way
+        self._race = _race_round([each.trial for each in record.trials])
         self._bars: dict[str, TaskID] = {}
         self._printed = self._began = time.monotonic()
         label = Column(no_wrap=True, overflow="ellipsis", ratio=3)
@@ -57,11 +59,13 @@ class SweepProgress:
             self._live.stop()
         say(f"{self._summary()} after {time.monotonic() - self._began:.0f} s")
 
-    def add(self, trial_ids: Iterable[str]) -> None:
-        self._steps |= dict.fromkeys(trial_ids, 0)
+    def add(self, trials: list[Trial], done: Collection[str]) -> None:
+        self._steps |= {trial.id: 0 for trial in trials}
+        self._ended.update(done)
+        self._race = _race_round(trials) or self._race
 
-    def update(self, event: dict[str, Any], title: str) -> None:
-        trial = event["trial"]
+    def update(self, event: dict[str, Any], planned: Trial) -> None:
+        trial, title = planned.id, planned.title
         self._steps[trial] = event.get("step", 0)
         if event["done"]:
             self._ended.add(trial)
@@ -74,17 +78,24 @@ class SweepProgress:
                 self._live.update(self._bars[trial], completed=event["step"])
         if error := event.get("error"):
             self._failed += 1
-            frames = "\n".join(line for line in error.splitlines() if line.startswith("  File"))
-            if frames in self._errors:
-                say(f"{title} failed in the same place.")
-            else:
-                say(f"{title} failed:\n{error.rstrip()}")
-            self._errors.add(frames)
+            self._explain(planned, error, event.get("output"))
         if not self._live.disable:
             self._live.update(self._overall, description=self._summary(), completed=self._share())
         elif time.monotonic() - self._printed > _PLAIN_EVERY_S:
             self._printed = time.monotonic()
             say(f"{self._summary()}, {self._share():.0%} of the steps")
+
+    def _explain(self, trial: Trial, error: str, output: str | None) -> None:
+        """A traceback is shown once. An error without one is known by its first line."""
+        cause = TrialRecord(trial, error=error).cause
+        frames = [line for line in error.splitlines() if line.startswith("  File")]
+        kind = "\n".join([*frames, cause.partition(":")[0]]) if frames else cause
+        printed = f"\nWhat it printed: {output}" if output else ""
+        if kind in self._errors:
+            say(f"{trial.title} failed in the same way as {self._errors[kind]}: {cause}{printed}")
+        else:
+            self._errors[kind] = trial.config_id
+            say(f"{trial.title} failed:\n{error.rstrip()}{printed}")
 
     def _trials(self) -> int:
         return max(self._expected, len(self._steps))
@@ -95,4 +106,16 @@ class SweepProgress:
 
     def _summary(self) -> str:
         failed = f" ({self._failed} failed)" if self._failed else ""
-        return f"{self._name}: {len(self._ended)} of {count(self._trials(), 'trial')} done{failed}"
+        done = f"{len(self._ended)} of {count(self._trials(), 'trial')} done{failed}"
+        racing = self._race and len(self._ended) < self._trials()
+        return f"{self._name}: {done}" + (f"; {self._race}" if racing else "")
+
+
+def _race_round(trials: list[Trial]) -> str:
+    """The newest round among these trials, and who is left in it."""
+    rounds = [((t.race.number, t.race.round), t.method or t.config_id) for t in trials if t.race]
+    if not rounds:
+        return ""
+    newest = max(key for key, _ in rounds)
+    left = list(dict.fromkeys(name for key, name in rounds if key == newest))
+    return f"round {newest[1]} of the race, with {some_of(left)} left"

@@ -3,6 +3,8 @@
 tests/test_private_names.py notices if one moves. Ray is imported on use: it is slow to load.
 """
 
+import importlib
+import os
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -55,6 +57,28 @@ def has_node_groups() -> bool:
 def stop_counting_callbacks() -> None:
     """To count them for its usage statistics, Tune would import MLflow, Comet and W&B."""
     mock.patch("ray.air._internal.usage.tag_callbacks").start()
+
+
+def survive_any_lost_worker() -> None:
+    """Tune would raise when a worker ends in an unusual way, as by Ray's own memory monitor."""
+    from ray.air.execution._internal.actor_manager import RayActorManager
+    from ray.exceptions import RayActorError, RayError, RayTaskError
+
+    usual = RayActorManager._actor_task_failed
+
+    def failed(self: Any, tracked_actor_task: Any, exception: Exception) -> None:
+        if isinstance(exception, RayError) and not isinstance(exception, RayTaskError):
+            preempted = getattr(exception, "preempted", False)
+            exception = RayActorError(error_msg=str(exception), preempted=preempted)
+        usual(self, tracked_actor_task, exception)
+
+    mock.patch.object(RayActorManager, "_actor_task_failed", failed).start()
+
+
+def import_rllib(*, torch: bool) -> None:
+    """RLlib loads torch unless it is told not to, which takes five times as long as itself."""
+    with mock.patch.dict(os.environ, {} if torch else {"RLLIB_TEST_NO_TORCH_IMPORT": "1"}):
+        importlib.import_module("qsweep_algos.rllib.algorithms")
 
 
 class PbtInsides:

@@ -12,13 +12,13 @@ from typing import Any
 
 import ray
 from ray import tune
-from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.search import ConcurrencyLimiter
 
 from qsweep.child import Message, listen, tell
 from qsweep.engine import ray_private, ray_start, schedulers
 from qsweep.engine.capacity import Amounts
+from qsweep.engine.reporter import RETRIES, Reporter
 from qsweep.engine.searcher import TrialQueue
 from qsweep.engine.stages import Stage, stages_of
 from qsweep.engine.stages.search import samples_left
@@ -27,13 +27,12 @@ from qsweep.spec.document import Document
 from qsweep.spec.model import Asha, Pbt
 from qsweep.spec.plan import Plan
 from qsweep.spec.trial import Trial
-from qsweep.store.attempt import Attempt
 from qsweep.store.files import StorageError
 from qsweep.store.folder import SweepFolder
+from qsweep.store.outages import expect_answers
 from qsweep.store.record import SweepRecord
 from qsweep_algos.errors import InputError
 
-_RETRIES = 3  # of a trial that loses its worker, since its last new checkpoint
 _AUTOSCALING_DEMAND = 200  # trials that wait in Ray, where an autoscaler sees them
 _stop = threading.Event()
 
@@ -46,45 +45,16 @@ class _Stopper(tune.Stopper):
         return _stop.is_set()
 
 
-class _Reporter(tune.Callback):
-    def __init__(self, folder: SweepFolder, start: int) -> None:
-        self._files, self._start = folder.files, start
-
-    def on_trial_result(  # type: ignore[override]
-        self, trial: TuneTrial, result: dict[str, Any], **_: Any
-    ) -> None:
-        if result.get("checkpoint_step", 0) > trial.last_result.get("checkpoint_step", 0):
-            trial.run_metadata.num_failures = 0
-        if "fatal" in result:
-            tell(fatal=result["fatal"])
-            _stop.set()
-        elif "step" in result or "error" in result:
-            keys = ("step", "checkpoint_step", "done", "error")
-            tell(trial=trial.config["id"], **{key: result[key] for key in keys if key in result})
-
-    def on_trial_recover(self, trial: TuneTrial, **_: Any) -> None:  # type: ignore[override]
-        if not _stop.is_set():
-            tell(say=f"{trial.config['id']} lost its worker, and goes on from its checkpoint.")
-
-    def on_trial_error(self, trial: TuneTrial, **_: Any) -> None:  # type: ignore[override]
-        if not _stop.is_set():
-            causes = Path(trial.error_file).read_text("utf-8")
-            last = causes.rpartition("Failure #")[2].partition("\n")[2].strip()
-            error = f"{last}\nIts worker was lost {_RETRIES + 1} times."
-            Attempt(self._files, trial.config["id"], self._start).fail(error)
-            tell(trial=trial.config["id"], done=True, error=error)
-
-
 class _Engine:
     def __init__(self, order: Message) -> None:
         self._folder, self._start = SweepFolder(order["storage"], order["name"]), order["start"]
         self._spec, self._need = self._folder.current.spec, Amounts(**order["need"])
-        user_files = None
+        self._on_cluster, user_files = bool(order["address"]), None
         if order["address"]:
             self._slots = ray_start.join(
                 order["address"], self._need, self._folder.files, self._start
             )
-            self._waiting = _AUTOSCALING_DEMAND
+            self._waiting, self._grows = _AUTOSCALING_DEMAND, ray_start.autoscales()
             user_files = {name: Path(path).read_bytes() for name, path in order["files"].items()}
         else:
             supply = Amounts(**order["supply"])
@@ -95,12 +65,13 @@ class _Engine:
                     raise
                 traceback.print_exc()
                 os._exit(ray_start.TIMED_OUT)
-            self._slots, self._waiting = supply.holds(self._need), 1
+            self._slots, self._waiting, self._grows = supply.holds(self._need), 1, False
         self._context = TrialContext(
-            self._folder.files.location, self._start, self._folder.current, user_files
+            self._folder.files.location, self._start, self._folder.current, Path.cwd(), user_files
         )
         self._record = self._folder.read(ended=True)
         self._tried: set[str] = set()  # at this start
+        self._reporter = Reporter(self._folder, self._start, Path.cwd(), _stop)
 
     @functools.cached_property
     def _plan(self) -> Plan:
@@ -118,43 +89,58 @@ class _Engine:
         self, stage: Stage, ask: Callable[[SweepRecord], list[Trial]], live_start: int | None
     ) -> list[Trial]:
         """Stores those that are new, and returns those that this start has not tried."""
-        self._record = self._folder.reread(self._record, live_start)
+        self._record = self._folder.reread(self._record, live_start, self._reporter.busy)
         trials = [trial for trial in ask(self._record) if trial.id not in self._tried]
         self._tried.update(trial.id for trial in trials)
         if added := [trial for trial in trials if trial.id not in self._folder.trials]:
             self._folder.add_plan(self._start, added)
-            tell(added=[trial.id for trial in added])
+            # One that --redo-stale dropped, and that was not stale itself, finds its journal.
+            again = [trial.id for trial in added if trial.id in self._folder.dropped]
+            done = [each for each in again if self._folder.read_trial(each, None).is_settled]
+            tell(added=[trial.id for trial in added], done=done)
             if stage.announcement:
                 tell(say=stage.announcement)
+            trials = [trial for trial in trials if trial.id not in done]
+            return trials or self._take(stage, ask, live_start)
         return trials
 
+    def _at_once(self, stage: Stage) -> int:
+        """Follows the cluster as it grows and shrinks."""
+        if self._on_cluster:
+            self._slots = max(1, sum(n.holds(self._need) for n in ray_start.nodes().values()))
+        # No proposal is made before a slot is free, so that each uses all results so far,
+        # but for one that asks an autoscaler for more.
+        waiting = int(self._grows) if stage.is_adaptive else self._waiting
+        return self._spec.max_concurrent or self._slots + waiting
+
     def _run(self, stage: Stage, trials: list[Trial]) -> None:
-        queue, at_once = TrialQueue(trials), self._slots + self._waiting
+        queue, at_once = TrialQueue(trials), functools.partial(self._at_once, stage)
         if stage.is_adaptive:
-            # No proposal is made before a slot is free, so that each uses all results so far.
             propose = functools.partial(self._take, stage, stage.propose, self._start)
-            queue, at_once = TrialQueue(trials, propose), self._slots
+            queue = TrialQueue(trials, propose)
         match self._spec.scheduler if stage.is_scheduled else None:
             case Asha() as options:
                 asha = schedulers.JournaledAsha(options, self._folder, self._record.trials)
                 self._fit(queue, asha, at_once)
             case Pbt() as options:
                 pbt = schedulers.JournaledPbt(options, self._folder, self._plan.space)
-                self._fit(queue, pbt, len(trials))
+                self._fit(queue, pbt, lambda: len(trials))  # All must be in Tune at once.
             case _:
                 self._fit(queue, None, at_once)
         if stage.is_adaptive and not _stop.is_set() and samples_left(self._record):
             tell(say="The search ends early: it finds no other configuration that is valid.")
 
-    def _fit(self, queue: TrialQueue, scheduler: TrialScheduler | None, at_once: int) -> None:
-        if self._spec.scheduler.kind != "pbt":  # whose whole population must be in Tune at once
-            at_once = self._spec.max_concurrent or at_once
+    def _fit(
+        self, queue: TrialQueue, scheduler: TrialScheduler | None, at_once: Callable[[], int]
+    ) -> None:
+        limiter = ConcurrencyLimiter(queue, at_once())
+        self._reporter.now_and_then = lambda: setattr(limiter, "max_concurrent", at_once())
         need = {"CPU": self._need.cpu, "GPU": self._need.gpu, "memory": self._need.memory}
         trainable = tune.with_parameters(SweepTrial, context=self._context)
         tune.Tuner(
             tune.with_resources(trainable, tune.PlacementGroupFactory([need])),
             tune_config=tune.TuneConfig(
-                search_alg=ConcurrencyLimiter(queue, at_once),
+                search_alg=limiter,
                 scheduler=scheduler,
                 num_samples=-1,
                 reuse_actors=True,
@@ -163,8 +149,8 @@ class _Engine:
             run_config=tune.RunConfig(
                 storage_path=str(Path("tune").absolute()),
                 stop=_Stopper(),
-                callbacks=[_Reporter(self._folder, self._start)],
-                failure_config=tune.FailureConfig(max_failures=_RETRIES),
+                callbacks=[self._reporter],
+                failure_config=tune.FailureConfig(max_failures=RETRIES),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
             ),
@@ -173,7 +159,9 @@ class _Engine:
 
 def main() -> None:
     order = listen().get()
+    expect_answers()
     ray_private.stop_counting_callbacks()
+    ray_private.survive_any_lost_worker()
     for complainer in ("ray.tune.analysis", "ray.tune.search"):  # of files that we do not keep
         logging.getLogger(complainer).setLevel(logging.ERROR)
     try:
@@ -184,6 +172,10 @@ def main() -> None:
         tell(refused=str(error))
     except StorageError as error:
         tell(fatal=str(error))
+    except Exception as error:
+        if not isinstance(cause := error.__cause__ or error.__context__, StorageError):
+            raise
+        tell(fatal=str(cause))  # that Tune met in a scheduler or a callback
     if order["address"]:
         ray.shutdown()
     os._exit(0)  # The driver ends a local Ray, much sooner than Ray's own shutdown does.

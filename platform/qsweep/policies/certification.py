@@ -146,7 +146,7 @@ def certify_checkpoint(
     distance: str,
     policy: str,
 ) -> Audit:
-    folder, algorithm = source_folder(record), record.spec.algorithm_of(stored.trial)
+    folder, algorithm = source_folder(record, stored), record.spec.algorithm_of(stored.trial)
     with beside(folder):
         if not hasattr(agent_class(algorithm), "predicted_next_latents"):
             raise InputError(

@@ -76,7 +76,7 @@ def play(
     video: Path | None,
     tell: Callable[[str], None],
 ) -> Playback:
-    trial, evaluation, folder = stored.trial, record.spec.evaluation, source_folder(record)
+    trial, evaluation, folder = stored.trial, record.spec.evaluation, source_folder(record, stored)
     spec, seed = trial.env.beside(folder), trial.seeds[member]
     played, video = [], video and video.absolute()
     with (

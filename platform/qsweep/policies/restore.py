@@ -1,32 +1,60 @@
 """Brings a trial's agent back from its newest checkpoint, on the CPU."""
 
+import atexit
 import dataclasses
-import posixpath
+import functools
+import shutil
+import tempfile
 from pathlib import Path
 
 from qsweep.spec.building import agent_arguments
+from qsweep.spec.reads import version_on_disk
 from qsweep.spec.sources import beside
 from qsweep.store.files import Files
-from qsweep.store.journal import trial_folder
+from qsweep.store.journal import merged, trial_file
 from qsweep.store.record import SweepRecord, TrialRecord
+from qsweep.store.versions import canonical, restore_copies
 from qsweep_algos.agent import Agent
 from qsweep_algos.catalog import agent_class
 from qsweep_algos.checkpoint import TornCheckpointError, read_checkpoint
 from qsweep_algos.errors import InputError
 
 
-def source_folder(record: SweepRecord) -> Path:
-    """Where the user's modules and tables are: where they were, or on another machine, here."""
-    return Path(record.folder) if Path(record.folder).is_dir() else Path.cwd()
+def source_folder(record: SweepRecord, stored: TrialRecord | None = None) -> Path:
+    """A folder with the user's files as this trial ran them, or as the last trials did.
+
+    It is the sweep file's own unless they have changed or are gone, and then it holds the copies
+    that were stored with the sweep.
+    """
+    folder = Path(record.folder) if Path(record.folder).is_dir() else Path.cwd()
+    ran = merged(each.code for each in ([stored] if stored else record.trials))
+    code = {name: digests[-1] for name, digests in ran.items() if not Path(name).is_absolute()}
+    for name, digest in code.items():
+        now = version_on_disk(folder / name)
+        if not now or len({canonical(record, name, each) for each in (digest, now.digest)}) > 1:
+            return _copies(record.location, folder, tuple(code.items()))
+    return folder
+
+
+@functools.cache
+def _copies(location: str, original: Path, code: tuple[tuple[str, str], ...]) -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="qsweep-code-")).resolve()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    restore_copies(Files(location), dict(code), folder)
+    # Whatever has no copy, such as a very large table, may still be where it was.
+    for copy in [folder, *(path for path in folder.rglob("*") if path.is_dir())]:
+        for path in (original / copy.relative_to(folder)).glob("*"):
+            if path.name != "__pycache__" and not (copy / path.name).exists():
+                (copy / path.name).symlink_to(path)
+    return folder
 
 
 def restore_agent(record: SweepRecord, stored: TrialRecord) -> Agent:
-    trial, folder = stored.trial, source_folder(record)
+    trial, folder = stored.trial, source_folder(record, stored)
     if stored.checkpoint is None:
-        raise InputError(f"the trial {trial.id} has no checkpoint yet")
-    name = posixpath.basename(stored.checkpoint).partition("?")[0]
+        raise InputError(f"the trial {trial.id} has no checkpoint")
     try:
-        with Files(record.location).open(f"{trial_folder(trial.id)}/{name}") as file:
+        with Files(record.location).open(trial_file(trial.id, stored.checkpoint)) as file:
             state, _ = read_checkpoint(file)
     except (TornCheckpointError, FileNotFoundError) as error:
         raise InputError(f"cannot read the checkpoint {stored.checkpoint}: {error}") from None

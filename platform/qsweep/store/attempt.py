@@ -1,7 +1,6 @@
 """Writes one attempt at a trial: its rows, its checkpoints, and how it ended."""
 
 import contextlib
-import re
 import time
 from collections.abc import Collection
 from typing import Any
@@ -57,7 +56,8 @@ class Attempt:
     def resume(self, node: str, device: str) -> State | None:
         """Begins at the newest whole checkpoint, whose state it returns, or else at step 0."""
         journal = self._journal(self._trial_id)
-        damage, state, about = list(journal.damage), None, {}
+        damage, state = list(journal.damage), None
+        about: dict[str, Any] = {}
         while journal.checkpoints and state is None:
             name = list(journal.checkpoints)[-1]
             try:
@@ -80,7 +80,7 @@ class Attempt:
         prefix = f"{self._start:06}-"
         earlier = [int(name[7:12]) for name in journal.names if name.startswith(prefix)]
         self._name = f"{prefix}{max(earlier, default=0) + 1:05}"
-        self.chunks = {n: chunk for n, chunk in journal.chunks.items() if chunk["step"] <= step}
+        self.chunks = {n: c for n, c in journal.chunks.items() if step and c["step"] <= step}
         self._checkpoints, self.code = journal.checkpoints, merged([ran, self.code])
         stored = filter(CHECKPOINT.fullmatch, journal.names)
         self._disowned = [name for name in stored if name not in self._checkpoints]
@@ -154,12 +154,12 @@ class Attempt:
             self._checkpoints.pop(other, None)
         self._disowned = []
 
-    def keep(self, name: str, data: bytes) -> None:
-        """Stores a file of the trial's own, such as what it printed."""
-        if self._name:
-            self._check_turn()
-            safe = re.sub(r"[^\w.-]", "_", name)
-            self._files.write(f"{self._folder}/{self._name}{KEPT}{safe}", data)
+    def keep(self, name: str, data: bytes) -> str:
+        """Stores a file of the trial's own, such as what it printed, and returns where."""
+        self._check_turn()
+        path = f"{self._folder}/{self._name}{KEPT}{name}"
+        self._files.write(path, data)
+        return self._files.locate(path)
 
     def gather(self) -> None:
         """Copies the journal into one file, so that a reader needs few requests of a bucket."""

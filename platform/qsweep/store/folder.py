@@ -42,6 +42,7 @@ class SweepFolder:
         self.files = Files(self.storage.locate(name))
         self.header: Header | None = None
         self.trials: dict[str, Trial] = {}
+        self.dropped: set[str] = set()  # trials that left the plan, and may have kept a journal
         self.damage: list[str] = []
         self._plans: set[str] = set()  # the files that `header` and `trials` were read from
         self._grew_at: list[int] = []  # the starts that gave a verdict more to go on
@@ -122,6 +123,7 @@ class SweepFolder:
             spec = header.spec.model_copy(update={"name": self.name})
             document = {**header.document, "name": self.name}
             self.header = header.model_copy(update={"spec": spec, "document": document})
+        self.dropped.update(dropped)
         for trial_id in dropped:
             self.trials.pop(trial_id, None)
         self.trials |= {trial.id: trial for trial in trials}
@@ -172,6 +174,7 @@ class SweepFolder:
             location=self.files.location,
             status="running" if live else self._outcome(trial.status for trial in trials),
             trials=[],
+            same_code=self.current.same_code,
             looks=sum(any(since <= at < grew for at in complete) for since, grew in periods),
             **{name: getattr(self.current, name) for name in shared},
         )

@@ -143,7 +143,7 @@ def as_record(
 
 def lineage_of(chunks: Collection[Chunk]) -> list[tuple[int, dict[str, float]]]:
     """A row file has it only if it has changed."""
-    newest = next((c["lineage"] for c in reversed(list(chunks)) if "lineage" in c), [])
+    newest: list[Any] = next((c["lineage"] for c in reversed(list(chunks)) if "lineage" in c), [])
     return [(step, values) for step, values in newest]
 
 

@@ -70,9 +70,15 @@ def live_start(files: Files) -> int | None:
     return claim.number if alive else None
 
 
+def running_since(files: Files) -> float | None:
+    """The Unix time at which the newest driver's process began."""
+    claim = _open_claim(files)
+    return claim.owner.get("started") if claim else None
+
+
 @contextlib.contextmanager
 def locked(files: Files, say: Callable[[str], None], on_lost: Callable[[], None]) -> Iterator[int]:
-    """Holds the sweep and yields this start's number. `on_lost` is called if it is taken over."""
+    """Holds the sweep and yields this start's number. `on_lost` is called if its claim goes."""
     number = _acquire(files, say)
     released = threading.Event()
 
@@ -80,9 +86,8 @@ def locked(files: Files, say: Callable[[str], None], on_lost: Callable[[], None]
         beat = 0
         while True:
             beat += 1
-            with contextlib.suppress(
-                OSError, StorageError
-            ):  # The writers of real data report a lasting fault.
+            # The writers of real data report a lasting fault.
+            with contextlib.suppress(OSError, StorageError):
                 if newest_start(files) != number:
                     on_lost()
                     return
@@ -101,7 +106,8 @@ def locked(files: Files, say: Callable[[str], None], on_lost: Callable[[], None]
         released.set()
         renewer.join()
         with contextlib.suppress(OSError, StorageError):
-            files.write(f"starts/{number:06}.released", b"")
+            if still_held(files, number):
+                files.write(f"starts/{number:06}.released", b"")
 
 
 def _open_claim(files: Files) -> _Claim | None:

@@ -93,4 +93,5 @@ class SweepRecord:
     looks: int = 0
     # The user's files of which the trials ran several versions. No winner is named across these.
     edited_files: list[str] = field(default_factory=list)
+    same_code: dict[str, dict[str, str]] = field(default_factory=dict)  # as in `Header`
     code_note: str | None = None  # says so, or that files have changed since all the trials ran

@@ -6,13 +6,18 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from qsweep.store.files import Files
-from qsweep.store.record import Header, TrialRecord
+from qsweep.store.record import Header, SweepRecord, TrialRecord
 
+CURE = (
+    "`qsweep run` with --redo-stale runs the stale trials again, and with --accept-edits "
+    "declares that the edit changes no result."
+)
 _MOST_NAMED = 5
 
 
-def _canonical(header: Header, path: str, digest: str) -> str:
-    return header.same_code.get(path, {}).get(digest, digest)
+def canonical(sweep: Header | SweepRecord, path: str, digest: str) -> str:
+    """Equal for two versions of a file that were declared to give the same results."""
+    return sweep.same_code.get(path, {}).get(digest, digest)
 
 
 def stale_files(header: Header, trial: TrialRecord) -> list[str]:
@@ -21,33 +26,29 @@ def stale_files(header: Header, trial: TrialRecord) -> list[str]:
         path
         for path, digests in trial.code.items()
         if path in header.code
-        and len({_canonical(header, path, each) for each in (*digests, header.code[path])}) > 1
+        and len({canonical(header, path, each) for each in (*digests, header.code[path])}) > 1
     ]
 
 
 def edited_files(header: Header, trials: Iterable[TrialRecord]) -> list[str]:
     """Those of which the trials ran several versions."""
-    seen = defaultdict(set)
+    seen: dict[str, set[str]] = defaultdict(set)
     for trial in trials:
         for path, digests in trial.code.items():
-            seen[path].update(_canonical(header, path, each) for each in digests)
+            seen[path].update(canonical(header, path, each) for each in digests)
     return sorted(path for path, digests in seen.items() if len(digests) > 1)
 
 
 def code_note(header: Header, trials: list[TrialRecord]) -> str | None:
-    cure = (
-        "`qsweep run` with --redo-stale runs the stale trials again, and with --accept-edits "
-        "declares that the edit changes no result."
-    )
     stale = [files for trial in trials if (files := stale_files(header, trial))]
     if edited := edited_files(header, trials):
         return (
             f"The trials ran different versions of {named(edited)}, so their results cannot be "
-            f"compared, and no winner is named. {cure}"
+            f"compared, and no winner is named. {CURE}"
         )
     if stale:
-        files = named(sorted({path for files in stale for path in files}))
-        return f"{len(stale)} of {len(trials)} trials ran before an edit of {files}. {cure}"
+        paths = named(sorted({path for files in stale for path in files}))
+        return f"{len(stale)} of {len(trials)} trials ran before an edit of {paths}. {CURE}"
     return None
 
 
@@ -61,9 +62,9 @@ def accepted(header: Header, trials: Iterable[TrialRecord]) -> dict[str, dict[st
     same = {path: dict(digests) for path, digests in header.same_code.items()}
     for trial in trials:
         for path in stale_files(header, trial):
-            equal = {_canonical(header, path, each) for each in trial.code[path]}
+            equal = {canonical(header, path, each) for each in trial.code[path]}
             equal |= {each for each, to in header.same_code.get(path, {}).items() if to in equal}
-            now = _canonical(header, path, header.code[path])
+            now = canonical(header, path, header.code[path])
             same.setdefault(path, {}).update(dict.fromkeys(equal - {now}, now))
     return same
 

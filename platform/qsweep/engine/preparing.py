@@ -1,0 +1,106 @@
+"""Stores what a start of the driver adds to a sweep, and deals with edits of the user's files."""
+
+import time
+import uuid
+from typing import Literal
+
+from qsweep.engine.provenance import provenance
+from qsweep.engine.stages import stages_of
+from qsweep.messages import say
+from qsweep.ranking.wording import count
+from qsweep.spec.plan import Plan
+from qsweep.spec.reads import version_on_disk
+from qsweep.spec.sources import table_digests
+from qsweep.store import versions
+from qsweep.store.extension import extend
+from qsweep.store.folder import SweepFolder
+from qsweep.store.journal import trial_folder
+from qsweep.store.record import Header, SweepRecord, TrialRecord
+from qsweep.tracking.uris import remembered
+from qsweep_algos.errors import InputError
+
+Edits = Literal["redo", "accept"] | None  # what to do about trials that ran other code
+
+
+def edits_of(*, redo_stale: bool, accept_edits: bool) -> Edits:
+    if redo_stale and accept_edits:
+        raise InputError("either redo the stale trials or accept the edits, not both")
+    return "redo" if redo_stale else "accept" if accept_edits else None
+
+
+def prepare(
+    plan: Plan, folder: SweepFolder, start: int, tracking_uri: str | None, edits: Edits = None
+) -> SweepRecord:
+    old = folder.header
+    with plan.source.locating():
+        extension = extend(plan, old, list(folder.trials.values()))
+    before = folder.read(ended=True) if old else None
+    stored = before.trials if before else []
+    header = Header(
+        sweep_id=old.sweep_id if old else uuid.uuid4().hex,
+        began=old.began if old else time.time(),
+        spec=extension.spec,
+        document=plan.document,
+        text=plan.text,
+        folder=str(plan.folder),
+        report_steps=extension.report_steps,
+        metrics=(old.metrics if old else {}) | plan.metrics,
+        provenance=provenance(plan.folder),
+        tables=table_digests(plan),
+        tracking=remembered(folder, tracking_uri),
+        code=_digests(plan, stored),
+        same_code=old.same_code if old else {},
+    )
+    stale = _stale(header, stored)
+    _explain(stale, len(stored), edits)
+    if old and before and before.status == "finished" and not extension.trials:
+        is_same = (old.spec, old.tracking) == (header.spec, header.tracking)
+        if is_same and stale == _stale(old, stored) and not (stale and edits):
+            return before
+
+    dropped: list[str] = []
+    if edits == "accept":
+        header = header.model_copy(update={"same_code": versions.accepted(header, stored)})
+    elif edits == "redo" and stale:
+        # Who was rerun on fresh seeds followed from the stale results, and is decided anew.
+        dropped = [each.trial.id for each in stored if each.trial.phase != "search"]
+    added = [trial for trial in extension.trials if trial.id not in dropped]
+    folder.add_plan(start, added, header, dropped)
+    if edits == "redo" and stale:
+        redone = folder.trials if header.spec.scheduler.kind == "pbt" else stale
+        folder.each(lambda trial: folder.files.delete_folder(trial_folder(trial)), redone)
+
+    record = folder.read(ended=True)
+    if not any(each.checkpoint for each in record.trials):
+        folder.files.delete_folder("rounds")  # PBT begins again, with nothing to copy from.
+    stages = stages_of(record.spec, lambda: plan)
+    if old and not any(stage.next_trials(record) for stage in stages):
+        folder.mark_complete(start)
+        record.status = "finished"
+    return record
+
+
+def _digests(plan: Plan, stored: list[TrialRecord]) -> dict[str, str]:
+    """Of the files that trials have run, as they are now. A missing one is unknown."""
+    names = sorted({name for each in stored for name in each.code})
+    return {name: now.digest for name in names if (now := version_on_disk(plan.folder / name))}
+
+
+def _stale(header: Header, stored: list[TrialRecord]) -> dict[str, list[str]]:
+    return {e.trial.id: files for e in stored if (files := versions.stale_files(header, e))}
+
+
+def _explain(stale: dict[str, list[str]], trials: int, edits: Edits) -> None:
+    if not stale:
+        if edits:
+            say("No trial is stale: none is known to have run another version of your files.")
+        return
+    files = versions.named(sorted({name for names in stale.values() for name in names}))
+    changed = f"{files} changed since {len(stale):,} of {count(trials, 'trial')} ran."
+    say(
+        {
+            "redo": f"{changed} Running {'them' if len(stale) > 1 else 'it'} again.",
+            "accept": f"{changed} Recorded: the edit changes no result.",
+            None: f"warning: {changed} {versions.CURE}",
+        }[edits]
+    )
