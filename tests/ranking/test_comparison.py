@@ -44,20 +44,21 @@ def test_the_published_atari_100k_figures():
     }.items():
         assert round(result["methods"][method]["iqm"], 3) == iqm
         # Any bootstrap's ends move in the third digit with its draws.
-        assert result["methods"][method] == pytest.approx(
-            {"iqm": iqm, "low": low, "high": high}, abs=1e-3
-        )
+        found = result["methods"][method]
+        assert (found["low"], found["high"]) == pytest.approx((low, high), abs=1e-3)
+    der = result["methods"]["DER"]
+    assert round(der["probability_of_improvement"], 3) == 0.694
+    assert 0.14 < der["gap_low"] < der["gap"] < der["gap_high"] < 0.17
 
 
 def test_json_has_null_where_there_is_no_number(csv):
     done = qsweep("compare", csv(("A", "E", [2]), ("B", "E", ["nan"])), "--json")
-    assert json.loads(done.stdout) == {
-        "winner": None,
-        "methods": {
-            "A": {"iqm": 2, "low": None, "high": None},
-            "B": {"iqm": None, "low": None, "high": None},
-        },
-    }
+    result = json.loads(done.stdout)
+    assert (result["winner"], result["leader"], result["ranked_by"]) == (None, "A", "mean")
+    known = {key: value for key, value in result["methods"]["A"].items() if value is not None}
+    assert known == {"iqm": 2, "mean": 2, "score": 2}
+    assert result["methods"]["B"] == dict.fromkeys(result["methods"]["A"])
+    assert {"low", "high", "mean_low", "gap"} <= result["methods"]["B"].keys()
 
 
 def test_a_missing_file_is_one_message(tmp_path):
@@ -89,7 +90,7 @@ def test_methods_need_not_share_seeds_or_their_number(csv):
 def test_only_envs_that_all_methods_have_count(csv):
     result = compare(csv(("A", "E", LOW), ("A", "Easy", HIGH * 99), ("B", "E", HIGH)))
     assert result.winner == "B"
-    assert result.warnings == ["Left out for want of scores from B: Easy."]
+    assert result.warnings[0] == "Left out for want of scores from B: Easy."
     with pytest.raises(InputError, match="no env has scores from every method"):
         compare(csv(("A", "E", LOW), ("B", "F", HIGH)))
 

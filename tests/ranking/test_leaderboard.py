@@ -12,6 +12,7 @@ from qsweep_algos.schedules import Piecewise, Polynomial
 
 NAN = math.nan
 LOW, HIGH = np.array([1.0, 1.2, 0.9, 1.1, 0.8]), np.array([5.1, 4.8, 5.0, 5.3, 4.9])
+TRACEBACK = "Traceback (most recent call last):\n  File \"a.py\", line 1\nKeyError: 'x'\nmore\n"
 FRESH = {"phase": "confirm", "seeds": range(5, 10)}
 
 
@@ -28,7 +29,7 @@ def test_a_lucky_seed_does_not_lead():
     board = leaderboard(scored(X=[10, 0, 0], Y=[5, 5, 5]))
     assert marks(board) == [("Y", "leader"), ("X", "tied")]
     assert (board.best, board.winner) == ("Y", None)
-    assert "more seeds each would settle it" in board.sentence
+    assert "--set until.max_seeds=" in board.sentence
 
 
 @pytest.mark.parametrize("broken", [NAN, math.inf, -math.inf])
@@ -63,7 +64,7 @@ def test_a_single_seed_has_no_winner_and_no_interval(capsys):
     board = leaderboard(sweep)
     assert board.winner is None and "single seed" in board.sentence
     assert board.frame[["low", "high", "iqm_low", "iqm_high"]].isna().all().all()
-    assert " to " not in printed(capsys, sweep)
+    assert " to " not in printed(capsys, sweep).partition("No winner")[0]
 
 
 def test_a_clear_lead_wins_in_the_objectives_direction():
@@ -135,7 +136,7 @@ def test_a_search_with_samples_still_to_draw_has_no_winner():
 def test_pruned_and_failed_trials_cannot_win(capsys):
     sweep = record(
         [
-            trial("failed", HIGH * 9, status="failed", error="Traceback\nKeyError: 'x'\n"),
+            trial("failed", HIGH * 9, status="failed", error=TRACEBACK),
             trial("pruned", HIGH * 9, steps=STEPS[:1], status="pruned"),
             trial("X", LOW),
             trial("Y", HIGH),
@@ -146,7 +147,7 @@ def test_pruned_and_failed_trials_cannot_win(capsys):
     assert board.winner == "Y" and "1 pruned and 1 failed" in board.sentence
     assert board.leaders(9) == ["Y", "X", "pruned"]
     text = printed(capsys, sweep)
-    assert "pruned at step 100" in text and "KeyError: 'x'" in text
+    assert "pruned at step 100" in text and "Failed: KeyError: 'x'\n" in text
 
 
 def test_a_sweep_without_rows():

@@ -13,7 +13,9 @@ EXPECTED = [("Ré", "E-v0", 0, 1234.5), ("B", "E-v0", 1, -0.25)]
 def read(tmp_path):
     def read(text, encoding="utf-8"):
         (path := tmp_path / "s.csv").write_bytes(text.encode(encoding))
-        return [(s.method, s.env, s.seed, s.value) for s in score_files.read_scores(path)]
+        rows = score_files.ScoreRows([path])
+        columns = zip(rows.pair, rows.seeds(rows.seed), rows.value, strict=True)
+        return [(*list(rows.pairs)[pair], seed, value) for pair, seed, value in columns]
 
     return read
 

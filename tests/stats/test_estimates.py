@@ -116,11 +116,24 @@ def test_the_step_down_counts_the_leader(p_values, picked_from, apart):
     assert significance.told_apart(p_values, picked_from).tolist() == apart
 
 
-def test_more_seeds_matches_the_textbook_sample_size():
-    # Half a standard deviation takes 34 pairs, at 80% power and 5% on two sides.
-    lead = significance.Lead(gap=0.5, variance=1 / 5, freedom=4, runs=5)
-    assert significance.more_seeds([lead]) in (29, 30)
-    assert significance.more_seeds([significance.Lead(1e-4, 1 / 5, 4, 5)]) is None
+def test_the_probability_of_improvement_counts_pairs():
+    rng = np.random.default_rng(0)
+    ours, theirs = rng.integers(4, size=(7, 3)) + 0.0, rng.integers(3, size=(5, 3)) + 0.0
+    pairs = np.sign(ours[:, None] - theirs[None]).mean() / 2 + 0.5
+    assert significance.probability_of_improvement(ours, theirs) == pytest.approx(pairs)
+
+
+def test_the_risk_over_all_looks_is_the_sum_of_their_levels():
+    levels = [significance.level_after(earlier) for earlier in range(200)]
+    assert np.cumsum(levels) == pytest.approx([significance.risk_after(n) for n in range(200)])
+    assert levels[0] == 0.05 and sum(levels) < 0.075
+
+
+def test_very_many_scores_get_the_bootstraps_interval_without_it(monkeypatch):
+    scores = np.random.default_rng(0).lognormal(size=(400, 5))
+    _, low, high = estimates.iqm(scores).interval
+    monkeypatch.setattr(estimates, "_MOST_DRAWS", 0)
+    assert estimates.iqm(scores).interval[1:] == pytest.approx((low, high), abs=(high - low) / 20)
 
 
 def test_a_slope_is_fitted_to_the_last_tenfold_of_steps():

@@ -1,23 +1,44 @@
 """A ranking with its verdict: what the terminal and the pages show, for a sweep or a comparison."""
 
+import dataclasses
+import html
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
-from qsweep.ranking.standings import COMPARED, Mark, Ranking, Standing
+from qsweep.ranking import notes
+from qsweep.ranking.configurations import Curves
+from qsweep.ranking.standings import COMPARED, Gap, Mark, Ranking, Standing, ranked_by_env
+from qsweep.stats.racing import Outcome
 from qsweep_algos.schedules import Convergence
+
+Source = Literal["search", "fresh seeds", "race"]
+
+_FIGURES = (
+    "score",
+    "score_low",
+    "score_high",
+    "gap",
+    "gap_low",
+    "gap_high",
+    "probability_of_improvement",
+)
+_MOST_NOTEBOOK_ROWS = 60
 
 
 @dataclass(frozen=True)
 class Row:
     standing: Standing
-    mark: Mark  # the standing's own, unless fresh seeds overruled it
+    mark: Mark  # the standing's own, unless a later stage overruled it
+    deciding: Ranking  # the one that the verdict comes from
     confirmed: Standing | None = None  # its scores on fresh seeds
+    source: Source = "search"  # of the score to quote
     swept: dict[str, Any] = field(default_factory=dict)
     convergence: Convergence | None = None  # on its step size
+    method: str | None = None
 
     @property
     def name(self) -> str:
@@ -37,17 +58,54 @@ class Row:
         """The name to show beside the label, unless the label has it."""
         return "" if self.label.startswith(self.name) else self.name
 
+    @property
+    def is_fresh(self) -> bool:
+        return self.source != "search"
 
-@dataclass(frozen=True)
+    @property
+    def quoted(self) -> Standing:
+        """The scores that its place on the board comes from."""
+        return self.confirmed if self.confirmed and self.is_fresh else self.standing
+
+    @cached_property
+    def gap(self) -> Gap | None:
+        return self.deciding.gap(self.name)
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """Its quoted score and its gap to the leader, by their names in a frame and in JSON."""
+        gap = dataclasses.astuple(self.gap) if self.gap else (math.nan,) * 4
+        return dict(zip(_FIGURES, (*self.quoted.score.interval, *gap), strict=True))
+
+
+@dataclass(frozen=True, repr=False)
 class Board:
     title: str
     metric: str  # as the sentence names it
     ranking: Ranking
-    rows: list[Row]  # the best first
+    deciding: Ranking  # that of the verdict: `ranking`, or one on fresh seeds
+    rows: list[Row]  # the leader first
     sentence: str
-    warnings: list[str]
+    explanation: list[str]  # what is measured, and which way is better
+    cautions: list[str]  # the warnings that need more than the rows to find
 
     name_column = "method"
+
+    @property
+    def gap_caption(self) -> str:
+        return (
+            "The gap is how far the leader is ahead, seed by seed where they share seeds, with a "
+            "95% interval that is not corrected for the number of rivals."
+        )
+
+    @property
+    def how_compared(self) -> str:
+        return (
+            "Each with the leader by a t test, seed by seed where they share their seeds. Holm's "
+            "step-down corrects for their number and for the leader being picked from the same "
+            "data, so that a false winner is named at most 5% of the time. One diverged seed "
+            "rules a contender out."
+        )
 
     @property
     def best(self) -> str | None:
@@ -59,9 +117,70 @@ class Board:
         return self.rows[0].name if self.rows and self.rows[0].mark == "winner" else None
 
     @property
+    def outcome(self) -> Outcome:
+        return "winner" if self.winner else "undecided"
+
+    @property
+    def bound(self) -> float | None:
+        """How much better than the leader any rival may still be."""
+        return 0.0 if self.winner else finite(self.deciding.bound)
+
+    def status_json(self) -> dict[str, Any]:
+        leader = self.best and self._public_name(self.rows[0])
+        winner = self.winner and leader
+        return {"outcome": self.outcome, "winner": winner, "leader": leader, "bound": self.bound}
+
+    def _public_name(self, row: Row) -> str:
+        return row.name
+
+    def curves_of(self, row: Row) -> Curves | None:
+        """Behind its quoted score, where there are any."""
+        return None
+
+    @property
     def has_raw_table(self) -> bool:
         """Whether the ranked scores are other than one env's raw ones."""
         return self.ranking.scale.kind != "none" or len(self.ranking.scale.envs) > 1
+
+    @cached_property
+    def by_env(self) -> dict[str, Ranking]:
+        """The quoted scores on each env, raw, and ranked on their own."""
+        if self.deciding is self.ranking:
+            return self.ranking.by_env
+        chosen = [row.quoted.contender for row in self.rows if row.mark != "not chosen"]
+        return ranked_by_env(chosen, self.deciding.scale)
+
+    def raw(self, row: Row, env: str) -> Standing:
+        if row.mark != "not chosen":
+            return self.by_env[env].by_name[row.name]
+        standing = Standing(row.quoted.contender, self.deciding.scale.raw(env))
+        standing.mark = row.mark
+        return standing
+
+    @cached_property
+    def findings(self) -> list[str]:
+        """What to say under the verdict."""
+        return self._findings()
+
+    def _findings(self) -> list[str]:
+        if self.best is None or not self.has_raw_table:
+            return []
+        return notes.best_on_each_env(self.by_env, self.best, self.metric)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return self._warnings()
+
+    def _warnings(self) -> list[str]:
+        several = self.best is not None and len(self.ranking.scale.envs) > 1
+        found = notes.disagreement(self.by_env, self.rows[0].name) if several else []
+        return self.cautions + found + notes.rare_failure(self.deciding, self.ranking.standings)
+
+    @property
+    def glossary(self) -> dict[str, str]:
+        """What the words on the rows' step sizes mean."""
+        used = {row.convergence.label for row in self.rows if row.convergence}
+        return {term: meaning for term, meaning in notes.STEP_SIZE_TERMS.items() if term in used}
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -87,8 +206,31 @@ class Board:
         if self.has_raw_table:
             for env, ranking in self.ranking.by_env.items():
                 cells[f"mean[{env}]"] = ranking.by_name[row.name].mean.value
-        swept = {f"config.{key}" if key in cells else key: v for key, v in row.swept.items()}
-        return cells | swept
+        if row.method and self.name_column != "method":
+            cells["method"] = row.method
+        cells |= {f"config.{key}" if key in cells else key: v for key, v in row.swept.items()}
+        # A swept setting keeps its column, as it had that name first.
+        return cells | {f"verdict.{k}" if k in cells else k: v for k, v in row.figures.items()}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.sentence}>"
+
+    def _repr_html_(self) -> str:
+        """For a notebook: the verdict, the table and the notes."""
+        frame = self.frame.reindex(columns=[self.name_column, "label", "standing", *_FIGURES])
+        table = frame.to_html(
+            index=False, na_rep="", float_format="{:.4g}".format, max_rows=_MOST_NOTEBOOK_ROWS
+        )
+        before = [*self.explanation, *self.findings]
+        above, below = (
+            "".join(f"<p>{html.escape(line)}</p>" for line in lines)
+            for lines in (before, [f"Note: {warning}" for warning in self.warnings])
+        )
+        return f"<p><b>{html.escape(self.sentence)}</b></p>{above}{table}{below}"
+
+
+def finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
 
 
 def _estimates(standing: Standing) -> dict[str, float]:

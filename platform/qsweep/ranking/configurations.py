@@ -1,9 +1,11 @@
 """Gathers a sweep's trials into configurations, and scores these at equal steps."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +13,16 @@ from numpy.typing import NDArray
 from qsweep.ranking.contenders import NO_RUNS, Contender, Progress, Runs
 from qsweep.ranking.scores import diverged_seeds, seed_scores
 from qsweep.spec.model import Objective
-from qsweep.spec.trial import Trial
+from qsweep.spec.trial import Phase, Trial
 from qsweep.stats.estimates import Floats
 from qsweep.store.record import SweepRecord, TrialRecord
+
+_NUMBER = re.compile(r"(?<![\w.])-?\d[\d.]*(e[+-]\d+)?")
+
+
+class Curves(Protocol):
+    def curves(self, env: str, metric: str) -> tuple[NDArray[np.int64], Floats]:
+        """The steps, and a metric as (steps, seeds) with NaN where a seed has no value."""
 
 
 def _last_step(trial: TrialRecord) -> int:
@@ -27,6 +36,7 @@ class Configuration:
     trials: list[TrialRecord]
     envs: tuple[str, ...]  # those of the sweep, whether or not it has begun on them
     name: str
+    settings_label: str  # the swept settings in a few words
 
     @property
     def first(self) -> Trial:
@@ -38,7 +48,9 @@ class Configuration:
         if len(lineage := self.trials[0].lineage) > 1:  # PBT has left its first values behind.
             last = ", ".join(f"{name}={value:.3g}" for name, value in lineage[-1][1].items())
             return f"ends at {last}"
-        return self.first.label or self.first.config_id
+        if method := self.first.method:
+            return f"{method} ({self.settings_label})" if self.first.swept else method
+        return self.settings_label or self.first.config_id
 
     @cached_property
     def by_env(self) -> dict[str, list[TrialRecord]]:
@@ -85,8 +97,15 @@ class Configuration:
         runs = {
             env: _runs(objective, trials, step or horizon) for env, trials in self.by_env.items()
         }
+        between = next((t.failed_between for t in self.trials if t.status == "failed"), None)
         return Contender(
-            self.name, self.label, runs, self.stopped or progress, step, shared_streams=True
+            self.name,
+            self.label,
+            runs,
+            self.stopped or progress,
+            step,
+            shared_streams=True,
+            failed_between=between,
         )
 
 
@@ -123,17 +142,44 @@ def env_labels(record: SweepRecord) -> tuple[str, ...]:
     return labels or tuple(env.label for env in record.spec.env)
 
 
-def configurations(
-    record: SweepRecord, phase: Literal["search", "confirm"], prefix: str = ""
+def configurations(record: SweepRecord, phase: Phase, prefix: str = "") -> dict[str, Configuration]:
+    return gathered(record, (t for t in record.trials if t.trial.phase == phase), prefix)
+
+
+def gathered(
+    record: SweepRecord, trials: Iterable[TrialRecord], prefix: str = ""
 ) -> dict[str, Configuration]:
-    trials = defaultdict(list)
-    for trial in record.trials:
-        if trial.trial.phase == phase:
-            trials[trial.trial.config_id].append(trial)
-    envs = env_labels(record)
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[trial.trial.config_id].append(trial)
+    envs, labels = env_labels(record), _labels(record) if groups else {}
     return {
-        prefix + name: Configuration(group, envs, prefix + name) for name, group in trials.items()
+        prefix + name: Configuration(group, envs, prefix + name, labels[name])
+        for name, group in groups.items()
     }
+
+
+def sampled_values(trial: Trial) -> dict[str, float]:
+    """What it drew from continuous ranges, by domain. A draw from a list is a whole number."""
+    return {domain: draw for domain, draw in trial.draws.items() if draw % 1}
+
+
+def _labels(record: SweepRecord) -> dict[str, str]:
+    """Sampled values to 3 digits, or to more where two labels would be the same."""
+
+    def rounded(trial: Trial, digits: int) -> str:
+        short = {
+            f"{x:.6g}": f"{float(f'{x:.{digits}g}'):.12g}" for x in sampled_values(trial).values()
+        }
+        return _NUMBER.sub(lambda n: short.get(n[0], n[0]), trial.label) if short else trial.label
+
+    left = {each.trial.config_id: each.trial for each in reversed(record.trials)}
+    labels: dict[str, str] = {}
+    for digits in range(3, 13):
+        labels |= {name: rounded(trial, digits) for name, trial in left.items()}
+        uses = Counter((trial.method, labels[name]) for name, trial in left.items())
+        left = {name: t for name, t in left.items() if uses[t.method, labels[name]] > 1}
+    return labels | {name: f"{labels[name]} [{name}]" for name in left}
 
 
 def horizon(found: dict[str, Configuration], objective: Objective) -> int:

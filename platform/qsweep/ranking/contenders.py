@@ -1,6 +1,6 @@
 """What gets ranked, be it a sweep's configuration or a method in a file, and on what scale."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsweep.spec.model import Objective
+from qsweep.spec.race import FrozenScale, ScaleKind
 from qsweep.stats.estimates import EXACT, Floats
 from qsweep_algos.envs.atari_scores import human_scores_apply, random_and_human
 
@@ -35,36 +36,61 @@ class Contender:
     step: int | None = None  # at which the scores were taken
     shared_streams: bool = False  # whether a seed draws the same random numbers on every env
     picked_from: int = 1  # how many candidates it was picked from, by these same scores
+    failed_between: tuple[int, int] | None = None  # the steps, where they are known
 
 
 @dataclass(frozen=True)
 class Scale:
     """Maps raw scores on each env to (score − zero) / (one − zero)."""
 
-    kind: Literal["human", "range", "none"]
+    kind: ScaleKind
     envs: tuple[str, ...]
     raw_sign: int  # 1 if a higher raw score is better, else −1
     is_error: bool = False  # whether the metric is a size that reads best on a log axis
     zero: Floats | float = 0.0
     one: Floats | float = 1.0
     negligible: Floats | None = None  # if given, log(score + this) stands for the score
+    by_mean: bool = False  # whether the mean ranks in any case, as in a race
 
     @property
     def sign(self) -> int:
         """1 if a higher score is better on this scale, else −1."""
-        return 1 if self.kind == "range" else self.raw_sign
+        if self.kind in ("range", "table"):  # A table's 1 may stand for the lower raw score.
+            return self.raw_sign if np.all(self.one > self.zero) else -self.raw_sign
+        return self.raw_sign
 
     @property
     def statistic(self) -> Literal["mean", "iqm"]:
         """What ranks. One game far past a human's score would decide a mean over games alone."""
-        return "iqm" if self.kind == "human" and len(self.envs) > 1 else "mean"
+        return "iqm" if self.kind == "human" and len(self.envs) > 1 and not self.by_mean else "mean"
 
     def raw(self, env: str) -> "Scale":
         return Scale("none", (env,), self.raw_sign, self.is_error)
 
+    def frozen(self, env: str) -> FrozenScale:
+        task = self.envs.index(env)
+        zero, one = (float(np.broadcast_to(x, len(self.envs))[task]) for x in (self.zero, self.one))
+        negligible = None if self.negligible is None else float(self.negligible[task])
+        return FrozenScale(kind=self.kind, zero=zero, one=one, negligible=negligible)
+
+    def thawed(self, by_env: Mapping[str, FrozenScale]) -> "Scale":
+        """The scale that was frozen, for this one's metric and envs."""
+        parts = [by_env[env] for env in self.envs]
+        zero, one, negligible = np.array([(p.zero, p.one, p.negligible) for p in parts], float).T
+        return replace(
+            self,
+            kind=parts[0].kind,
+            zero=zero,
+            one=one,
+            negligible=None if np.isnan(negligible).any() else negligible,
+            by_mean=True,
+        )
+
     def table(self, contender: Contender) -> Floats:
         """The contender's scores as (runs, tasks), without the runs that have none."""
-        columns = [contender.runs.get(env, NO_RUNS).scores for env in self.envs]
+        return self.normalised([contender.runs.get(env, NO_RUNS).scores for env in self.envs])
+
+    def normalised(self, columns: Sequence[Floats]) -> Floats:
         columns = [scores[~np.isnan(scores)] for scores in columns]
         table = np.full((max(1, *map(len, columns)), len(columns)), np.nan)
         for task, scores in enumerate(columns):
@@ -76,6 +102,20 @@ class Scale:
         return (table - self.zero) / (self.one - self.zero)
 
 
+def fixed_scale(objective: Objective, envs: Sequence[str]) -> Scale | None:
+    """The scale that is known before any run: the user's table, or human scores. Else None."""
+    raw = Scale("none", tuple(envs), -1 if objective.mode == "min" else 1)
+    asked = objective.normalise
+    if isinstance(asked, Mapping):
+        zero, one = np.array([asked[env] for env in envs], dtype=float).T
+        return replace(raw, kind="table", zero=zero, one=one)
+    wants_human = asked == "human" or (asked == "auto" and len(envs) > 1)
+    if wants_human and human_scores_apply(objective.metric, envs):
+        zero, one = np.array([random_and_human(env) for env in envs]).T
+        return replace(raw, kind="human", zero=zero, one=one)
+    return raw if asked == "none" else None
+
+
 def scale_for(
     objective: Objective,
     envs: Sequence[str],
@@ -84,13 +124,10 @@ def scale_for(
     is_error: bool = False,
 ) -> Scale:
     """Human normalisation falls back to the default where there are no human scores."""
+    if fixed := fixed_scale(objective, envs):
+        return replace(fixed, is_error=is_error)
     raw = Scale("none", tuple(envs), -1 if objective.mode == "min" else 1, is_error)
-    asked, several = objective.normalise, len(envs) > 1
-    wants_human = asked == "human" or (asked == "auto" and several)
-    if wants_human and human_scores_apply(objective.metric, envs):
-        zero, one = np.array([random_and_human(env) for env in envs]).T
-        return replace(raw, kind="human", zero=zero, one=one)
-    if asked == "range" or (asked != "none" and several):
+    if objective.normalise == "range" or len(envs) > 1:
         return _range_scale(raw, [_sound_scores(contenders, env) for env in envs])
     return raw
 

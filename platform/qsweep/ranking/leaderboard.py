@@ -2,131 +2,223 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
-from qsweep.ranking import wording
-from qsweep.ranking.board import Board, Row
-from qsweep.ranking.configurations import Configuration, configurations, env_labels, horizon
-from qsweep.ranking.contenders import scale_for
+import pandas as pd
+
+from qsweep.ranking import importance, methods, notes, wording
+from qsweep.ranking.board import Board, Row, finite
+from qsweep.ranking.configurations import Configuration
+from qsweep.ranking.decision import Decision, decide
+from qsweep.ranking.importance import Importance
+from qsweep.ranking.methods import Method
+from qsweep.ranking.race import Race
+from qsweep.ranking.search import Search
 from qsweep.ranking.settings import Setting, swept_settings
-from qsweep.ranking.standings import COMPARED, IN_THE_RUNNING, Mark, Ranking, rank
-from qsweep.spec.model import Objective
+from qsweep.ranking.standings import COMPARED, IN_THE_RUNNING, Mark
+from qsweep.stats.racing import Outcome
 from qsweep.store.record import SweepRecord
 
 _MOST_NOTES = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Leaderboard(Board):
     """`ranking` is that of the search. Fresh seeds are ranked apart, and have the last word."""
 
-    configurations: dict[str, Configuration]
-    settings: list[Setting]
-    step: int  # at which the search's configurations are compared
+    search: Search
+    fresh: dict[str, Configuration]  # the trials on fresh seeds
+    race: Race | None
 
     name_column = "config_id"
 
+    @property
+    def configurations(self) -> dict[str, Configuration]:
+        return self.search.configurations
+
+    @property
+    def step(self) -> int:
+        return self.search.step
+
+    @property
+    def is_raced(self) -> bool:
+        """Whether the verdict is a race's."""
+        return self.race is not None and self.deciding is self.race.ranking
+
+    @property
+    def gap_caption(self) -> str:
+        if not self.is_raced:
+            return super().gap_caption
+        return (
+            "The gap is how far the leader is ahead on the fresh seeds that both ran. Its interval "
+            "is the race's, wide enough to hold over all rivals and rounds."
+        )
+
+    @property
+    def how_compared(self) -> str:
+        if not self.is_raced:
+            return super().how_compared
+        return (
+            "By a race on fresh seeds, which doubles the survivors' seeds each round and drops "
+            "whoever is surely behind another, by a paired t interval. Each look takes its own "
+            "part of the 5%, so that a false winner is named at most 5% of the time however long "
+            "the race goes on. One diverged seed rules an entrant out."
+        )
+
+    @property
+    def outcome(self) -> Outcome:
+        close = self.race is not None and self.race.outcome == "within" and not self.search.doubts
+        return "within" if close else super().outcome
+
+    @property
+    def bound(self) -> float | None:
+        if self.winner:
+            return 0.0
+        if self.race and self.is_raced and not self.search.doubts:
+            return finite(self.race.bound)
+        flattered = self.search.tunes_methods and not any(row.is_fresh for row in self.rows)
+        unsure = self.search.doubts or self.search.is_evolved or not self.search.is_finished
+        return None if flattered or unsure else super().bound
+
+    def _public_name(self, row: Row) -> str:
+        return row.method or row.name
+
+    def curves_of(self, row: Row) -> Configuration:
+        return (self.fresh if row.is_fresh else self.configurations)[row.name]
+
     def leaders(self, count: int) -> list[str]:
         """The configurations most worth rerunning on fresh seeds, by the search alone."""
-        return [s.contender.name for s in self.ranking.marked(*COMPARED, "pruned")[:count]]
+        return self.search.leaders(count)
 
+    @cached_property
+    def methods(self) -> list[Method]:
+        return methods.methods_of(self.search, self.rows)
 
-def metric_name(objective: Objective) -> str:
-    return objective.metric + (" AUC" if objective.summary == "auc" else "")
+    @cached_property
+    def settings(self) -> list[Setting]:
+        """None under PBT, whose members have left their first values behind."""
+        search = self.search
+        return [] if search.is_evolved else swept_settings(search.record.spec, self.configurations)
+
+    @cached_property
+    def _importance_by_method(self) -> dict[str | None, list[Importance]]:
+        adaptive = self.search.record.spec.search.method == "optuna"
+        settings: dict[str | None, list[Setting]] = {m.name: m.settings for m in self.methods}
+        settings = settings or {None: self.settings}
+        return {
+            method: importance.importances(
+                self.search.by_method.get(method, []), own, method, adaptive
+            )
+            for method, own in settings.items()
+        }
+
+    @property
+    def importance(self) -> list[Importance]:
+        return [each for found in self._importance_by_method.values() for each in found]
+
+    @property
+    def importance_frame(self) -> pd.DataFrame:
+        rows = [(i.setting, i.share, i.low, i.high, i.method) for i in self.importance]
+        frame = pd.DataFrame(rows, columns=["setting", "importance", "low", "high", "method"])
+        return frame if self.methods else frame.drop(columns="method")
+
+    def _findings(self) -> list[str]:
+        lines = super()._findings()
+        lines += [importance.sentence(own) for own in self._importance_by_method.values() if own]
+        losses = [
+            f"{wording.number(loss)}{f' for {method}' * bool(method)}"
+            for method, standings in self.search.by_method.items()
+            if not self.search.is_evolved and (loss := methods.sensitivity(standings)) is not None
+        ]
+        if losses:
+            quantity = wording.quantity(self.metric, self.ranking.scale)
+            lines.append(
+                f"Sensitivity, the {quantity} lost when one setting must serve all envs: "
+                f"{wording.listed(losses)}."
+            )
+        return lines
+
+    def _warnings(self) -> list[str]:
+        record, found = self.search.record, super()._warnings()
+        found += methods.budget_note(self.methods)
+        compared = {method.name: self.configurations[method.row.name] for method in self.methods}
+        found += methods.returns_note(record.spec.objective.metric, compared)
+        found += self._edges()
+        said = trial_notes(record)
+        found += [f"{names}: {note}" for names, note in said[:_MOST_NOTES]]
+        if len(said) > _MOST_NOTES:
+            more = wording.count(len(said) - _MOST_NOTES, "more note")
+            found.append(f"The report's last sections list {more} from trials.")
+        return found
+
+    def _edges(self) -> list[str]:
+        """Only for the settings that matter: one that does not is best anywhere, by chance."""
+        tuned = [(m.row, m.settings) for m in self.methods]
+        found = []
+        for row, settings in tuned or [(row, self.settings) for row in self.rows[:1]]:
+            mattered = {i.setting for i in self._importance_by_method[row.method] if i.matters}
+            for setting in settings if row.mark in COMPARED else ():
+                if setting.name in mattered and (warning := setting.edge_warning(row.name)):
+                    found.append(f"{row.method}: {warning}" if row.method else warning)
+        return found
 
 
 def leaderboard(record: SweepRecord, *, prefix: str = "") -> Leaderboard:
     """`prefix` goes before each configuration's id, as a comparison names them."""
-    spec, objective = record.spec, record.spec.objective
-    searched = configurations(record, "search", prefix)
-    step = horizon(searched, objective)
-    contenders = [c.contender(objective, step) for c in searched.values()]
-    is_error = objective.metric in record.metrics and record.metrics[objective.metric].log_scale
-    scale = scale_for(objective, env_labels(record), contenders, is_error=is_error)
-    finished, evolved = _is_finished(record, searched), spec.scheduler.kind == "pbt"
-    ranking = rank(contenders, scale, may_win=finished and not evolved, separate=not evolved)
-
-    rerun = configurations(record, "confirm", prefix)
-    fresh = rank([c.contender(objective, spec.steps) for c in rerun.values()], scale)
-    # An extended sweep may have a new leader, which earlier reruns say nothing about.
-    current = ranking.leader is not None and ranking.leader.contender.name in rerun
-    confirmed = finished and current and all(c.is_done(spec.steps) for c in rerun.values())
-    # One configuration rerun has no rival: fresh seeds then count only if they break it.
-    decisive = confirmed and (len(rerun) > 1 or fresh.leader is None)
-    rows = _rows(ranking, fresh, searched, decisive=decisive)
-
-    metric = metric_name(objective)
-    if decisive:
-        setting = f" among the {wording.count(len(rerun), 'leader')} rerun on fresh seeds"
-        sentence = wording.verdict(fresh, metric, "configuration", setting=setting)
-        if len(rerun) == 1:
-            sentence = (
-                f"No winner: on fresh seeds, the leader {wording.remark(fresh.standings[0])}."
-            )
-    elif not step:
-        sentence = "No winner: nothing has been evaluated yet."
-    elif evolved and ranking.leader:
-        sentence = (
-            f"PBT's best member is {ranking.leader.contender.name}, with "
-            f"{wording.scored(ranking.leader, metric)}; members share their history and were "
-            "selected on these seeds, so no winner is claimed: replay its schedule on fresh seeds."
-        )
-    else:
-        setting = "" if finished else f" so far (unfinished, at step {step:,})"
-        sentence = wording.verdict(ranking, metric, "configuration", setting=setting)
-
-    settings = [] if evolved else swept_settings((n, c.first.swept) for n, c in searched.items())
-    warnings: list[str] = []
-    if rows and rows[0].mark in COMPARED:
-        warnings += filter(None, (setting.edge_warning(rows[0].name) for setting in settings))
-        warnings += wording.disagreement(ranking, rows[0].name)
-    if decisive and (unseen := [r for r in rows if r.mark == "tied" and not r.confirmed]):
-        warnings.append(
-            f"Not rerun: {wording.count(len(unseen), 'configuration')} that the search could not "
-            "tell from its leader. Raise confirm.top to include them."
-        )
-    if rerun and not confirmed:
-        warnings.append("The reruns on fresh seeds are unfinished: the verdict is the search's.")
-    notes = trial_notes(record)
-    warnings += [f"{names}: {note}" for names, note in notes[:_MOST_NOTES]]
-    if len(notes) > _MOST_NOTES:
-        more = wording.count(len(notes) - _MOST_NOTES, "more note")
-        warnings.append(f"The report's last sections list {more} from trials.")
+    search, objective = Search(record, prefix), record.spec.objective
+    decision = decide(search)
+    rows = _rows(search, decision)
+    cautions = [record.code_note or "", *(doubt.note for doubt in search.doubts)]
+    cautions += notes.without_human_scores(objective, search.scale.envs) + decision.cautions
+    metric, scale = record.metrics.get(objective.metric), decision.ranking.scale
     return Leaderboard(
-        spec.name, metric, ranking, rows, sentence, warnings, searched, settings, step
+        title=record.spec.name,
+        metric=notes.metric_name(objective),
+        ranking=search.ranking,
+        deciding=decision.ranking,
+        rows=rows,
+        sentence=decision.sentence,
+        explanation=notes.explanation(objective, metric, scale, search.step),
+        cautions=[caution for caution in cautions if caution],
+        search=search,
+        fresh=decision.fresh,
+        race=decision.race,
     )
 
 
-def _is_finished(record: SweepRecord, searched: dict[str, Configuration]) -> bool:
-    """Whether the search has nothing left to run. Optuna's later samples have no trial yet."""
-    search = record.spec.search
-    to_be_drawn = search.method == "optuna" and len(searched) < (search.samples or 0)
-    if to_be_drawn and record.status in ("running", "interrupted"):
-        return False
-    return all(c.is_done(record.spec.steps) for c in searched.values())
-
-
-def _rows(
-    ranking: Ranking, fresh: Ranking, searched: dict[str, Configuration], *, decisive: bool
-) -> list[Row]:
-    overruling = fresh.by_name if decisive else {}
-    rows = {}
-    for name, standing in ranking.by_name.items():
+def _rows(search: Search, decision: Decision) -> list[Row]:
+    overruling, rows = decision.ranking.by_name, {}
+    for name, standing in search.ranking.by_name.items():
         mark: Mark = overruling[name].mark if name in overruling else standing.mark
-        if decisive and name not in overruling and mark in IN_THE_RUNNING:
+        if name not in overruling and search.compares_methods and mark in COMPARED:
+            mark = "not chosen"
+        elif name not in overruling and mark in IN_THE_RUNNING:
             mark = "tied"
-        trial = searched[name].first
-        rows[name] = Row(standing, mark, fresh.by_name.get(name), trial.swept, trial.convergence)
+        trial, fresh = search.configurations[name].first, decision.fresh_standings.get(name)
+        source = decision.source if fresh else "search"
+        rows[name] = Row(
+            standing,
+            mark,
+            decision.ranking,
+            fresh,
+            source,
+            trial.swept,
+            trial.convergence,
+            trial.method,
+        )
     ordered = [rows[name] for name in dict.fromkeys([*overruling, *rows]) if name in rows]
+    if search.compares_methods:  # Each method's best comes first, whatever became of it.
+        return ordered
     return sorted(ordered, key=lambda row: row.mark not in COMPARED)
 
 
 def trial_notes(record: SweepRecord) -> list[tuple[str, str]]:
     """Which configurations said it, and what: each message of the trials once, failures first."""
     speakers: dict[str, dict[str, None]] = defaultdict(dict)
-    for trial in record.trials:
-        cause = (trial.error or "").strip().rpartition("\n")[2]
-        failure = [f"Failed: {cause}" if cause else "Failed."] if trial.status == "failed" else []
-        for note in (*failure, *trial.notes):
-            speakers[note][trial.trial.config_id] = None
-    notes = sorted(speakers, key=lambda note: not note.startswith("Failed"))
-    return [(wording.some_of(list(speakers[note])), note) for note in notes]
+    for each in record.trials:
+        failed = f"Failed: {each.cause}" if each.cause else "Failed."
+        name = " ".join(filter(None, [each.trial.method, each.trial.config_id]))
+        for note in (*[failed] * (each.status == "failed"), *each.notes):
+            speakers[note][name] = None
+    said = sorted(speakers, key=lambda note: not note.startswith("Failed"))
+    return [(wording.some_of(list(speakers[note])), note) for note in said]

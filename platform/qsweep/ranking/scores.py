@@ -1,11 +1,13 @@
 """From one trial's rows to a score for each seed, and to the one number that a search sees."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qsweep.ranking.contenders import Scale
 from qsweep.spec.model import Objective
+from qsweep.stats import estimates
 
 Floats = NDArray[np.float64]
 Values = Mapping[str, ArrayLike]  # each metric as (steps, seeds)
@@ -67,3 +69,22 @@ def search_score(objective: Objective, steps: ArrayLike, values: Values) -> floa
     if len(scores) == 0:
         return _NO_VALUE
     return float(-scores.mean() if objective.mode == "min" else scores.mean())
+
+
+def suite_score(
+    objective: Objective, scale: Scale, trials: Sequence[tuple[str, ArrayLike, Values]]
+) -> float:
+    """`search_score` for all of a configuration's trials, each given as its env, steps and values.
+
+    It is the statistic that ranks the leaderboard, on a scale from `fixed_scale`.
+    """
+    diverged = np.concatenate([diverged_seeds(objective, values) for _, _, values in trials])
+    if diverged.any():
+        return _DIVERGED * (1 + float(diverged.mean()))
+    by_env: dict[str, list[float]] = {env: [] for env in scale.envs}
+    for env, steps, values in trials:
+        by_env[env] += seed_scores(objective, steps, values).tolist()
+    table = scale.normalised([np.array(scores) for scores in by_env.values()])
+    table = table.clip(-_HEALTHY_LIMIT, _HEALTHY_LIMIT)
+    score = (estimates.iqm if scale.statistic == "iqm" else estimates.mean)(table).value
+    return _NO_VALUE if np.isnan(score) else scale.sign * score

@@ -1,9 +1,9 @@
-"""The swept settings as axes: their values, their influence, and whether the best is at an edge."""
+"""The swept settings as axes: their values, and whether the best is at an edge."""
 
 import bisect
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,10 @@ from typing import Any
 import numpy as np
 
 from qsweep.ranking import wording
+from qsweep.ranking.configurations import Configuration, sampled_values
+from qsweep.spec.model import SweepSpec
+from qsweep.spec.space import Space, brief, layered
+from qsweep.spec.trial import Trial
 
 FEW_VALUES = 16  # up to this many are drawn one by one; more are taken for a continuous range
 _NEAR_EDGE = 0.05  # of the range tried
@@ -20,9 +24,9 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def text(value: Any) -> str:
+def text(value: Any, digits: int = 4) -> str:
     if isinstance(value, float):
-        return f"{value:.4g}"
+        return f"{float(f'{value:.{digits}g}'):g}"
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -30,6 +34,14 @@ def text(value: Any) -> str:
 class Setting:
     name: str
     values: dict[str, float | str]  # by config id, for the configurations that have this setting
+    drawn_from: str | None = None  # `uniform` or `loguniform`, if it was sampled from a range
+
+    @property
+    def sampled(self) -> bool:
+        return self.drawn_from is not None
+
+    def shown(self, value: float | str) -> str:
+        return text(value, 3 if self.sampled else 4)
 
     @cached_property
     def levels(self) -> list[float | str]:
@@ -46,18 +58,28 @@ class Setting:
 
     @property
     def is_continuous(self) -> bool:
-        return self.is_numeric and len(self.numbers) > FEW_VALUES
+        return self.is_numeric and (self.sampled or len(self.numbers) > FEW_VALUES)
 
-    @property
+    @cached_property
     def is_logarithmic(self) -> bool:
         """Whether its numbers are spread more evenly on a log axis."""
         low, high = self.numbers[0], self.numbers[-1]
-        if low <= 0 or high < 10 * low:
-            return False
+        if self.sampled or low <= 0 or high < 10 * low:
+            return self.drawn_from == "loguniform" and low > 0
         middle = float(np.median(self.numbers))
         return abs(math.log(middle / low, high / low) - 0.5) < abs(
             (middle - low) / (high - low) - 0.5
         )
+
+    def place(self, value: float) -> float:
+        """On its axis, from 0 at the least value tried to 1 at the greatest."""
+        warp = math.log if self.is_logarithmic else float
+        low, high = warp(self.numbers[0]), warp(self.numbers[-1])
+        return (warp(value) - low) / (high - low)
+
+    def at(self, place: float) -> float:
+        low, high = self.numbers[0], self.numbers[-1]
+        return low * (high / low) ** place if self.is_logarithmic else low + (high - low) * place
 
     def contains(self, other: "Setting") -> bool:
         return other.name.startswith(f"{self.name}.")
@@ -84,9 +106,7 @@ class Setting:
         value = self.values.get(best)
         if value is None or isinstance(value, str) or len(self.numbers) < 2:
             return None
-        warp = math.log if self.is_logarithmic else float
-        low, high = self.numbers[0], self.numbers[-1]
-        place = (warp(value) - warp(low)) / (warp(high) - warp(low))
+        low, high, place = self.numbers[0], self.numbers[-1], self.place(value)
         margin = _NEAR_EDGE if self.is_continuous else 0
         if margin < place < 1 - margin:
             return None
@@ -94,16 +114,65 @@ class Setting:
         advice = "" if value == 0 else ": a better value may lie beyond it"
         tried = f"{wording.number(low)} to {wording.number(high)}"
         return (
-            f"The best {self.name}, {text(value)}, lies at the {side} edge of the range tried "
-            f"({tried}){advice}."
+            f"The best {self.name}, {self.shown(value)}, lies at the {side} edge of the range "
+            f"tried ({tried}){advice}."
         )
 
 
-def swept_settings(swept: Iterable[tuple[str, Mapping[str, Any]]]) -> list[Setting]:
-    """Those that take two values or more, from each config id's swept values."""
+def swept_settings(spec: SweepSpec, found: Mapping[str, Configuration]) -> list[Setting]:
+    """Those that take two values or more. A schedule is its kind, and each number inside it."""
+    ranges = {
+        (method, domain.name): domain.kind
+        for method in spec.method_names
+        for domain in Space(layered(spec.config, spec.method(method).config)).domains
+    }
+    trials = {name: configuration.first for name, configuration in found.items()}
+    parts = {name: dict(_parts(trial)) for name, trial in trials.items()}
+    schedules = {
+        setting
+        for trial in trials.values()
+        for setting in trial.swept
+        if isinstance(node := _written(trial, setting), dict) and "kind" in node
+    }
     values: dict[str, dict[str, float | str]] = defaultdict(dict)
-    for config_id, settings in swept:
-        for name, value in settings.items():
-            values[name][config_id] = value if is_number(value) else text(value)
-    found = [Setting(name, by_config) for name, by_config in values.items()]
-    return [setting for setting in found if len(setting.levels) > 1]
+    drawn_from = {}
+    for name, trial in trials.items():
+        draws = {draw: domain for domain, draw in sampled_values(trial).items()}
+        for setting, value in parts[name].items():
+            key = setting
+            if setting in schedules and is_number(value):  # which is short for a constant
+                values[setting][name], key = "constant", f"{setting}.value"
+            values[key][name] = value if is_number(value) else text(value)
+            if is_number(value) and value in draws:
+                drawn_from[key] = ranges.get((trial.method, draws[value]), "uniform")
+    settings = [Setting(key, by_config, drawn_from.get(key)) for key, by_config in values.items()]
+    return [setting for setting in settings if len(setting.levels) > 1]
+
+
+def _parts(trial: Trial) -> Iterator[tuple[str, Any]]:
+    for setting, value in trial.swept.items():
+        node = _written(trial, setting)
+        if not isinstance(node, dict):
+            yield setting, value
+        elif "kind" in node:
+            yield setting, node["kind"]
+            for key, item in node.items():
+                if key != "kind":
+                    yield f"{setting}.{key}", item if is_number(item) else brief(item)
+        else:
+            yield setting, brief(_without_swept(node, setting, trial)) or "{}"
+
+
+def _written(trial: Trial, setting: str) -> Any:
+    node: Any = trial.config
+    for key in setting.split("."):
+        node = node.get(key) if isinstance(node, dict) else None
+    return node
+
+
+def _without_swept(node: dict[str, Any], path: str, trial: Trial) -> dict[str, Any]:
+    return {
+        key: _without_swept(item, f"{path}.{key}", trial) if isinstance(item, dict) else item
+        for key, item in node.items()
+        if f"{path}.{key}" not in trial.swept
+    }

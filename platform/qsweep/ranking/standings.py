@@ -1,6 +1,5 @@
 """Orders contenders, and compares each with the leader."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,14 +10,33 @@ import numpy as np
 
 from qsweep.ranking.contenders import NO_RUNS, Contender, Scale
 from qsweep.stats import estimates, significance
-from qsweep.stats.estimates import Estimate, Floats
+from qsweep.stats.estimates import ALPHA, Estimate, Floats
 
 Mark = Literal[
-    "winner", "leader", "tied", "behind", "unfinished", "pruned", "no value", "diverged", "failed"
+    "winner",
+    "leader",
+    "tied",
+    "behind",
+    "not chosen",  # another configuration stands for its method
+    "unfinished",
+    "pruned",
+    "no value",
+    "diverged",
+    "failed",
 ]
 IN_THE_RUNNING: tuple[Mark, ...] = ("winner", "leader", "tied")
 COMPARED: tuple[Mark, ...] = (*IN_THE_RUNNING, "behind")
 _TIERS: tuple[Mark, ...] = ("tied", "unfinished", "pruned", "no value", "diverged", "failed")
+
+
+@dataclass(frozen=True)
+class Gap:
+    """How far the leader is ahead of a rival, with its interval. Positive is ahead."""
+
+    value: float
+    low: float
+    high: float
+    probability: float  # that a run of the leader beats one of the rival
 
 
 class Standing:
@@ -29,6 +47,7 @@ class Standing:
         self.scores = scale.table(contender)
         runs = [contender.runs.get(env, NO_RUNS) for env in scale.envs]
         self.seeds = max(len(r.seeds) for r in runs)
+        self.fewest_seeds = min(len(r.seeds) for r in runs)  # on any env
         self.runs = sum(len(r.seeds) for r in runs)
         self.diverged = sum(int(r.diverged.sum()) for r in runs)
         self.no_value = self.runs - self.diverged - int((~np.isnan(self.scores)).sum())
@@ -74,6 +93,15 @@ class Standing:
             ours, theirs = self.mean.times(sign), estimates.mean(raised, linked=rival._linked)
         return significance.lead(ours, theirs, paired=self._scored_seeds == rival._scored_seeds)
 
+    def difference(self, rival: "Standing") -> significance.Lead:
+        """As `lead_over`, but on the scores as they are: what to quote rather than to test."""
+        ours, theirs = (each.score.times(self.scale.sign) for each in (self, rival))
+        return significance.lead(ours, theirs, paired=self._scored_seeds == rival._scored_seeds)
+
+    def chance_over(self, rival: "Standing") -> float:
+        sign = self.scale.sign
+        return significance.probability_of_improvement(sign * self.scores, sign * rival.scores)
+
     def seed_scores(self) -> Floats:
         """Every run's score on this scale."""
         return self.scores[~np.isnan(self.scores)]
@@ -91,7 +119,7 @@ class Standing:
 class Ranking:
     scale: Scale
     standings: list[Standing]  # the best first
-    more_seeds: int | None  # for each, to settle a tie; None if there is no telling
+    looks: int = 0  # the verdicts that came before this one
 
     def marked(self, *marks: Mark) -> list[Standing]:
         return [standing for standing in self.standings if standing.mark in marks]
@@ -105,6 +133,24 @@ class Ranking:
     def winner(self) -> Standing | None:
         return self.leader if self.leader and self.leader.mark == "winner" else None
 
+    def gap(self, name: str) -> Gap | None:
+        """None for the leader, and for those that are not compared."""
+        rival = self.by_name.get(name)
+        if self.leader is None or rival is None or rival.mark not in ("tied", "behind"):
+            return None
+        lead = self.leader.difference(rival)
+        half = lead.half_width()
+        return Gap(lead.gap, lead.gap - half, lead.gap + half, self.leader.chance_over(rival))
+
+    @cached_property
+    def bound(self) -> float:
+        """How much better than the leader any rival may still be; NaN if there is no telling."""
+        if self.leader is None or not (rivals := self.marked("tied", "behind")):
+            return math.nan
+        level = significance.level_after(self.looks) / len(rivals)
+        leads = [self.leader.difference(rival) for rival in self.marked("tied")]
+        return float(np.max([0, *(lead.half_width(level) - lead.gap for lead in leads)]))
+
     @cached_property
     def by_name(self) -> dict[str, Standing]:
         return {standing.contender.name: standing for standing in self.standings}
@@ -112,40 +158,44 @@ class Ranking:
     @cached_property
     def by_env(self) -> dict[str, "Ranking"]:
         """The raw scores on each env, ranked on their own."""
-        contenders = [standing.contender for standing in self.standings]
-        return {
-            env: rank(contenders, self.scale.raw(env), may_win=False) for env in self.scale.envs
-        }
+        return ranked_by_env([standing.contender for standing in self.standings], self.scale)
+
+
+def ranked_by_env(contenders: Sequence[Contender], scale: Scale) -> dict[str, Ranking]:
+    return {env: rank(contenders, scale.raw(env), may_win=False) for env in scale.envs}
 
 
 def rank(
-    contenders: Sequence[Contender], scale: Scale, *, may_win: bool = True, separate: bool = True
+    contenders: Sequence[Contender],
+    scale: Scale,
+    *,
+    may_win: bool = True,
+    separate: bool = True,
+    looks: int = 0,
 ) -> Ranking:
     """Scores that are no `separate` samples, as those of PBT's members, are never told apart."""
     standings = sorted((Standing(c, scale) for c in contenders), key=Standing.order)
-    ranking = Ranking(scale, standings, None)
+    ranking = Ranking(scale, standings, looks)
     if (leader := ranking.leader) is None:
         return ranking
     leader.mark = "leader"
-    picked_from = leader.contender.picked_from
+    level = significance.level_after(looks)
     if not (rivals := ranking.marked("tied")):
-        if may_win and _diverges_less(leader, standings[1:]):
+        if may_win and diverges_less(leader, standings[1:], level):
             leader.mark = "winner"
         return ranking
     if not separate:
         return ranking
-    leads = [leader.lead_over(rival) for rival in rivals]
-    apart = significance.told_apart([lead.p_value for lead in leads], picked_from)
+    p_values = [leader.lead_over(rival).p_value for rival in rivals]
+    apart = significance.told_apart(p_values, leader.contender.picked_from, level)
     for rival, behind in zip(rivals, apart, strict=True):
         rival.mark = "behind" if behind else "tied"
-    if close := [lead for lead, behind in zip(leads, apart, strict=True) if not behind]:
-        return dataclasses.replace(ranking, more_seeds=significance.more_seeds(close, picked_from))
-    if may_win:
+    if may_win and apart.all():
         leader.mark = "winner"
     return ranking
 
 
-def _diverges_less(survivor: Standing, others: Sequence[Standing]) -> bool:
+def diverges_less(survivor: Standing, others: Sequence[Standing], level: float = ALPHA) -> bool:
     """Whether the only contender left standing is so by more than luck."""
     if not others or survivor.seeds < 2:
         return False
@@ -153,4 +203,4 @@ def _diverges_less(survivor: Standing, others: Sequence[Standing]) -> bool:
         significance.divergence_p_value(survivor.runs, other.runs, other.diverged)
         for other in others
     ]
-    return bool(significance.told_apart(p_values, survivor.contender.picked_from).all())
+    return bool(significance.told_apart(p_values, survivor.contender.picked_from, level).all())

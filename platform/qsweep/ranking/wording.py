@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from qsweep.ranking.contenders import Scale
-from qsweep.ranking.standings import COMPARED, Ranking, Standing
+from qsweep.ranking.standings import COMPARED, Gap, Ranking, Standing
 from qsweep.stats.estimates import Estimate
-from qsweep_algos.fields import MAX_SEEDS
+from qsweep.stats.significance import risk_after
 
 NOTHING = "–"
 STATISTICS = {"mean": "mean", "iqm": "IQM"}
@@ -22,6 +22,10 @@ def count(number: int, noun: str) -> str:
 def some_of(names: Sequence[str], most: int = 4) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def listed(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def number(value: float) -> str:
@@ -44,9 +48,21 @@ def value_and_interval(value: float, low: float, high: float) -> tuple[str, str]
     return middle, f"{start} to {end}"
 
 
+def with_interval(value: float, low: float, high: float) -> str:
+    middle, interval = value_and_interval(value, low, high)
+    return f"{middle} ({interval})" if interval else middle
+
+
 def estimate(of: Estimate) -> str:
-    value, interval = value_and_interval(*of.interval)
-    return f"{value} ({interval})" if interval else value
+    return with_interval(*of.interval)
+
+
+def gap(of: Gap | None) -> str:
+    return with_interval(of.value, of.low, of.high) if of else ""
+
+
+def probability(of: Gap | None) -> str:
+    return f"{of.probability:.3f}" if of else ""
 
 
 def every_seed(standing: Standing, most: int) -> str:
@@ -58,18 +74,25 @@ def every_seed(standing: Standing, most: int) -> str:
 
 
 def quantity(metric: str, scale: Scale) -> str:
-    if scale.kind == "range" and scale.raw_sign < 0:
-        return f"{metric} score"  # which, unlike the metric, is better when higher
-    return {"human": "human-normalised ", "range": "normalised ", "none": ""}[scale.kind] + metric
+    if scale.sign != scale.raw_sign:
+        return f"{metric} score"  # which is better the other way than the metric
+    return {"human": "human-normalised ", "none": ""}.get(scale.kind, "normalised ") + metric
+
+
+def better(sign: int) -> str:
+    return "higher" if sign > 0 else "lower"
 
 
 def scale_note(scale: Scale) -> str:
-    if scale.kind == "human":
-        return "Scores are human-normalised: 0 is random play and 1 is a human tester."
-    if scale.kind == "range":
-        how = " on a log scale" * scale.is_error
-        return f"Scores are normalised{how}: on each env, 0 is the worst run and 1 the best."
-    return f"{'Higher' if scale.sign > 0 else 'Lower'} is better."
+    if scale.kind == "none":
+        return f"{better(scale.sign).capitalize()} is better."
+    how = {
+        "human": "human-normalised: 0 is random play and 1 is a human tester",
+        "table": "normalised by the sweep's own table of what counts as 0 and as 1",
+        "range": f"normalised{' on a log scale' * scale.is_error}: on each env, 0 is the worst run"
+        f"{' of the search' * scale.by_mean} and 1 the best",
+    }[scale.kind]
+    return f"Scores are {how}, so a {better(scale.sign)} score is better."
 
 
 def remark(standing: Standing) -> str:
@@ -81,8 +104,13 @@ def remark(standing: Standing) -> str:
         parts.append(f"{standing.no_value} of {standing.runs} without a value")
     if contender.progress == "unfinished" and not contender.step:
         parts.append("unfinished" if standing.runs else "not started")
+    elif between := contender.failed_between:
+        low, high = between
+        when = f"at step {low:,}" if low == high else f"between steps {low:,} and {high:,}"
+        parts.append(f"failed {when}")
     elif contender.progress != "complete":
-        at = f" at step {contender.step:,}" if contender.step else ""
+        when = "after" if contender.progress == "failed" else "at"
+        at = f" {when} step {contender.step:,}" if contender.step else ""
         parts.append(contender.progress + at)
     return "; ".join(parts) or ("no value" if standing.mark == "no value" else "")
 
@@ -92,26 +120,16 @@ def seeds(standing: Standing) -> str:
     said = remark(standing)
     if standing.diverged or standing.no_value or not standing.seeds:
         return said
-    return f"{standing.seeds:,}, {said}" if said else f"{standing.seeds:,}"
+    uneven = 0 < standing.fewest_seeds < standing.seeds
+    many = f"{standing.fewest_seeds:,} to " * uneven + f"{standing.seeds:,}"
+    return f"{many}, {said}" if said else many
 
 
 def left_out(ranking: Ranking) -> str:
     """As in "2 diverged and 1 pruned"; empty if all were compared."""
     marks = Counter(s.mark for s in ranking.standings if s.mark not in COMPARED)
     words = {"no value": "without a value on every seed"}
-    parts = [f"{total:,} {words.get(mark, mark)}" for mark, total in marks.items()]
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
-
-
-def disagreement(ranking: Ranking, best: str) -> list[str]:
-    """A warning, if the best over all envs is clearly beaten on some of them."""
-    envs = ranking.scale.envs
-    by_env = ranking.by_env if len(envs) > 1 else {}
-    lost = [env for env, alone in by_env.items() if alone.by_name[best].mark == "behind"]
-    if len(lost) > 3:
-        return [f"The envs disagree: the leader is beaten on {len(lost)} of the {len(envs)}."]
-    ahead = [f"{by_env[env].standings[0].contender.label} on {env}" for env in lost]
-    return [f"The envs disagree: the leader is beaten by {' and by '.join(ahead)}."] if lost else []
+    return listed([f"{total:,} {words.get(mark, mark)}" for mark, total in marks.items()])
 
 
 def scored(standing: Standing, metric: str) -> str:
@@ -120,31 +138,50 @@ def scored(standing: Standing, metric: str) -> str:
     return f"{statistic} {quantity(metric, scale)} {estimate(standing.score)}"
 
 
-def verdict(ranking: Ranking, metric: str, noun: str, *, setting: str = "") -> str:
-    """One sentence on whether there is a winner. `setting` qualifies it: " on fresh seeds"."""
-    aside = f" (not compared: {others})" if (others := left_out(ranking)) else ""
+def aside(ranking: Ranking) -> str:
+    return f" (not compared: {others})" if (others := left_out(ranking)) else ""
+
+
+def others(rivals: Sequence[Standing], every: bool = False) -> str:
+    if len(rivals) == 1:
+        return rivals[0].contender.label
+    return f"{'all ' * every}{len(rivals):,} others"
+
+
+def confidence(looks: int) -> str:
+    over = f" over {looks + 1:,} looks" * bool(looks)
+    return f"at {math.floor(100 * (1 - risk_after(looks)) + 1e-9)}% confidence{over}"
+
+
+def verdict(
+    ranking: Ranking, metric: str, noun: str, *, setting: str = "", advice: str = "", bar: str = ""
+) -> str:
+    """One sentence on whether there is a winner.
+
+    `setting` qualifies it: " on fresh seeds". `advice` says how to settle a tie, and `bar` why
+    there can be no winner whatever the scores.
+    """
+    rest = aside(ranking)
     if (leader := ranking.leader) is None:
-        return f"No winner{setting}: no {noun} has a score on every seed{aside}."
+        return f"No winner{setting}: no {noun} has a score on every seed{rest}."
     name, score = leader.contender.label, scored(leader, metric)
     rivals, tied = ranking.marked("tied", "behind"), ranking.marked("tied")
     if len(ranking.standings) == 1:
         return f"There is one {noun}, so nothing to compare{setting}: {name} has {score}."
+    start = f"No winner{setting}: {name} leads with {score}"
+    if bar:
+        return f"{start}, but {bar}{rest}."
     if not rivals:
         if ranking.winner:
             return f"{name} wins{setting} with {score}: every other {noun} diverged."
-        return f"No winner{setting}: {name} leads with {score}, but has no rival left{aside}."
+        return f"{start}, but has no rival left{rest}."
     if not tied:
-        beaten = rivals[0].contender.label if len(rivals) == 1 else f"all {len(rivals):,} others"
-        verb = "wins" if ranking.winner else "leads"
-        return f"{name} {verb}{setting} with {score}, ahead of {beaten} at 95% confidence{aside}."
-    start = f"No winner{setting}: {name} leads with {score}"
+        ahead = f"ahead of {others(rivals, every=True)} {confidence(ranking.looks)}"
+        return (
+            f"{name} {'wins' if ranking.winner else 'leads'}{setting} with {score}, {ahead}{rest}."
+        )
+    end = f"; {advice}." if advice else "."
     if any(standing.score.runs.min() < 2 for standing in (leader, *tied)):
-        return f"{start}, but a single seed cannot tell skill from luck; run 5 or more{aside}."
-    close = tied[0].contender.label if len(tied) == 1 else f"{len(tied):,} others"
-    if ranking.more_seeds is not None:
-        outlook = f"about {count(ranking.more_seeds, 'more seed')} each would settle it"
-    elif tied[0].score.value == leader.score.value:
-        outlook = "the best scores are equal, so more seeds are unlikely to settle it"
-    else:
-        outlook = f"the gap is too small for even {MAX_SEEDS:,} more seeds to settle"
-    return f"{start} but cannot be told from {close}; {outlook}{aside}."
+        return f"{start}, but a single seed cannot tell skill from luck{rest}{end}"
+    equal = ": the best scores are equal" * (tied[0].score.value == leader.score.value)
+    return f"{start} but cannot be told from {others(tied)}{equal}{rest}{end}"

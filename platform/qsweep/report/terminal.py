@@ -1,6 +1,6 @@
 """Boards as text, for a terminal of 80 columns or more, or for a pipe."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -9,8 +9,8 @@ from rich.text import Text
 
 from qsweep.ranking import wording
 from qsweep.ranking.board import Board, Row
-from qsweep.ranking.leaderboard import leaderboard
-from qsweep.ranking.standings import IN_THE_RUNNING, Standing
+from qsweep.ranking.leaderboard import Leaderboard, leaderboard
+from qsweep.ranking.standings import IN_THE_RUNNING
 from qsweep.ranking.wording import MEANINGS, SIGNS
 from qsweep.store.record import SweepRecord
 
@@ -19,6 +19,7 @@ _MOST_SEEDS_LISTED = 10
 _PIPE_WIDTH = 400  # so that a row stays one line
 _MOST_ENVS_ACROSS = 6
 _STYLES = {"winner": "bold green", "leader": "bold", "tied": "", "behind": ""}
+_CHANCE = "P is the probability of improvement: that a run of the leader beats one of the rival."
 
 Column = tuple[str, Callable[[Row], str]]
 
@@ -31,7 +32,7 @@ def print_board(board: Board) -> None:
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = _PIPE_WIDTH
-    scale, rows = board.ranking.scale, board.rows[:_MOST_ROWS]
+    scale, rows = board.deciding.scale, board.rows[:_MOST_ROWS]
 
     def say(line: str, style: str = "") -> None:
         console.print(_plain(line, style), soft_wrap=not console.is_terminal)
@@ -39,7 +40,8 @@ def print_board(board: Board) -> None:
     if rows:
         where = scale.envs[0] if len(scale.envs) == 1 else f"{len(scale.envs)} envs"
         say(f"{board.title}: {wording.quantity(board.metric, scale)} on {where}", "bold")
-        say(wording.scale_note(scale), "dim")
+        for line in board.explanation:
+            say(line, "dim")
         _print_scores(console, rows)
         if hidden := board.rows[_MOST_ROWS:]:
             diverged = sum(row.mark == "diverged" for row in hidden)
@@ -47,15 +49,22 @@ def print_board(board: Board) -> None:
             say(f"… and {len(hidden):,} more ({diverged:,} diverged, {failed:,} failed).", "dim")
         if board.has_raw_table:
             say(f"\nMean {board.metric} on each env", "bold")
-            _print_raw_scores(console, board, rows)
-        if rerun := [row for row in board.rows if row.confirmed]:
-            say("\nRerun on fresh seeds", "bold")
-            console.print(_table(rerun, _confirm_columns()))
+            _print_raw_scores(console, board, [row for row in rows if row.mark != "not chosen"])
+        if isinstance(board, Leaderboard):
+            for title, table in _stage_tables(board):
+                say(f"\n{title}", "bold")
+                console.print(table)
         marks = {row.mark for row in rows}
         if board.has_raw_table:
-            marks |= {s.mark for alone in board.ranking.by_env.values() for s in alone.standings}
+            marks |= {s.mark for alone in board.by_env.values() for s in alone.standings}
         say("  ".join(f"{SIGNS[m]} {MEANINGS[m]}" for m in IN_THE_RUNNING if m in marks), "dim")
+        if any(row.gap for row in rows):
+            say(f"{board.gap_caption} {_CHANCE}", "dim")
+        for term, meaning in board.glossary.items():
+            say(f"{term}: {meaning}.", "dim")
         console.line()
+    for finding in board.findings:
+        say(finding)
     for warning in board.warnings:
         say(f"Note: {warning}", "yellow")
     say(board.sentence, "bold")
@@ -67,24 +76,45 @@ def _plain(text: str, style: str = "") -> Text:
 
 
 def _print_scores(console: Console, rows: Sequence[Row]) -> None:
-    mean: Column = ("mean (95% interval)", lambda row: wording.estimate(row.standing.mean))
-    iqm: Column = ("IQM (95% interval)", lambda row: wording.estimate(row.standing.iqm))
-    ranked, other = (iqm, mean) if rows[0].standing.scale.statistic == "iqm" else (mean, iqm)
-    listed: Column = ("scores", lambda row: wording.every_seed(row.standing, _MOST_SEEDS_LISTED))
-    ends: Column = ("scores", lambda row: wording.every_seed(row.standing, 3))
-    last: list[Column] = [("seeds", lambda row: wording.seeds(row.standing))]
+    def seeds(row: Row) -> str:
+        many = wording.seeds(row.quoted)
+        fresh = " fresh" * (row.is_fresh and many[-1:].isdigit())
+        return many + fresh + ", not chosen" * (row.mark == "not chosen")
+
+    mean: Column = ("mean (95% interval)", lambda row: wording.estimate(row.quoted.mean))
+    iqm: Column = ("IQM (95% interval)", lambda row: wording.estimate(row.quoted.iqm))
+    ranked, other = (iqm, mean) if rows[0].quoted.scale.statistic == "iqm" else (mean, iqm)
+    listed: Column = ("scores", lambda row: wording.every_seed(row.quoted, _MOST_SEEDS_LISTED))
+    ends: Column = ("scores", lambda row: wording.every_seed(row.quoted, 3))
+    gaps: list[Column] = []
+    if any(row.gap for row in rows):
+        gaps.append(("gap (interval)", lambda row: wording.gap(row.gap)))
+        gaps.append(("P", lambda row: wording.probability(row.gap)))
+    last: list[Column] = [("seeds", seeds)]
     if any(row.convergence for row in rows):
         last.append(("step size", lambda row: row.convergence.label if row.convergence else ""))
     choices: tuple[list[Column], ...] = ([other, listed], [other, ends], [listed], [ends], [])
+    tables = (_table(rows, [ranked, *gaps, *more, *last]) for more in choices)
+    if table := _first_that_fits(console, tables):
+        console.print(table)
+        return
+    # On a narrow terminal, the gaps get a table of their own.
     _print_first_that_fits(console, (_table(rows, [ranked, *more, *last]) for more in choices))
+    if gaps:
+        console.line()
+        _print_first_that_fits(console, [_table([row for row in rows if row.gap], gaps)])
+
+
+def _first_that_fits(console: Console, tables: Iterable[Table]) -> Table | None:
+    roomy = console.options.update_width(2 * _PIPE_WIDTH)
+    fitting = (t for t in tables if console.measure(t, options=roomy).maximum <= console.width)
+    return next(fitting, None)
 
 
 def _print_first_that_fits(console: Console, tables: Iterable[Table]) -> None:
-    roomy = console.options.update_width(_PIPE_WIDTH)
-    for table in tables:
-        if console.measure(table, options=roomy).maximum <= console.width:
-            break
-    else:
+    tables = list(tables)
+    if (table := _first_that_fits(console, tables)) is None:
+        table = tables[-1]
         table.padding = 0
     console.print(table)
 
@@ -92,7 +122,7 @@ def _print_first_that_fits(console: Console, tables: Iterable[Table]) -> None:
 def _print_raw_scores(console: Console, board: Board, rows: Sequence[Row]) -> None:
     def column(env: str, intervals: bool) -> Column:
         def cell(row: Row) -> str:
-            standing = board.ranking.by_env[env].by_name[row.name]
+            standing = board.raw(row, env)
             mean = standing.mean
             score = wording.estimate(mean) if intervals else wording.number(mean.value)
             lost = f" {standing.diverged} diverged" if standing.diverged else ""
@@ -101,9 +131,13 @@ def _print_raw_scores(console: Console, board: Board, rows: Sequence[Row]) -> No
         return f"  {env}", cell
 
     def downwards(intervals: bool, shown: Sequence[Row]) -> Table:
-        table = _empty_table(["env", *(f"  {row.name}" for row in shown)])
+        more = len(rows) > len(shown)  # Then an env's best may have no column.
+        table = _empty_table(["env", *(f"  {row.name}" for row in shown), *["best"] * more])
         for env in envs:
-            table.add_row(_plain(env), *(_plain(column(env, intervals)[1](row)) for row in shown))
+            cells = [env, *(column(env, intervals)[1](row) for row in shown)]
+            if more and (best := board.by_env[env].leader):
+                cells.append(f"{wording.number(best.mean.value)} {best.contender.name}")
+            table.add_row(*map(_plain, cells))
         return table
 
     envs = board.ranking.scale.envs
@@ -114,15 +148,34 @@ def _print_raw_scores(console: Console, board: Board, rows: Sequence[Row]) -> No
     _print_first_that_fits(console, tables)
 
 
-def _confirm_columns() -> list[Column]:
-    def fresh(row: Row) -> Standing:
-        return row.confirmed or row.standing
-
-    return [
-        ("search", lambda row: wording.value_and_interval(*row.standing.score.interval)[0]),
-        ("fresh (95% interval)", lambda row: wording.estimate(fresh(row).score)),
-        ("seeds", lambda row: wording.seeds(fresh(row))),
-    ]
+def _stage_tables(board: Leaderboard) -> Iterator[tuple[str, Table]]:
+    if board.methods:
+        table = _empty_table(["method", "configurations", "runs", "env steps"])
+        for m in board.methods:
+            counts = (f"{count:,}" for count in (m.configurations, m.runs, m.env_steps))
+            table.add_row(_plain(m.name), *counts)
+        yield "Tuning budgets", table
+    if board.race and board.is_raced and board.race.rounds:
+        names = {
+            row.name: (board.search.compares_methods and row.method) or row.name
+            for row in board.rows
+        }
+        table = _empty_table(["round", "seeds", "ran", "leader", "dropped"])
+        for past in board.race.rounds:
+            dropped = wording.some_of([names[name] for name in past.dropped], 6)
+            cells = (past.number, f"{past.seeds:,}", len(past.scores), names[past.leader], dropped)
+            table.add_row(*(_plain(str(cell)) for cell in cells))
+        yield "The race on fresh seeds", table
+    elif rerun := [row for row in board.rows if row.confirmed][:_MOST_ROWS]:
+        columns: list[Column] = [
+            ("search", lambda row: wording.value_and_interval(*row.standing.score.interval)[0]),
+            (
+                "fresh (95% interval)",
+                lambda row: wording.estimate((row.confirmed or row.quoted).score),
+            ),
+            ("seeds", lambda row: wording.seeds(row.confirmed or row.quoted)),
+        ]
+        yield "Rerun on fresh seeds", _table(rerun, columns)
 
 
 def _empty_table(headings: Sequence[str]) -> Table:

@@ -17,7 +17,6 @@ Floats = NDArray[np.float64]
 ALPHA = 0.05
 EXACT = 1e-10  # an error below this is rounding
 RESAMPLES = 2_000
-_FEWEST_RESAMPLES = 200
 _MOST_DRAWS = 60_000_000  # resamples × scores: the bytes that a bootstrap holds
 _BLOCK = 50_000  # draws worked on at once, to stay in the CPU's cache
 
@@ -131,9 +130,11 @@ def iqm(scores: Floats, *, linked: bool = False, resamples: int = RESAMPLES) -> 
         kept[kept < 1e-12] = 0  # rounding must not let in a sliver of a huge outlier
         return centre + kept @ (values - centre) / (1 - 2 * cut)
 
-    counts = _resample_counts(tuple(known.sum(axis=1).tolist()), resamples)
-    blocks = np.array_split(counts, math.ceil(counts.size / _BLOCK))
-    replicates = np.concatenate([middle(block.take(order, axis=1) * mass) for block in blocks])
+    replicates = None  # Of very many scores, the first-order variance is as good.
+    if len(values) * RESAMPLES <= _MOST_DRAWS:
+        counts = _resample_counts(tuple(known.sum(axis=1).tolist()), resamples)
+        blocks = np.array_split(counts, math.ceil(counts.size / _BLOCK))
+        replicates = np.concatenate([middle(block.take(order, axis=1) * mass) for block in blocks])
     winsorised = scores.clip(values[dropped], values[-1 - dropped]) - centre
     shares = winsorised * weights / (1 - 2 * cut)
     return Estimate(float(middle(mass)), shares, linked, replicates)
@@ -145,13 +146,14 @@ def _resample_counts(runs: tuple[int, ...], resamples: int) -> NDArray[np.uint8]
 
     The draws depend on the shape alone, so estimates on the same seeds are resampled in pairs.
     """
-    resamples = min(resamples, max(_FEWEST_RESAMPLES, _MOST_DRAWS // sum(runs)))
+    counts = np.empty((min(resamples, _MOST_DRAWS // sum(runs)), sum(runs)), np.uint8)
     rng = np.random.default_rng(0)
-    counts = []
-    for n in runs:
-        draws = rng.integers(n, size=(resamples, n)) + n * np.arange(resamples)[:, None]
-        counts.append(np.bincount(draws.ravel(), minlength=draws.size).astype(np.uint8))
-    return np.hstack([task.reshape(resamples, -1) for task in counts])
+    for task in np.split(counts, np.cumsum(runs)[:-1], axis=1):
+        for block in np.array_split(task, math.ceil(task.size / _BLOCK)):
+            rows, n = block.shape
+            draws = rng.integers(n, size=(rows, n)) + n * np.arange(rows)[:, None]
+            block[:] = np.bincount(draws.ravel(), minlength=draws.size).reshape(rows, n)
+    return counts
 
 
 @np.errstate(all="ignore")

@@ -1,4 +1,4 @@
-"""Which rivals can be told from the leader, and how many more seeds would tell the rest."""
+"""How far the leader is ahead of each rival, and which rivals can be told from it."""
 
 import math
 from collections.abc import Sequence
@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from scipy import special
 
 from qsweep.stats.estimates import ALPHA, Estimate, Floats
-from qsweep_algos.fields import MAX_SEEDS
 
-_POWER = 0.8
-_ROUNDING = 1e-12  # a smaller relative gap is floating-point noise
+ROUNDING = 1e-12  # a smaller relative gap is floating-point noise
+FEWEST_WITHOUT_SPREAD = 3  # Two seeds agree by chance too often where scores take few values.
 
 
 @dataclass(frozen=True)
@@ -30,25 +29,18 @@ class Lead:
         if self.gap <= 0 or not math.isfinite(self.variance):
             return 1.0
         if self.variance == 0:
-            # Two seeds agree by chance too often where scores take few values.
-            return 0.0 if self.runs > 2 else 1.0
+            return 0.0 if self.runs >= FEWEST_WITHOUT_SPREAD else 1.0
         return float(special.stdtr(self.freedom, -self.gap / math.sqrt(self.variance)))
 
-    def runs_needed(self, level: float) -> float:
-        """How many runs would pass a test at this level, were the gap and the spread as seen."""
-        if self.gap <= 0 or not math.isfinite(self.variance):
-            return math.inf
-        runs = np.unique(np.geomspace(self.runs + 1, self.runs + MAX_SEEDS, 200).round())
-        freedom = self.freedom * (runs - 1) / (self.runs - 1)
-        margin = special.stdtrit(freedom, 1 - level) + special.stdtrit(freedom, _POWER)
-        enough = self.gap >= margin * np.sqrt(self.variance * self.runs / runs)
-        return float(runs[enough.argmax()]) if enough.any() else math.inf
+    def half_width(self, level: float = ALPHA) -> float:
+        """Of the gap's two-sided interval; NaN for a single run."""
+        return float(special.stdtrit(self.freedom, 1 - level / 2)) * math.sqrt(self.variance)
 
 
 def lead(leader: Estimate, rival: Estimate, *, paired: bool) -> Lead:
     """Higher is better. Unpaired estimates are compared as in Welch's test."""
     gap = leader.value - rival.value
-    if gap <= _ROUNDING * max(abs(leader.value), abs(rival.value)):
+    if abs(gap) <= ROUNDING * max(abs(leader.value), abs(rival.value)):
         gap = 0.0
     runs = int(min(leader.runs.min(), rival.runs.min()))
     if paired:
@@ -58,7 +50,7 @@ def lead(leader: Estimate, rival: Estimate, *, paired: bool) -> Lead:
         variance, freedom = a + b, runs - 1
         if 0 < variance < math.inf:
             freedom = 1 / ((a / variance) ** 2 / a_freedom + (b / variance) ** 2 / b_freedom)
-    if math.sqrt(variance) <= _ROUNDING * gap:
+    if math.sqrt(variance) <= ROUNDING * abs(gap):
         variance = 0.0
     return Lead(gap, variance, freedom, runs)
 
@@ -85,33 +77,41 @@ def divergence_p_value(leader_runs: int, rival_runs: int, rival_diverged: int) -
     return math.prod((rival_runs - i) / (both - i) for i in range(rival_diverged))
 
 
-def _levels(p_values: Floats, picked_from: int) -> tuple[NDArray[np.intp], Floats]:
-    """The rivals from the clearest loser to the closest, and the level that each must pass."""
-    in_the_running = np.arange(len(p_values), 0, -1) + 1
-    return np.argsort(p_values, kind="stable"), ALPHA / (in_the_running * picked_from)
+def probability_of_improvement(ours: Floats, theirs: Floats) -> float:
+    """The chance that a run of ours beats one of theirs on a random task. A draw counts half."""
+    chances = []
+    for a, b in zip(ours.T, theirs.T, strict=True):
+        a, b = a[~np.isnan(a)], np.sort(b[~np.isnan(b)])
+        beaten = np.searchsorted(b, a, "left") + np.searchsorted(b, a, "right")
+        chances.append(beaten.sum() / (2 * len(a) * len(b)))
+    return float(np.mean(chances))
 
 
-def told_apart(p_values: Sequence[float], picked_from: int = 1) -> NDArray[np.bool_]:
+def unseen_failure_rate(seeds: int) -> float:
+    """The largest rate of failure that so many seeds without one do not rule out."""
+    return float(1 - ALPHA ** (1 / seeds))
+
+
+def level_after(earlier_looks: int) -> float:
+    """The first verdict cannot know of others, and takes all 5%. Look k takes 1/(k(k+1)) of it."""
+    return ALPHA / ((earlier_looks + 1) * (earlier_looks + 2)) if earlier_looks else ALPHA
+
+
+def risk_after(earlier_looks: int) -> float:
+    """The most that the chance of a false winner can be over all these looks: under 7.5%."""
+    return ALPHA * (1.5 - 1 / (earlier_looks + 2))
+
+
+def told_apart(
+    p_values: Sequence[float], picked_from: int = 1, level: float = ALPHA
+) -> NDArray[np.bool_]:
     """Holm's step-down, with the leader counted among those still in the running.
 
     Counting it pays for having picked it from the same data: the last rival faces a two-sided
     test. `picked_from` is how many candidates the leader had already been picked from.
     """
     p = np.asarray(p_values, dtype=np.float64)
-    order, levels = _levels(p, picked_from)
+    order, in_the_running = np.argsort(p, kind="stable"), np.arange(len(p), 0, -1) + 1
     apart = np.zeros(len(p), dtype=bool)
-    apart[order] = np.logical_and.accumulate(p[order] <= levels)
+    apart[order] = np.logical_and.accumulate(p[order] <= level / (in_the_running * picked_from))
     return apart
-
-
-def more_seeds(leads: Sequence[Lead], picked_from: int = 1) -> int | None:
-    """How many more seeds each would settle these leads; None if no allowed number would."""
-    order, levels = _levels(np.array([lead.p_value for lead in leads]), picked_from)
-    needed = max(
-        leads[rival].runs_needed(level) - leads[rival].runs
-        for rival, level in zip(order, levels, strict=True)
-    )
-    if math.isinf(needed):
-        return None
-    unit = 10 ** max(0, len(str(int(needed))) - 2)  # an estimate, so two digits
-    return math.ceil(needed / unit) * unit

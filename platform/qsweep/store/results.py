@@ -13,7 +13,9 @@ _KEYS = ("config_id", "env", "seed", "step")
 
 
 def results_frame(trials: Iterable[TrialRecord], *, final: bool = False) -> pd.DataFrame:
-    """`final` keeps each trial's last row. `phase` is a column only if a sweep has confirmed."""
+    """`final` keeps each trial's last row. Only a sweep with fresh seeds has a column `phase`,
+    and only one with `methods` a column `method`.
+    """
     stored = [trial for trial in trials if len(trial.steps)]
     if not stored:
         return pd.DataFrame(columns=list(_KEYS))
@@ -29,18 +31,21 @@ def results_frame(trials: Iterable[TrialRecord], *, final: bool = False) -> pd.D
         "seed": np.concatenate([np.repeat(e.trial.seeds, len(e.steps[rows])) for e in stored]),
         "step": np.concatenate([np.tile(e.steps[rows], len(e.trial.seeds)) for e in stored]),
     }
+    if any(each.trial.method for each in stored):
+        columns = {"method": repeated([each.trial.method for each in stored])} | columns
+    taken = (*columns, "phase")
     metrics = dict.fromkeys(name for each in stored for name in each.values)
     for name in dict.fromkeys(name for each in stored for name in each.trial.swept):
-        column = f"config.{name}" if name in (*_KEYS, *metrics, "phase") else name
+        column = f"config.{name}" if name in (*taken, *metrics) else name
         columns[column] = repeated([each.trial.swept.get(name) for each in stored])
     for name in sorted(metrics, key=lambda name: name == "diverged"):
-        columns[f"metric.{name}" if name in (*_KEYS, "phase") else name] = np.concatenate(
+        columns[f"metric.{name}" if name in taken else name] = np.concatenate(
             [
                 each.values[name][rows].T.ravel() if name in each.values else np.full(size, np.nan)
                 for each, size in zip(stored, sizes, strict=True)
             ]
         )
-    if any(each.trial.phase == "confirm" for each in stored):
+    if any(each.trial.phase != "search" for each in stored):
         columns["phase"] = repeated([each.trial.phase for each in stored])
     return pd.DataFrame(columns, copy=False)
 

@@ -1,9 +1,9 @@
-"""Reruns the leaders on seeds that played no part in choosing them."""
+"""Reruns the leaders, or each method's best, on seeds that played no part in choosing them."""
 
 import itertools
 
 from qsweep.engine.stages.base import Stage, unfinished
-from qsweep.ranking.leaderboard import leaderboard
+from qsweep.ranking.search import Search
 from qsweep.spec.sources import beside
 from qsweep.spec.trial import Trial
 from qsweep.store.extension import point_of
@@ -13,18 +13,18 @@ _FIRST_SEED = 1_000_000  # far from any count of seeds, so that the search can s
 
 
 class Confirmation(Stage):
-    announcement = "Rerunning the leaders on fresh seeds."
-
     def next_trials(self, record: SweepRecord) -> list[Trial]:
         spec, stored = record.spec, [each.trial for each in record.trials]
-        trials = unfinished(record, "confirm")
-        if spec.confirm is None:
+        trials, search = unfinished(record, "confirm"), Search(record)
+        if not spec.confirm_seeds or not search.to_confirm:
             return trials
+        who = "each method's best" if search.compares_methods else "the leaders"
+        self.announcement = f"Rerunning {who} on fresh seeds."
         unused = (seed for seed in itertools.count(_FIRST_SEED) if seed not in spec.seeds)
         fresh = list(itertools.islice(unused, spec.confirm_seeds))
         plan = self.plan()
         with beside(plan.folder):
-            for config in leaderboard(record).leaders(spec.confirm.top):
+            for config in search.to_confirm:
                 own = [trial for trial in stored if trial.config_id == config]
                 for env in spec.env:
                     done = {seed for trial in own if trial.env == env for seed in trial.seeds}

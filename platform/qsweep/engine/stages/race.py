@@ -1,0 +1,101 @@
+"""`until`: races the configurations, or each method's best, on ever more fresh seeds."""
+
+import itertools
+import math
+
+from qsweep.engine.stages.base import Stage, unfinished
+from qsweep.ranking import wording
+from qsweep.ranking.contenders import Scale
+from qsweep.ranking.race import current_race
+from qsweep.ranking.search import Search
+from qsweep.spec.race import RaceRound
+from qsweep.spec.sources import beside
+from qsweep.spec.trial import Trial
+from qsweep.stats.racing import FIRST_SEEDS
+from qsweep.store.extension import point_of
+from qsweep.store.record import SweepRecord
+from qsweep_algos.fields import MAX_SEEDS
+
+_FIRST_SEED = 2_000_000  # beyond those of `confirm`
+_TRIALS_A_ROUND = 64  # enough to fill a cluster. More would only cost a laptop their overhead.
+_SMALL_BYTES = 50 * 10**6  # what a trial may take beyond its plan, out of the worker's allowance
+
+
+class Race(Stage):
+    def next_trials(self, record: SweepRecord) -> list[Trial]:
+        owed, until = unfinished(record, "race"), record.spec.until
+        # A round is judged whole, so what comes next cannot depend on when a kill came.
+        waiting = any(
+            each.trial.race and not each.is_settled and each.status != "failed"
+            for each in record.trials
+        )
+        if until is None or waiting:
+            return owed
+        search = Search(record)
+        if not search.has_run_its_trials or len(search.entrants) < 2:
+            return owed
+        race = current_race(search)
+        if race is None:
+            seeds = min(max(FIRST_SEEDS, len(record.spec.seeds)), until.max_seeds)
+            place = _new_race(record, seeds)
+            return owed + self._round(search, search.entrants, place, search.scale)
+        if race.outcome:
+            return owed
+        number, seeds = race.next_round
+        place = race.places[1].model_copy(update={"round": number, "seeds": seeds})
+        return owed + self._round(search, race.survivors, place, race.scale)
+
+    def _round(
+        self, search: Search, names: list[str], place: RaceRound, scale: Scale
+    ) -> list[Trial]:
+        """The trials that bring each of these up to the round's seeds."""
+        record, spec = search.record, search.record.spec
+        unused = (seed for seed in itertools.count(place.first_seed) if seed not in spec.seeds)
+        fresh = list(itertools.islice(unused, place.seeds))
+        done = {
+            (each.trial.config_id, each.trial.env.label, seed)
+            for each in record.trials
+            if each.trial.race
+            for seed in each.trial.seeds
+        }
+        work = [
+            (trials[0].trial, [seed for seed in fresh if (name, env, seed) not in done])
+            for name in names
+            for env, trials in search.configurations[name].by_env.items()
+        ]
+        size = _seeds_per_trial(record, work)
+        within = spec.until and spec.until.within
+        plan, trials = self.plan(), []
+        with beside(plan.folder):
+            for like, seeds in work:
+                frozen = scale.frozen(like.env.label)
+                stored = {"race": place.model_copy(update={"scale": frozen, "within": within})}
+                for first in range(0, len(seeds), size):
+                    group = seeds[first : first + size]
+                    made = plan.trials_for(point_of(like), like.config_id, like.env, group, "race")
+                    trials += [trial.model_copy(update=stored) for trial in made]
+        left = [search.configurations[name].first.method or name for name in names]
+        self.announcement = (
+            f"Race, round {place.round}: {wording.count(place.seeds, 'fresh seed')} each for "
+            f"{wording.some_of(left if search.compares_methods else names, 8)}."
+        )
+        return trials
+
+
+def _new_race(record: SweepRecord, seeds: int) -> RaceRound:
+    earlier = [each.trial.race for each in record.trials if each.trial.race]
+    number = max((place.number for place in earlier), default=0) + 1
+    # Room for a whole race, and for the search's own seeds, which it steps over.
+    first = _FIRST_SEED + 2 * MAX_SEEDS * (number - 1)
+    return RaceRound(number=number, round=1, seeds=seeds, first_seed=first, steps=record.spec.steps)
+
+
+def _seeds_per_trial(record: SweepRecord, work: list[tuple[Trial, list[int]]]) -> int:
+    """As in the search; more where a round would have very many trials, and seeds are small."""
+    spec = record.spec
+    if spec.seeds_per_trial:
+        return spec.most_seeds_per_trial
+    runs = sum(len(seeds) for _, seeds in work)
+    wanted = math.ceil(runs / max(_TRIALS_A_ROUND, spec.max_concurrent or 0))
+    seed_bytes = max(like.memory_bytes / len(like.seeds) for like, _ in work)
+    return max(spec.most_seeds_per_trial, min(wanted, int(_SMALL_BYTES / max(1, seed_bytes))))
