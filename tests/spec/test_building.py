@@ -8,10 +8,12 @@ import pytest
 import stored
 from pydantic import Field
 
+from qsweep.engine.stages.tpe import propose
 from qsweep.report.outputs import write_outputs
 from qsweep.spec.building import agent_arguments
 from qsweep.spec.document import as_yaml
 from qsweep.spec.plan import plan_sweep
+from qsweep.store.extension import point_of
 from qsweep_algos import Agent, Description, InputError, Metric, Settings
 from qsweep_algos.rllib.algorithms import algorithm_class
 
@@ -68,6 +70,52 @@ def test_a_changed_default_is_never_pooled_with_the_old_results(tmp_path, monkey
     folder, _ = stored.start(tmp_path, **MINE | {"config": both})
     found = {t.config_id: t.resolved["bonus"] for t in folder.trials.values()}
     assert found == {"c000": 1, "c001": 2}
+
+
+def test_under_optuna_too_writing_the_old_default_goes_on(tmp_path, monkeypatch):
+    config = {"lambda": {"uniform": [0, 1]}}
+    sweep = MINE | {"config": config, "search": {"method": "optuna", "samples": 3}}
+    folder, number = stored.start(tmp_path, **sweep)
+    folder.add_plan(number, propose(plan_sweep(stored.SWEEP | sweep), folder.read(), None))
+    (first,) = folder.trials.values()
+    monkeypatch.setattr(Mine, "settings_type", After)
+    plan = plan_sweep(stored.SWEEP | sweep)
+    (again,) = plan.trials_for(point_of(first), "c000", first.env, [9], "confirm")
+    assert again.resolved == first.resolved
+    with pytest.raises(InputError, match="default of `bonus` was 1 and is now 2"):
+        stored.start(tmp_path, **sweep)
+    with pytest.raises(InputError, match="`config` changed"):
+        stored.start(tmp_path, **sweep | {"config": config | {"bonus": 3}})
+    folder, _ = stored.start(tmp_path, **sweep | {"config": config | {"bonus": 1}}, seeds=3)
+    assert [(t.seeds, t.resolved) for t in folder.trials.values()] == [
+        ((0, 1), first.resolved),
+        ((2,), first.resolved),
+    ]
+
+
+def test_what_the_env_decided_is_stored_and_stays(tmp_path, monkeypatch):
+    def deciding(bonus):
+        return classmethod(lambda *_: Description(resolved={"bonus": bonus}))
+
+    monkeypatch.setattr(Mine, "describe", deciding(5.0))
+    stored.start(tmp_path, **MINE)
+    monkeypatch.setattr(Mine, "describe", deciding(6.0))
+    folder, _ = stored.start(tmp_path, **MINE, seeds=3, env=["FrozenLake-v1", "Taxi-v3"])
+    built = [
+        (t.config_id, t.env.id, agent_arguments(Mine, folder.current.spec, t, Path(), {})[0].bonus)
+        for t in folder.trials.values()
+    ]
+    assert built == [*[("c000", "FrozenLake-v1", 5)] * 2, ("c000", "Taxi-v3", 6)]
+
+
+def test_a_metric_of_evaluate_is_an_objective_without_describe(monkeypatch):
+    monkeypatch.setattr(Mine, "evaluate", lambda self: {"wins": np.zeros(len(self.task.seeds))})
+    sweep = stored.SWEEP | MINE
+    assert "wins" in plan_sweep(sweep | {"objective": {"metric": "wins", "mode": "max"}}).metrics
+    with pytest.raises(InputError, match="say which way is better"):
+        plan_sweep(sweep | {"objective": "wins"})
+    with pytest.raises(InputError, match="Did you mean 'wins'"):
+        plan_sweep(sweep | {"objective": "win"})
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,7 @@ def test_a_dict_may_hold_numpy_values():
 
 
 GRID = "\n  epsilon: {grid_search: [0.1, 0.2]}\n"
+LAKE = "{id: FrozenLake-v1, is_slippery: %s}"
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 10)}]\n" for i in range(1, 10)
 )
@@ -129,7 +130,7 @@ HUGE = "".join(f"  k{i}: {{grid_search: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]}}\n" for 
         ("seeds: 3", "seeds: !!python/object/apply:os.getpid []", 3, "not valid YAML"),
         ("seeds: 3", "search: optuna", 3, "needs `samples`"),
         ("FrozenLake-v1", "[Taxi-v3, FrozenLake-v1]\nscheduler: asha", 3, "different envs"),
-        ("seeds: 3", "seeds_per_trial: 1\nscheduler: asha", 4, "all of a configuration's seeds"),
+        ("seeds: 3", "seeds_per_trial: 1\nscheduler: pbt", 4, "all of a configuration's seeds"),
         ("0.0001\n", "0.1" + GRID + "scheduler: pbt\nconfirm: {}", 11, "finds a schedule"),
         (
             "0.9\n  step_size: 0.0001\n",
@@ -139,6 +140,20 @@ HUGE = "".join(f"  k{i}: {{grid_search: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]}}\n" for 
         ),
         ("0.0001\n", "{uniform: [0.1, 2]}\nsearch: {method: optuna, samples: 9}", 8, "reaches 2"),
         ("q_error", "{metric: q_error, normalise: human}", 5, "Atari"),
+        ("q_error", "{metric: q_error, normalise: hooman}", 5, "Did you mean 'human'"),
+        ("q_error", "{metric: q_error, normalise: {Taxi-v3: [0, 1]}}", 5, "no entry for Frozen"),
+        ("q_error", "{metric: q_error, normalise: {FrozenLake-v1: [1, 1]}}", 5, "must differ"),
+        ("q_error", "{metric: q_error, normalise: {FrozenLake-v1: [1]}}", 5, "two numbers"),
+        ("q_error", "{metric: q_error, normalise: {FrozenLake-v1(x=1): [0, 1]}}", 5, "no env is"),
+        ("FrozenLake-v1", LAKE % "{choice: [true, false]}", 2, "never something to optimise"),
+        ("FrozenLake-v1", LAKE % "{grid_serch: [true, false]}", 2, "write `grid_search`"),
+        ("FrozenLake-v1", LAKE % "{grid_search: [yes, no]}", 2, "Write true"),
+        ("FrozenLake-v1", LAKE % "{grid_search: [true, true]}", 2, "listed twice"),
+        ("FrozenLake-v1", f"\n  - {LAKE % '{grid_search: [true, false]}'}\n  - Txi-v3", 4, "Taxi"),
+        ("seeds: 3", "until: {max_seeds: 64}", 3, "at least two configurations"),
+        ("seeds: 3", "until: {max_seed: 64}", 3, "Did you mean 'max_seeds'"),
+        ("seeds: 3", "until: {within: 1}", 3, "`max_seeds` is missing"),
+        ("0.0001\n", "0.1" + GRID + "scheduler: pbt\nuntil: {max_seeds: 9}", 11, "a schedule"),
     ],
 )
 def test_bad_files_are_refused_with_the_line_and_the_cause(plan, old, new, line, cause):

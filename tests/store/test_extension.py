@@ -1,9 +1,16 @@
 """The same name with another file: refused with the difference, or only the new work is planned."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from stored import start
 
+from qsweep.spec.building import agent_arguments
+from qsweep.spec.plan import plan_sweep
+from qsweep.store.extension import extend, point_of
+from qsweep.store.folder import SweepFolder
 from qsweep_algos import InputError
 
 
@@ -33,6 +40,64 @@ def test_more_steps_keep_the_old_report_steps_and_the_rungs(tmp_path):
     assert len(folder.trials) == 1
 
 
+def test_a_method_that_is_added_is_the_only_new_work(tmp_path):
+    first, _ = start(tmp_path, evaluation={"points": 4})
+    soft = {"algorithm": "SoftQ"}
+    start(tmp_path, evaluation={"points": 4}, methods={"Soft": soft, "Q": {}})
+    methods = {"Deep": {"algorithm": "DeepQ"}, "Soft": soft, "Q": {}, "Twin": {}}
+    folder, _ = start(tmp_path, evaluation={"points": 4}, methods=methods)
+    assert [(t.config_id, t.method, t.algorithm) for t in folder.trials.values()] == [
+        ("c000", "Q", "TabularQ"),
+        ("c001", "Soft", "SoftQ"),
+        ("c002", "Deep", "DeepQ"),
+        ("c003", "Twin", "TabularQ"),
+    ]
+    assert next(iter(folder.trials)) == next(iter(first.trials))
+    assert folder.current.report_steps == first.current.report_steps  # DeepQ's would be linear
+
+
+GRID = {"config": {"gamma": {"grid_search": [0.5, 0.9]}}}
+
+
+def test_until_may_come_grow_and_go_without_a_new_trial_of_the_search(tmp_path):
+    first, _ = start(tmp_path, **GRID)
+    for until in ({"max_seeds": 16}, {"max_seeds": 64, "within": 0.1}, None):
+        folder, _ = start(tmp_path, **GRID, until=until)
+        assert folder.trials == first.trials
+        assert (folder.current.spec.until and folder.current.spec.until.max_seeds) == (
+            until and until["max_seeds"]
+        )
+
+
+def test_a_table_of_scales_may_gain_a_new_envs_entry(tmp_path):
+    table = {"FrozenLake-v1": [0, 1], "Taxi-v3": [-200, 8]}
+    objective = {"metric": "return", "normalise": table}
+    start(tmp_path, objective=objective)
+    assert len(start(tmp_path, objective=objective, env=list(table))[0].trials) == 2
+
+
+RELEASED = Path(__file__).parents[1] / "released" / "format-1"
+
+
+def test_a_released_default_stays_in_every_trial_that_is_added(tmp_path):
+    shutil.copytree(RELEASED / "images", tmp_path / "images")
+    folder = SweepFolder(tmp_path, "images")
+    old = list(folder.trials.values())
+    grown = ["seeds=2", "config.gamma={grid_search: [0.99, 0.5]}", "methods={A: , B: }"]
+    plan = plan_sweep(RELEASED / "images.yaml", grown)
+    assert {trial.resolved["transition_model"] for trial in plan.trials} == {"conv_per_action"}
+    added = extend(plan, folder.header, old).trials
+    added += plan.trials_for(point_of(added[0]), "c000", old[0].env, [9], "race")
+    agent_type = plan.methods["A"].agent_type
+    assert len(added) == 6
+    for trial in added[1:]:
+        settings, _ = agent_arguments(agent_type, plan.spec, trial, tmp_path, {})
+        assert settings.transition_model == trial.resolved["transition_model"] == "conv1"
+
+
+SCRIPT = {"algorithm": None, "config": {}, "command": ["python", "-c", "", "{seed}"]}
+TWO = {"methods": {"A": {}, "B": {"config": {"epsilon": 0.5}}}}
+SUITE = {"objective": {"metric": "return", "normalise": "none"}, "scheduler": "asha"}
 RAMP = {"config": {"gamma": 0.9, "step_size": {"kind": "linear"}}}
 
 
@@ -46,6 +111,13 @@ RAMP = {"config": {"gamma": 0.9, "step_size": {"kind": "linear"}}}
         ({}, {"objective": "regret"}, "`objective` changed"),
         (RAMP, {**RAMP, "steps": 80}, "`step_size` ends with the run"),
         ({"scheduler": "asha"}, {"scheduler": "asha", "seeds": 3}, "on the old seeds"),
+        (SUITE, SUITE | {"env": ["FrozenLake-v1", "Taxi-v3"]}, "on the old envs"),
+        (TWO, {"methods": {"A": {}}}, "the method B was renamed or removed"),
+        (TWO, {"methods": {"A": {}, "B": {}}}, "for the method B, a configuration was changed"),
+        (TWO, TWO | {"algorithm": "SoftQ"}, "for the method A, `algorithm` changed"),
+        ({}, TWO | {"config": {"gamma": 0.5}}, "no method goes on from what has run"),
+        (SCRIPT, SCRIPT | {"steps": 80}, "a script cannot go on"),
+        (SCRIPT, SCRIPT | {"command": [*SCRIPT["command"], "-x"]}, "`command` changed"),
     ],
 )
 def test_any_other_change_is_refused_and_changes_nothing(tmp_path, first, second, message):

@@ -1,18 +1,17 @@
 """`qsweep init` and `qsweep check`: before a sweep is run."""
 
-import json
+import math
+import re
+import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from qsweep.cli.options import DEFAULT_STORAGE, Overrides, Storage, SweepFile
-from qsweep.messages import say
+from qsweep.messages import say, size
 from qsweep.shipped import shipped
 from qsweep_algos.errors import InputError, suggestion
-
-if TYPE_CHECKING:
-    from qsweep.spec.plan import Plan
 
 
 def init(
@@ -29,10 +28,11 @@ def init(
     name = example.removesuffix(".yaml").replace("-", "_")
     if name not in examples:
         raise InputError(f"unknown example {example!r}. {suggestion(name, examples)}")
-    # An example's own module has its name.
-    sources = sorted(examples[name].parent.glob(f"{name}.*"))
-    for source in sources:
-        if Path(source.name).exists():
+    sources = _files_of(examples[name])
+    for source in sources:  # Examples may share a module.
+        if Path(source.name).exists() and (
+            source == examples[name] or Path(source.name).read_bytes() != source.read_bytes()
+        ):
             raise InputError(f"{source.name} exists already, and was left as it is")
     for source in sources:
         Path(source.name).write_bytes(source.read_bytes())
@@ -40,51 +40,46 @@ def init(
     say(f"Next: qsweep run {name}.yaml. `qsweep init --list` has more.")
 
 
+def _files_of(example: Path) -> list[Path]:
+    """The sweep file, the files of its name, and the modules and scripts that it names."""
+    modules = re.findall(r"(\w+)(?::[A-Za-z_]|\.py\b)", example.read_text("utf-8"))
+    named = {example.with_name(f"{module}.py") for module in modules}
+    return sorted({*example.parent.glob(f"{example.stem}.*"), *filter(Path.exists, named)})
+
+
 def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAULT_STORAGE) -> None:
-    """Validates a sweep file and prints its plan, without starting Ray."""
+    """Validates a sweep file, tries its envs and prints its plan, without starting Ray."""
+    from qsweep.cli.plan_text import plan_lines
     from qsweep.engine.capacity import slots, this_machine, trial_need
+    from qsweep.ranking.wording import count
     from qsweep.spec.plan import plan_sweep
-    from qsweep.store.extension import extend
+    from qsweep.store.extension import extend, stored_in
     from qsweep.store.folder import SweepFolder
 
-    plan = plan_sweep(file, overrides or ())
-    _print_plan(plan)
+    plan = plan_sweep(file, overrides or (), stored_in(storage))
+    print("\n".join(plan_lines(plan)))
+    for note in plan.notes:
+        say(f"note: {note}")
     need = trial_need(plan.spec.resources, plan.memory_bytes)
     folder = SweepFolder(storage, plan.spec.name)
-    # Both are only warnings: the file may be meant for another machine or storage.
+    print(f"\nThe sweep will need up to about {size(plan.disk_bytes)} of disk.")
+    # These are only warnings: the file may be meant for another machine or storage.
+    if (free := _free_bytes(folder.files.location)) < plan.disk_bytes:
+        say(f"warning: {folder.storage.location} has only {size(int(free))} free")
     try:
         room = slots(need, [this_machine(need)], "this machine")
-        print(f"\nA trial needs {need}. This machine can run {room} at a time.")
+        print(f"A trial needs {need}. This machine can run {room} at a time.")
         if folder.header:
-            extend(plan, folder.header, list(folder.trials.values()))
-            print(f"`qsweep run` will resume the sweep in {folder.files.location}.")
+            trials = extend(plan, folder.header, list(folder.trials.values())).trials
+            added = sum(trial.id not in folder.trials for trial in trials)
+            more = f", and add {count(added, 'trial')}" if added else ""
+            print(f"`qsweep run` will resume the sweep in {folder.files.location}{more}.")
     except InputError as error:
         say(f"warning: `qsweep run` would refuse it here: {error}")
 
 
-def _print_plan(plan: "Plan") -> None:
-    from qsweep.ranking.wording import count
-
-    spec = plan.spec
-    configs = len(plan.points) or spec.search.samples or 0
-    print(f"{spec.name}: {spec.algorithm} on {', '.join(env.label for env in spec.env)}")
-    print(
-        f"{count(len(plan.trials) or configs, 'trial')}: {count(configs, 'configuration')} on "
-        f"{count(len(spec.env), 'env')}, with {count(len(spec.seeds), 'seed')} × "
-        f"{count(spec.steps, 'step')}"
-    )
-    goal = {"min": "smallest", "max": "largest"}[str(spec.objective.mode)]
-    summary = {"final": "final", "auc": "area under the curve of"}[spec.objective.summary]
-    print(f"Objective: the {goal} {summary} {spec.objective.metric}")
-    if spec.scheduler.kind != "none":
-        options = spec.scheduler.model_dump(exclude={"kind"})
-        print(f"Scheduler: {spec.scheduler.kind}, {json.dumps(options)}")
-    print()
-    if not plan.points:
-        print("Optuna picks the configurations as results come in, from:")
-        for domain in plan.space.domains:
-            print(f"  {domain.name}: {domain.kind} {json.dumps(domain.values)}")
-    for trial in {trial.config_id: trial for trial in plan.trials}.values():
-        print(f"{trial.config_id}  {trial.label}")
-        if trial.convergence:
-            print(f"      {trial.convergence.label}: {trial.convergence.reason}")
+def _free_bytes(location: str) -> float:
+    if "://" in location:
+        return math.inf
+    path = Path(location).absolute()
+    return shutil.disk_usage(next(filter(Path.exists, (path, *path.parents)))).free

@@ -10,19 +10,34 @@ from qsweep.spec.trial import Trial
 
 
 class TrialQueue(Searcher):
-    """`propose` returns further trials, and an empty list once there are no more."""
+    """`propose` returns further trials, and an empty list once there are no more.
+
+    A trial that must wait for others is held here and not paused in Tune, where it would count
+    against `max_concurrent` and could keep out those that it waits for.
+    """
 
     def __init__(self, trials: Iterable[Trial], propose: Callable[[], list[Trial]] = list) -> None:
         super().__init__()
         self._waiting, self._propose = deque(trials), propose
+        self._live: set[str] = set()  # by Tune's ids
+        self.held: dict[str, Trial] = {}
+        self.may_hold = False
+
+    def release(self, trial_ids: Iterable[str]) -> None:
+        """Those of them that are held go on before all others."""
+        trials = [self.held.pop(name) for name in trial_ids if name in self.held]
+        self._waiting.extendleft(reversed(trials))
 
     def suggest(self, trial_id: str) -> Any:
         if not self._waiting:
             self._waiting.extend(self._propose())
         if not self._waiting:
-            return Searcher.FINISHED
+            self._propose = list
+            return None if self.may_hold and self._live else Searcher.FINISHED
         trial = self._waiting.popleft()
+        self._live.add(trial_id)
         return {"id": trial.id, "trial": trial.model_dump_json()}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """Results are read from the journal."""
+        self._live.discard(trial_id)

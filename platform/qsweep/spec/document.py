@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -32,6 +33,10 @@ _PASTED = {
     r"^[^#'\"\n]*[\u00a0\u3000]": "this line has a non-breaking or wide space. Type a plain one.",
     r"^[^#'\"\n]*[“”‘’]": "this line has curly quotes. Type straight ones.",
 }
+_ONLY_DATA = (
+    "a sweep holds only numbers, text, lists and dicts. Write a domain as "
+    "{'loguniform': [1e-4, 1e-2]}, an env by its id, and a class as 'module:Class'"
+)
 
 
 @dataclass
@@ -75,7 +80,17 @@ def read_document(source: str | Path | Mapping[str, Any], overrides: Iterable[st
             )
     # `config:` with nothing under it means the same as no `config`.
     document.data = {key: value for key, value in document.data.items() if value is not None}
+    with document.locating():
+        document.folder = _folder(document.data.pop("folder", "."), document.folder)
     return document
+
+
+def _folder(given: Any, own: Path) -> Path:
+    """On another machine, where that folder is missing, the files are sent beside the file."""
+    if not isinstance(given, str):
+        raise InputError(f"folder: takes a path, not {given!r:.60}", ("folder",))
+    path = own / os.path.expanduser(given)  # noqa: PTH111 (pathlib raises for an unknown user)
+    return path if os.path.isdir(path) else own  # noqa: PTH112 (takes any text)
 
 
 def as_yaml(data: Mapping[str, Any]) -> str:
@@ -96,13 +111,26 @@ def _quoted(data: Any) -> Any:
 
 def _from_mapping(source: Mapping[str, Any]) -> Document:
     try:
-        data = to_jsonable_python(source, fallback=lambda value: value.tolist())
-    except (PydanticSerializationError, AttributeError) as error:
-        raise InputError(
-            "a sweep holds only numbers, text, lists and dicts. Write a domain as "
-            f"{{'loguniform': [1e-4, 1e-2]}} and a class as 'module:Class' ({error})"
-        ) from None
+        data = to_jsonable_python(source, fallback=_plain)
+    except PydanticSerializationError as error:
+        raise InputError(f"{_ONLY_DATA} ({error})") from None
     return Document(data, as_yaml(data), Path.cwd())
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's values as Python's. Anything else is refused, with what to write for it."""
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        return value.tolist()
+    named = value if hasattr(value, "__qualname__") else type(value)
+    module, name = named.__module__, named.__qualname__
+    if module == "__main__" or "<" in name:
+        raise InputError(
+            f"{name} is defined in this script or notebook, and trials run in other processes, "
+            f"which cannot see it. Move it to a file such as mine.py, and write 'mine:Name'."
+        )
+    if named is value:
+        raise InputError(f"write '{module}:{name}', as text, for {name} itself")
+    raise InputError(f"{_ONLY_DATA} (not a {name})")
 
 
 def _from_file(path: Path) -> Document:

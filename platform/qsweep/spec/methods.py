@@ -1,14 +1,19 @@
 """One method of a sweep: its agent, its search space, and the settings of each point in it."""
 
+import contextlib
 import json
+from collections.abc import Iterable
 from typing import Any
 
-from qsweep.spec.building import agent_config, kept_defaults
+from qsweep.spec import defaults
+from qsweep.spec.building import agent_config
 from qsweep.spec.model import SweepSpec
-from qsweep.spec.space import Point, Space, layered, without_options
+from qsweep.spec.space import Point, Space, each_whole, layered, without_options
+from qsweep.spec.trial import Trial
 from qsweep_algos.agent import Settings
 from qsweep_algos.catalog import agent_class
 from qsweep_algos.errors import InputError, KeyPath
+from qsweep_algos.script.settings import ScriptSettings
 
 # What people bring from RLlib and Tune, and where it goes here.
 _ELSEWHERE = {
@@ -54,10 +59,14 @@ class MethodPlan:
         self.algorithm = str(self.method.algorithm)
         self._shared = spec.config
         self._own = spec.methods[name] if spec.methods and name else None
+        self.notes: list[str] = []
+        self.inherited: defaults.Changes = {}
         try:
             self.agent_type = agent_class(self.algorithm)
-            own = self._aliased(self._own.config if self._own else {})
-            self.config = layered(self._aliased(spec.config), own)
+            shared = each_whole(spec.config, self._aliased)
+            if self.method.command and len(spec.method_names) > 1:
+                shared = each_whole(shared, self._for_script)
+            self.config = layered(shared, each_whole(self.method.config, self._aliased))
             self.space = Space(self.config)
         except InputError as error:
             raise self.located(error) from None
@@ -66,6 +75,12 @@ class MethodPlan:
         self.samples = (spec.search.samples or 1) if is_random else 1
         self.is_adaptive = is_random and spec.search.method == "optuna"
 
+    @property
+    def placeholders(self) -> set[str]:
+        """Of its command."""
+        command = self.method.command
+        return ScriptSettings(command=command).placeholders() if command else set()
+
     def _aliased(self, config: dict[str, Any]) -> dict[str, Any]:
         fields = self.agent_type.settings_type.model_fields
         if "lr" not in config or "lr" in fields or "step_size" not in fields:
@@ -73,6 +88,31 @@ class MethodPlan:
         if "step_size" in config:
             raise InputError("`lr` is another name for `step_size`: give one", ("config", "lr"))
         return {"step_size" if key == "lr" else key: value for key, value in config.items()}
+
+    def _for_script(self, shared: dict[str, Any]) -> dict[str, Any]:
+        """The top-level `config` may have keys that only the other methods take."""
+        used = {name.partition(".")[0] for name in self.placeholders}
+        if unused := [f"`{key}`" for key in shared if key not in used]:
+            note = f"the command of {self.name} has no place for the top-level {', '.join(unused)}"
+            self.notes = [f"{note}: the script keeps its own values"]
+        return {key: value for key, value in shared.items() if key in used}
+
+    def inherit(self, stored: Iterable[Trial]) -> None:
+        """Defaults that a release has changed keep their stored values, at new points too.
+
+        One that the user changed in their own agent is not inherited: they may have meant it.
+        """
+        if ":" in self.algorithm or self.method.command:
+            return
+        for trial in {trial.config_id: trial for trial in stored}.values():
+            with contextlib.suppress(InputError):  # then extending finds its configuration gone
+                point = Point(trial.config, stored=trial.settings)
+                self.inherited = self.changed_defaults(point) | self.inherited
+
+    def changed_defaults(self, point: Point) -> defaults.Changes:
+        config = agent_config(self.method, point.config)
+        settings = self.agent_type.settings_type.from_config(config)
+        return defaults.changed_defaults(settings, point.stored)
 
     def points(self, seed: int) -> list[Point]:
         """None under Optuna, which proposes them as results come in."""
@@ -85,19 +125,27 @@ class MethodPlan:
 
     def settings(self, point: Point) -> Settings:
         settings_type = self.agent_type.settings_type
-        fields = settings_type.model_fields
         config = agent_config(self.method, point.config)
         try:
-            aliases = {str(field.validation_alias) for field in fields.values()}
-            for key in config.keys() - fields.keys() - aliases:
-                if key in _ELSEWHERE or _RENAMED.get(key) in fields:
-                    advice = _ELSEWHERE.get(key) or f"Write `{_RENAMED[key]}`."
-                    raise InputError(f"config.{key}: not a setting. {advice}", ("config", key))
-            if point.resolved:
-                config = kept_defaults(settings_type, config, point.resolved) | config
-            return settings_type.from_config(config)
+            self._refuse_misplaced(point.config)
+            settings = settings_type.from_config(config)
+            if point.stored:
+                changes = defaults.changed_defaults(settings, point.stored)
+            else:  # Under another preset, say, a default is another matter.
+                left = defaults.left_to_default(settings) if self.inherited else {}
+                changes = {n: c for n, c in self.inherited.items() if left.get(n, ...) == c[1]}
+            kept = {name: then for name, (then, _) in changes.items()}
+            return settings_type.from_config(kept | config) if kept else settings
         except InputError as error:
             raise self.located(error, point) from None
+
+    def _refuse_misplaced(self, config: dict[str, Any]) -> None:
+        fields = self.agent_type.settings_type.model_fields
+        aliases = {str(field.validation_alias) for field in fields.values()}
+        for key in () if self.method.command else config.keys() - fields.keys() - aliases:
+            if key in _ELSEWHERE or _RENAMED.get(key) in fields:
+                advice = _ELSEWHERE.get(key) or f"Write `{_RENAMED[key]}`."
+                raise InputError(f"config.{key}: not a setting. {advice}", ("config", key))
 
     def identity(self, point: Point) -> str:
         """Equal for two ways of writing the same configuration."""
@@ -107,7 +155,10 @@ class MethodPlan:
         """The same error, at the place where the file has what caused it."""
         key = point.place_of(error.key) if point else error.key
         message = f"method {self.name}: {error}" if self.name else str(error)
-        return InputError(message, self._place(key))
+        place = self._place(key)
+        if self.name and place[:1] == ("config",) and "unknown key" in message:
+            message += " The top-level `config` is for every method."
+        return InputError(message, place)
 
     def _place(self, key: KeyPath) -> KeyPath:
         here: KeyPath = ("methods", self.name or "")

@@ -1,11 +1,14 @@
 """The keys of a sweep file."""
 
+import json
 import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
+from qsweep.spec.envs import env_list
 from qsweep.spec.race import Until
+from qsweep_algos.catalog import SCRIPT
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.fields import MAX_SEEDS, Count, Model, Number, Positive, Seeds, Whole, distinct
@@ -13,22 +16,9 @@ from qsweep_algos.fields import MAX_SEEDS, Count, Model, Number, Positive, Seeds
 if TYPE_CHECKING:
     from qsweep.spec.trial import Trial
 
-SCRIPT = "Script"  # the algorithm of a method that has a `command`
 MAX_TRIALS = 20_000
 MAX_POINTS = 2_000
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
-
-
-def _env_list(value: Any) -> Any:
-    envs: list[dict[str, Any]] = []
-    for env in value if isinstance(value, list | tuple) else [value]:
-        if isinstance(env, str):
-            envs.append({"id": env})
-        elif isinstance(env, dict) and "id" in env:
-            envs.append({"id": env["id"], "args": {k: v for k, v in env.items() if k != "id"}})
-        else:
-            raise ValueError("write an id, {id: ..., argument: ...}, or a list of these")
-    return envs
 
 
 def _short_for(key: str, model: type[Model]) -> BeforeValidator:
@@ -39,13 +29,19 @@ def _short_for(key: str, model: type[Model]) -> BeforeValidator:
     )
 
 
+def _is_pair(ends: Any) -> Any:
+    if not isinstance(ends, list | tuple) or len(ends) != 2:
+        raise ValueError("write two numbers: the scores that count as 0 and as 1")
+    return ends
+
+
 def _is_scale(ends: tuple[float, float]) -> tuple[float, float]:
     if ends[0] == ends[1]:
         raise ValueError("the scores that count as 0 and as 1 must differ")
     return ends
 
 
-_Scale = Annotated[tuple[Number, Number], AfterValidator(_is_scale)]
+_Scale = Annotated[tuple[Number, Number], BeforeValidator(_is_pair), AfterValidator(_is_scale)]
 _Normalise = Annotated[
     Annotated[Literal["auto", "human", "range", "none"], Tag("name")]
     | Annotated[dict[str, _Scale], Tag("table")],
@@ -104,25 +100,26 @@ class EvaluationPlan(Evaluation):
 
 def _arguments(value: Any) -> Any:
     if isinstance(value, str):
-        raise ValueError(
-            "write a list, as in [python, train.py, --seed, '{seed}']: no shell is run"
-        )
-    if not isinstance(value, list):
+        raise ValueError('no shell reads it, so write a list: [python, train.py, --seed, "{seed}"]')
+    if not isinstance(value, list | tuple):
         return value
     for item in value:
-        if isinstance(item, dict) and len(item) == 1 and None in item.values():
-            raise ValueError(f'put "{{{next(iter(item))}}}" in quotes, or YAML reads a mapping')
-        if isinstance(item, bool):
-            raise ValueError("put true or false in quotes, spelt as the script wants it")
-    return [str(item) if isinstance(item, int | float) else item for item in value]
+        if isinstance(item, dict) and list(item.values()) == [None]:
+            raise ValueError(f'YAML reads braces as a mapping. Write "{{{next(iter(item))}}}"')
+        if not isinstance(item, str | int | float):
+            raise ValueError(
+                f"an argument is text or a number, not {item!r:.60}. "
+                'To sweep a value, put it under `config`, and write "{its_name}" here'
+            )
+    return [item if isinstance(item, str) else json.dumps(item) for item in value]
 
 
-_Config = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 _Command = Annotated[
     tuple[str, ...],
     Field(min_length=1),
-    BeforeValidator(_arguments, json_schema_input_type=list[str | float]),
+    BeforeValidator(_arguments, json_schema_input_type=list[str | float | bool]),
 ]
+_Config = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 
 
 class Method(Model):
@@ -163,7 +160,7 @@ class SweepSpec(Model):
         tuple[EnvSpec, ...],
         Field(min_length=1),
         BeforeValidator(
-            _env_list, json_schema_input_type=str | dict[str, Any] | list[str | dict[str, Any]]
+            env_list, json_schema_input_type=str | dict[str, Any] | list[str | dict[str, Any]]
         ),
         AfterValidator(distinct),
     ]
@@ -196,13 +193,14 @@ class SweepSpec(Model):
 
     def method(self, name: str | None) -> Method:
         """With the top level's algorithm or script if it has neither. `config` is only its own."""
-        own = self.methods[name] if self.methods and name else Method()
+        own = (self.methods or {}).get(name or "") or Method()
         source = own if own.algorithm or own.command else self
-        return Method(
+        same = {self.objective.metric: self.objective.metric}
+        return Method.model_construct(
             algorithm=SCRIPT if source.command else source.algorithm,
             config=own.config,
             command=source.command,
-            metrics=(own.metrics or self.metrics) if source.command else None,
+            metrics=(own.metrics or self.metrics or same) if source.command else None,
         )
 
     def algorithm_of(self, trial: "Trial") -> str:
@@ -221,10 +219,13 @@ class SweepSpec(Model):
             return 0
         return (self.confirm and self.confirm.seeds) or max(2, len(self.seeds))
 
-    @property
-    def trials_per_configuration(self) -> int:
+    def group_size(self, method: str | None) -> int | None:
+        """The most seeds in a trial. A script's has one, so a rerun repeats no finished seed."""
+        return 1 if self.method(method).command else self.seeds_per_trial
+
+    def trials_per_configuration(self, method: str | None = None) -> int:
         """In the search."""
-        return len(self.env) * -(-len(self.seeds) // (self.seeds_per_trial or len(self.seeds)))
+        return len(self.env) * -(-len(self.seeds) // (self.group_size(method) or len(self.seeds)))
 
     @property
     def most_seeds_per_trial(self) -> int:

@@ -4,36 +4,37 @@ import hashlib
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from qsweep.spec import soundness
-from qsweep.spec.building import task_of
 from qsweep.spec.document import Document, read_document
 from qsweep.spec.methods import MethodPlan
 from qsweep.spec.model import Asha, Pbt, SweepSpec
+from qsweep.spec.objective import resolved_objective
+from qsweep.spec.size import Size
 from qsweep.spec.sources import beside
 from qsweep.spec.space import Point, Space
+from qsweep.spec.survey import Survey
 from qsweep.spec.trial import Phase, Trial
-from qsweep_algos.agent import Description, Settings
-from qsweep_algos.envs.atari_scores import human_scores_apply
 from qsweep_algos.envs.spec import EnvSpec
-from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.metrics import Metric
 from qsweep_algos.validation import validated
 
 
 class Plan:
-    """`points` and `trials` lack those of Optuna, which proposes them as results come in."""
+    """`points` and `trials` lack those of Optuna, which proposes them as results come in.
 
-    def __init__(self, source: Document) -> None:
+    `is_stored` is asked of a sweep past the limits on size, which hold only for new work.
+    """
+
+    def __init__(
+        self, source: Document, is_stored: Callable[[SweepSpec], bool] = lambda _: True
+    ) -> None:
         self.source = source
         self.document, self.text, self.folder = source.data, source.text, source.folder
-        self.metrics: dict[str, Metric] = {}  # that any trial has
-        self._everywhere: set[str] | None = None  # the metrics that every trial has
-        self.memory_bytes = 0  # the most that a trial of any stage needs
-        self.needs_total_steps: str | None = None  # a setting whose schedule ends with the run
+        self._settled: dict[tuple[str, EnvSpec], dict[str, Any]] = {}  # see `inherit`
         with source.locating(), beside(self.folder):
             spec = validated(SweepSpec, self.document)
             soundness.check_methods(spec)
@@ -41,6 +42,8 @@ class Plan:
             self.spec = self._with_defaults(spec)
             soundness.check_spelling(source)
             soundness.check_search(self.spec, list(self.methods.values()))
+            soundness.check_size(self.spec, list(self.methods.values()), is_stored)
+            self._survey = Survey(self.spec, source)
             self.points = [p for m in self.methods.values() for p in m.points(spec.search.seed)]
             self.trials = [
                 trial
@@ -48,8 +51,30 @@ class Plan:
                 for env in spec.env
                 for trial in self.trials_for(point, config_id(index), env, spec.seeds)
             ]
-            self._check_extremes()
-            self._resolve_objective()
+            self._extremes = self._trials_at_extremes()
+            self._survey.require(spec.objective.metric)
+            objective = resolved_objective(self.spec, self.metrics[spec.objective.metric])
+            self.spec = self.spec.model_copy(update={"objective": objective})
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        """That any trial has."""
+        return self._survey.metrics
+
+    @property
+    def memory_bytes(self) -> int:
+        """The most that a trial of any stage needs."""
+        return self._survey.memory_bytes
+
+    @property
+    def needs_total_steps(self) -> str | None:
+        """A setting whose schedule ends with the run."""
+        return self._survey.needs_total_steps
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should be told before it runs."""
+        return list(self._survey.notes)
 
     @property
     def space(self) -> Space:
@@ -66,7 +91,21 @@ class Plan:
     @property
     def trial_count(self) -> int:
         """Of the search, with those that Optuna has yet to propose."""
-        return sum(self.budgets.values()) * self.spec.trials_per_configuration
+        return sum(n * self.spec.trials_per_configuration(m) for m, n in self.budgets.items())
+
+    @property
+    def size(self) -> Size:
+        return Size(self.spec, sum(self.budgets.values()))
+
+    @property
+    def disk_bytes(self) -> int:
+        """Roughly the most. A checkpoint holds no more than the trial has in memory."""
+        checkpoints = sum(trial.memory_bytes for trial in self.trials)
+        for name, method in self.methods.items():
+            if method.is_adaptive:
+                largest = max(t.memory_bytes for t in self._extremes if t.method == name)
+                checkpoints += largest * method.samples * self.spec.trials_per_configuration(name)
+        return self.size.disk_bytes(self.trial_count, len(self.metrics) + 1, checkpoints)
 
     def _with_defaults(self, spec: SweepSpec) -> SweepSpec:
         scheduler = spec.scheduler
@@ -80,34 +119,27 @@ class Plan:
         evaluation = spec.evaluation.model_copy(update={"spacing": spacing})
         return spec.model_copy(update={"scheduler": scheduler, "evaluation": evaluation})
 
-    def _check_extremes(self) -> None:
+    def _trials_at_extremes(self) -> list[Trial]:
         """So that an adaptive search cannot walk into a bad value hours later."""
-        is_pbt = isinstance(self.spec.scheduler, Pbt)
+        is_pbt, trials = isinstance(self.spec.scheduler, Pbt), []
         for method in self.methods.values():
             for point in method.space.extremes() if method.is_adaptive or is_pbt else ():
                 point.method = method.name
                 if is_pbt:
                     soundness.check_mutable(method, point)
                 for env in self.spec.env:
-                    self.trials_for(point, config_id(0), env, self.spec.seeds)
+                    trials += self.trials_for(point, config_id(0), env, self.spec.seeds)[:1]
+        return trials
 
-    def _resolve_objective(self) -> None:
-        objective, key = self.spec.objective, ("objective", "metric")
-        name, usable = objective.metric, sorted(self._everywhere or ())
-        if name not in usable:
-            known = name in self.metrics or name in ("q_error", "regret")
-            cause = "does not exist for every env and setting here" if known else "is unknown"
-            hint = suggestion("" if known else name, usable)
-            raise InputError(f"objective: {name!r} {cause}. {hint}", key)
-        mode = objective.mode or self.metrics[name].mode
-        if mode is None:
-            raise InputError(f"say which way is better: {{metric: {name}, mode: min}} or max", key)
-        envs = [env.label for env in self.spec.env]
-        if objective.normalise == "human" and not human_scores_apply(name, envs):
-            message = "`normalise: human` needs a return as the metric, and only Atari games"
-            raise InputError(message, ("objective", "normalise"))
-        resolved = objective.model_copy(update={"mode": mode})
-        self.spec = self.spec.model_copy(update={"objective": resolved})
+    def inherit(self, stored: Iterable[Trial]) -> None:
+        """From now on, new trials get the defaults that these stored ones had."""
+        stored = list(stored)
+        for trial in stored:
+            settled = {name: trial.resolved[name] for name in trial.left_open}
+            self._settled.setdefault((trial.config_id, trial.env), settled)
+        with beside(self.folder):
+            for method in self.methods.values():
+                method.inherit(t for t in stored if self.spec.algorithm_of(t) == method.algorithm)
 
     def trials_for(
         self,
@@ -117,19 +149,28 @@ class Plan:
         seeds: Sequence[int],
         phase: Phase = "search",
     ) -> list[Trial]:
-        method = self.methods[point.method]
+        if not seeds:
+            return []
+        spec, method = self.spec, self.methods[point.method]
         settings = method.settings(point)
-        resolved = settings.model_dump(mode="json")
-        size = self.spec.seeds_per_trial or len(seeds) or 1
-        if phase == "search" and self.spec.most_seeds_per_trial > min(size, len(self.spec.seeds)):
+        size = spec.group_size(method.name) or len(seeds)
+        groups = [tuple(seeds[first : first + size]) for first in range(0, len(seeds), size)]
+        by_size = {len(group): group for group in groups}
+        most = 1 if method.method.command else spec.most_seeds_per_trial
+        if phase == "search" and most > min(size, len(spec.seeds)):
             # Tune reuses a worker only for an equal need, so every trial gets the largest.
-            self._describe(point, settings, env, tuple(range(self.spec.most_seeds_per_trial)))
+            by_size.setdefault(most, tuple(range(most)))
+        descriptions = {
+            count: self._survey.describe(method, point, settings, env, group)
+            for count, group in by_size.items()
+        }
+        given = settings.model_dump(mode="json")
+        settled = descriptions[len(groups[0])].resolved | self._settled.get((config, env), {})
         trials = []
-        for first in range(0, len(seeds), size):
-            group = tuple(seeds[first : first + size])
-            description = self._describe(point, settings, env, group)
+        for group in groups:
+            description = descriptions[len(group)]
             # The id names the work, so one trial's files can never be taken for another's.
-            work = [method.algorithm, resolved, env.id, env.args, group]
+            work = [method.algorithm, given, env.id, env.args, group]
             digest = hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()
             trials.append(
                 Trial(
@@ -142,39 +183,25 @@ class Plan:
                     env=env,
                     seeds=group,
                     config=point.config,
-                    resolved=resolved,
+                    resolved=given | settled,
+                    left_open={n: given[n] for n, value in settled.items() if given[n] != value},
                     swept=point.swept,
                     draws=point.draws,
                     verdict=description.verdict,
                     facts=description.facts,
+                    notes=description.notes,
                     memory_bytes=description.memory_bytes,
                 )
             )
         return trials
 
-    def _describe(
-        self, point: Point, settings: Settings, env: EnvSpec, seeds: tuple[int, ...]
-    ) -> Description:
-        task = task_of(self.spec, env.beside(self.folder), seeds, self.spec.resources.gpu)
-        method = self.methods[point.method]
-        try:
-            description = method.agent_type.describe(settings, task)
-        except InputError as error:
-            if error.key[:1] == ("env",) and len(self.spec.env) > 1:
-                error.key = ("env", self.spec.env.index(env), *error.key[1:])
-            raise method.located(error, point) from None
-        names = set(description.metrics)
-        self.metrics |= description.metrics
-        self._everywhere = names if self._everywhere is None else self._everywhere & names
-        self.memory_bytes = max(self.memory_bytes, description.memory_bytes)
-        for name, schedule in settings.schedules().items():
-            if schedule.needs_total_steps:
-                self.needs_total_steps = name
-        return description
 
-
-def plan_sweep(source: str | Path | Mapping[str, Any], overrides: Iterable[str] = ()) -> Plan:
-    return Plan(read_document(source, overrides))
+def plan_sweep(
+    source: str | Path | Mapping[str, Any],
+    overrides: Iterable[str] = (),
+    is_stored: Callable[[SweepSpec], bool] = lambda _: False,
+) -> Plan:
+    return Plan(read_document(source, overrides), is_stored)
 
 
 def config_id(index: int) -> str:

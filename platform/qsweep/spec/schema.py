@@ -13,6 +13,7 @@ def sweep_schema() -> dict[str, Any]:
     schema = SweepSpec.model_json_schema()
     schema["required"].remove("name")  # the file's stem stands in
     schema["properties"]["algorithm"]["examples"] = [*AGENTS, "PPO", "module:Class"]
+    schema["properties"]["folder"] = {"type": "string"}  # taken out as the file is read
     schema["$defs"]["Domain"] = _domain()
     schema["allOf"] = []
     for name in AGENTS:

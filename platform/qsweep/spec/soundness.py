@@ -1,18 +1,34 @@
 """Refuses searches that could not give an honest answer, and says why."""
 
+from collections.abc import Callable
+
 from qsweep.spec.document import WORDS, Document
+from qsweep.spec.envs import lookalikes
 from qsweep.spec.methods import MethodPlan
 from qsweep.spec.model import MAX_POINTS, MAX_TRIALS, Asha, Pbt, SweepSpec
-from qsweep.spec.space import Point, flattened
+from qsweep.spec.objective import has_fixed_scale
+from qsweep.spec.size import Size
+from qsweep.spec.space import RANGES, Point
+from qsweep_algos.catalog import SCRIPT
 from qsweep_algos.errors import InputError, KeyPath
+
+_NO_SCALE = (
+    "{} needs one score for each configuration, and scores on different envs have no common "
+    "scale until all have run. Write, for each env, the scores that count as 0 and as 1: "
+    "`objective: {{metric: {}, normalise: {{{}: [0, 1], ...}}}}`. Atari has the human scale."
+)
 
 
 def check_methods(spec: SweepSpec) -> None:
     """That each runs one thing: an algorithm or a script."""
     if spec.algorithm and spec.command:
         raise InputError("give `algorithm` or `command`, not both", ("command",))
+    if spec.algorithm == SCRIPT:
+        raise InputError("for a script, write `command` in place of `algorithm`", ("algorithm",))
     for name, own in (spec.methods or {}).items():
         key: KeyPath = ("methods", name)
+        if own.algorithm == SCRIPT:
+            raise InputError("for a script, write `command` in place of `algorithm`", key)
         if own.algorithm and own.command:
             raise InputError(f"method {name}: give `algorithm` or `command`, not both", key)
         if spec.method(name).algorithm is None:
@@ -29,23 +45,49 @@ def check_methods(spec: SweepSpec) -> None:
 
 def check_search(spec: SweepSpec, methods: list[MethodPlan]) -> None:
     _check_env_arguments(spec)
+    for method in methods:
+        is_told = "env" in method.placeholders or len({env.id for env in spec.env}) == 1
+        if method.method.command and not is_told:
+            message = 'the script would train on one env under several names: give it "{env}"'
+            raise method.located(InputError(message, ("command",)))
     _check_sampling(spec, methods)
-    configurations = sum(method.space.grid_size * method.samples for method in methods)
-    trials = configurations * spec.trials_per_configuration
+    configurations = _configurations(methods)
+    trials = sum(_configurations([m]) * spec.trials_per_configuration(m.name) for m in methods)
     if trials > MAX_TRIALS:
         raise InputError(f"{trials:,} trials are past the limit of {MAX_TRIALS:,}", ("config",))
     if isinstance(spec.scheduler, Asha | Pbt):
         _check_scheduler(spec, methods, configurations)
+    if spec.until and configurations < 2 and len(methods) < 2:
+        message = "`until` needs at least two configurations or methods to race"
+        raise InputError(message, ("until",))
     if spec.resources.cpu > 1 and spec.resources.cpu != int(spec.resources.cpu):
         raise InputError("above 1, `cpu` must be a whole number", ("resources", "cpu"))
+
+
+def _configurations(methods: list[MethodPlan]) -> int:
+    """At most, since some may come up twice."""
+    return sum(method.space.grid_size * method.samples for method in methods)
+
+
+def check_size(
+    spec: SweepSpec, methods: list[MethodPlan], is_stored: Callable[[SweepSpec], bool]
+) -> None:
+    try:
+        Size(spec, _configurations(methods)).check()
+    except InputError:
+        if not is_stored(spec):
+            raise
 
 
 def check_spelling(source: Document) -> None:
     """An env would take the text "no" for true, and run without a word."""
     for path, word in source.unquoted.items():
-        if path[0] == "env" and all(isinstance(key, str) for key in path[2:]) and path[1:]:
+        # An entry of a list is left alone, unless the list is of options or of wrappers.
+        lists = {path[at - 1] for at in range(2, len(path)) if isinstance(path[at], int)}
+        names = [key for key in path[1:] if isinstance(key, str) and key != "grid_search"]
+        if path[0] == "env" and names and lists <= {"grid_search", "wrappers"}:
             raise InputError(
-                f"{path[-1]}: {word!r} is text in YAML 1.2. Write {WORDS[word.lower()]}, "
+                f"{names[-1]}: {word!r} is text in YAML 1.2. Write {WORDS[word.lower()]}, "
                 "or put it in quotes if text is meant.",
                 path,
             )
@@ -53,10 +95,12 @@ def check_spelling(source: Document) -> None:
 
 def _check_env_arguments(spec: SweepSpec) -> None:
     for env in spec.env:
-        for key in flattened(env.args):
-            if key.rsplit(".", 1)[-1] in ("grid_search", "choice"):
+        for name, kind in lookalikes(env.args):
+            if kind not in RANGES:  # Those may be the env's own words, and get a note.
                 raise InputError(
-                    "domains belong under `config`. For several envs, list them.", ("env",)
+                    f"{name}: write `grid_search` for `{kind}`, which makes an env of each value. "
+                    "An env is a task to run every configuration on, never something to optimise.",
+                    ("env", name),
                 )
 
 
@@ -87,12 +131,13 @@ def _check_sampling(spec: SweepSpec, methods: list[MethodPlan]) -> None:
             "there is nothing to sample: no `choice`, `uniform`, `loguniform` or `randint`",
             ("search",),
         )
-    if search.method == "optuna" and len(spec.env) > 1:
-        raise InputError(
-            "Optuna needs one score for each configuration, and scores on several envs have no "
-            "common scale until all have run. Use `method: random`, or one env.",
-            ("search",),
-        )
+    if search.method == "optuna":
+        _check_scale(spec, "Optuna", ("search",))
+
+
+def _check_scale(spec: SweepSpec, judge: str, key: KeyPath) -> None:
+    if not has_fixed_scale(spec):
+        raise InputError(_NO_SCALE.format(judge, spec.objective.metric, spec.env[0].id), key)
 
 
 def _check_scheduler(spec: SweepSpec, methods: list[MethodPlan], configurations: int) -> None:
@@ -100,18 +145,18 @@ def _check_scheduler(spec: SweepSpec, methods: list[MethodPlan], configurations:
     name = scheduler.kind.upper()
     if any(method.method.command for method in methods):
         raise InputError(f"{name} would have to pause a script, which a `command` cannot be", key)
-    if len(spec.env) > 1:
-        raise InputError(f"{name} would rank trials on different envs against each other", key)
-    if spec.trials_per_configuration > 1:
-        raise InputError(
-            f"{name} must see all of a configuration's seeds: drop `seeds_per_trial`", key
-        )
     if isinstance(scheduler, Asha):
+        _check_scale(spec, name, key)
         if (scheduler.grace_steps or 0) >= spec.steps:
             raise InputError("`grace_steps` must be below `steps`", key)
         if scheduler.reduction_factor < 1.1:
             raise InputError("`reduction_factor` must be at least 1.1", key)
     elif isinstance(scheduler, Pbt):
+        if len(spec.env) > 1:
+            raise InputError("PBT would copy weights between trials on different envs", key)
+        if spec.trials_per_configuration() > 1:
+            message = "PBT must see all of a configuration's seeds: drop `seeds_per_trial`"
+            raise InputError(message, key)
         if spec.methods:
             raise InputError(
                 "PBT finds a schedule, which `methods` cannot compare on fresh seeds. Run it "

@@ -13,8 +13,8 @@ from qsweep_algos import seeding
 from qsweep_algos.errors import InputError, KeyPath, suggestion
 
 _LISTS = ("grid_search", "choice")
-_RANGES = ("uniform", "loguniform", "randint")
-_KINDS = (*_LISTS, *_RANGES)
+RANGES = ("uniform", "loguniform", "randint")
+_KINDS = (*_LISTS, *RANGES)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Point:
     draws: dict[str, float] = field(default_factory=dict)
     places: dict[KeyPath, KeyPath] = field(default_factory=dict)  # of chosen options, in the file
     method: str | None = None
-    resolved: dict[str, Any] = field(default_factory=dict)  # if it is stored: its defaults stay
+    stored: dict[str, Any] = field(default_factory=dict)  # its settings, if it has run before
 
     @property
     def label(self) -> str:
@@ -79,10 +79,7 @@ class Point:
 
 class Space:
     def __init__(self, config: dict[str, Any]) -> None:
-        root = _domain_at(config, ("config",))
-        wholes = root.values if root else []
-        if any(not isinstance(whole, dict) or _domain_at(whole, ()) for whole in wholes):
-            raise InputError("a domain belongs under the setting that it varies", ("config",))
+        wholes = _wholes(config)
         keys = {key for whole in wholes for key in whole}
         self._differing = {k for k in keys if any(w.get(k) != wholes[0].get(k) for w in wholes)}
         self._config = config
@@ -128,18 +125,28 @@ class Space:
 
 def layered(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """One `config`, in which each key of `own` replaces that of `shared`."""
-    if not shared or not own:
-        return shared or own
-    below, above = _domain_at(shared, ("config",)), _domain_at(own, ("config",))
-    if below and above:
-        raise InputError(
-            "the top-level `config` lists whole configurations, so a method's cannot as well",
-            ("config",),
-        )
-    if whole := below or above:
-        Space(shared if below else own)  # refuses options that are not configurations
-        return {whole.kind: [each | own if below else shared | each for each in whole.values]}
-    return shared | own
+    if not _domain_at(own, ("config",)):
+        return each_whole(shared, lambda whole: whole | own)
+    if _domain_at(shared, ("config",)):
+        message = "the top-level `config` lists whole configurations, so a method's cannot as well"
+        raise InputError(message, ("config",))
+    return each_whole(own, lambda whole: shared | whole)
+
+
+def each_whole(
+    config: dict[str, Any], change: Callable[[dict[str, Any]], dict[str, Any]]
+) -> dict[str, Any]:
+    """Changes a `config` or, if it is a domain, each configuration that it lists."""
+    root = _domain_at(config, ("config",))
+    return {root.kind: list(map(change, _wholes(config)))} if root else change(config)
+
+
+def _wholes(config: dict[str, Any]) -> list[dict[str, Any]]:
+    root = _domain_at(config, ("config",))
+    wholes = root.values if root else []
+    if any(not isinstance(whole, dict) or _domain_at(whole, ()) for whole in wholes):
+        raise InputError("a domain belongs under the setting that it varies", ("config",))
+    return wholes
 
 
 def without_options(path: KeyPath) -> KeyPath:
@@ -174,7 +181,7 @@ def _domain_at(node: Any, place: KeyPath) -> Domain | None:
         raise InputError(f"`{kind}` must be the only key of its mapping", here)
     if not isinstance(values, list) or not values:
         raise InputError(f"`{kind}` takes a list that is not empty", here)
-    if kind in _RANGES:
+    if kind in RANGES:
         if len(values) != 2 or any(type(end) not in (int, float) for end in values):
             raise InputError(f"`{kind}` takes two numbers: [low, high]", here)
         if not -1e15 < values[0] < values[1] < 1e15:

@@ -29,13 +29,21 @@ class Trial(BaseModel, frozen=True, serialize_by_alias=True):
     seeds: tuple[int, ...]
     config: dict[str, Any]  # the sweep file's `config` with every domain drawn
     resolved: dict[str, Any]  # the same with the algorithm's defaults filled in
+    # The settings that were left to the env to decide, as they stood before: {"encoder": "auto"}
+    left_open: dict[str, Any] = {}
     # What varies in the sweep, by dotted name. A choice among mappings is text, and the domains
     # inside the chosen one follow: {"step_size": "polynomial(power=0.6)", "step_size.power": 0.6}
     swept: dict[str, Any]
     draws: dict[str, float] = {}  # what each domain drew, for the searcher to learn from
     convergence: Convergence | None = Field(None, alias="verdict")
     facts: dict[str, str] = {}
+    notes: tuple[str, ...] = ()  # what planning found: a habit of the env, say
     memory_bytes: int = 0
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those of its configuration, which are the same on every env."""
+        return self.resolved | self.left_open
 
     @property
     def title(self) -> str:

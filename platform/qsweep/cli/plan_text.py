@@ -1,0 +1,68 @@
+"""A plan in words, as `qsweep check` prints it."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+from qsweep.ranking.wording import count
+from qsweep.spec.methods import MethodPlan
+from qsweep.spec.plan import Plan
+from qsweep.spec.space import brief
+
+
+def plan_lines(plan: Plan) -> Iterator[str]:
+    spec, methods = plan.spec, list(plan.methods.values())
+    what = count(len(methods), "method") if spec.methods else _runs(methods[0])
+    yield f"{spec.name}: {what} on {', '.join(env.label for env in spec.env)}"
+    yield (
+        f"{count(plan.trial_count, 'trial')}: {count(plan.size.configurations, 'configuration')} "
+        f"on {count(len(spec.env), 'env')}, with {count(len(spec.seeds), 'seed')} × "
+        f"{count(spec.steps, 'step')}"
+    )
+    goal = {"min": "smallest", "max": "largest"}[str(spec.objective.mode)]
+    summary = {"final": "final", "auc": "area under the curve of"}[spec.objective.summary]
+    yield f"Objective: the {goal} {summary} {spec.objective.metric}"
+    if spec.scheduler.kind != "none":
+        options = spec.scheduler.model_dump(exclude={"kind"})
+        yield f"Scheduler: {spec.scheduler.kind}, {json.dumps(options)}"
+    yield from _later_stages(plan)
+    budgets = plan.budgets
+    for method in methods:
+        yield ""
+        if method.name:
+            yield f"{method.name}: {_runs(method)}, {count(budgets[method.name], 'configuration')}"
+        yield from _configurations(plan, method)
+    if len(set(budgets.values())) > 1:
+        yield ""
+        yield "The tuning budgets differ, which favours the methods that try more configurations."
+
+
+def _runs(method: MethodPlan) -> str:
+    return shlex.join(method.method.command) if method.method.command else method.algorithm
+
+
+def _later_stages(plan: Plan) -> Iterator[str]:
+    spec, size = plan.spec, plan.size
+    has_methods, seeds = len(plan.methods) > 1, count(spec.confirm_seeds, "fresh seed")
+    if has_methods and not spec.until and max(plan.budgets.values()) > 1:
+        yield f"Then: each method's best runs on {seeds}, and those alone decide between methods"
+    elif spec.confirm and not has_methods:
+        yield f"Then: the best {min(spec.confirm.top, size.configurations)} run on {seeds}"
+    if until := spec.until:
+        entrants = "each method's best" if has_methods else "the configurations"
+        close = f", or none is more than {brief(until.within)} better" if until.within else ""
+        yield (
+            f"Then: a race of {entrants} on fresh seeds, until one wins{close}. "
+            f"At most {count(until.max_seeds, 'seed')} each, {count(size.race_runs, 'run')} in all"
+        )
+
+
+def _configurations(plan: Plan, method: MethodPlan) -> Iterator[str]:
+    if method.is_adaptive:
+        yield "Optuna picks the configurations as results come in, from:"
+        for domain in method.space.domains:
+            yield f"  {domain.name}: {domain.kind} {json.dumps(domain.values)}"
+    for trial in {t.config_id: t for t in plan.trials if t.method == method.name}.values():
+        yield f"{trial.config_id}  {trial.label}"
+        if trial.convergence:
+            yield f"      {trial.convergence.label}: {trial.convergence.reason}"

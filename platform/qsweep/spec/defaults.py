@@ -1,0 +1,34 @@
+"""A default that changes, in a release or in the user's agent, never changes a stored sweep."""
+
+from typing import Any
+
+from qsweep_algos.agent import Settings
+
+Changes = dict[str, tuple[Any, Any]]  # by setting: the stored value, and today's default
+
+
+def left_to_default(settings: Settings) -> dict[str, Any]:
+    return settings.model_dump(mode="json", exclude=settings.model_fields_set)
+
+
+def changed_defaults(settings: Settings, stored: dict[str, Any]) -> Changes:
+    """`settings` are made today from a stored `config`, and `stored` is what that came to then."""
+    return {
+        name: (stored[name], value)
+        for name, value in left_to_default(settings).items()
+        if name in stored and not _covers(value, stored[name])
+    }
+
+
+def with_stored_defaults(
+    settings_type: type[Settings], config: dict[str, Any], stored: dict[str, Any]
+) -> dict[str, Any]:
+    changes = changed_defaults(settings_type.from_config(config), stored)
+    return {name: then for name, (then, _) in changes.items()} | config
+
+
+def _covers(now: Any, stored: Any) -> bool:
+    """Whether they are equal, but for keys that were added since."""
+    if isinstance(now, dict) and isinstance(stored, dict):
+        return all(key in now and _covers(now[key], value) for key, value in stored.items())
+    return repr(now) == repr(stored) or now == stored  # NaN equals NaN here
