@@ -143,6 +143,12 @@ def test_folder_says_where_the_users_files_are(plan, tmp_path):
     assert plan(FILE + "folder: /on/another/machine").folder == tmp_path
 
 
+def test_a_note_says_beforehand_when_the_methods_errors_are_to_different_fixed_points(plan):
+    without_script = FILE.partition("  Theirs")[0]
+    assert "no winner can be named" in plan(without_script, "objective=q_error").notes[0]
+    assert not plan(without_script, "objective=regret").notes
+
+
 def test_set_reaches_into_a_method(plan):
     assert plan(FILE, "methods.Plain.config.lr=0.2").budgets["Plain"] == 1
     with pytest.raises(InputError, match=r"--set methods\.Plain\.config\.lr: method Plain"):

@@ -86,11 +86,15 @@ def test_a_released_default_stays_in_every_trial_that_is_added(tmp_path):
     grown = ["seeds=2", "config.gamma={grid_search: [0.99, 0.5]}", "methods={A: , B: }"]
     plan = plan_sweep(RELEASED / "images.yaml", grown)
     assert {trial.resolved["transition_model"] for trial in plan.trials} == {"conv_per_action"}
-    added = extend(plan, folder.header, old).trials
-    added += plan.trials_for(point_of(added[0]), "c000", old[0].env, [9], "race")
+    changed = {trial.id: trial for trial in extend(plan, folder.header, old).trials}
+    renamed = changed.pop(old[0].id)
+    added = [
+        *changed.values(),
+        *plan.trials_for(point_of(renamed), "c000", renamed.env, [9], "race"),
+    ]
     agent_type = plan.methods["A"].agent_type
-    assert len(added) == 6
-    for trial in added[1:]:
+    assert len(added) == 5
+    for trial in added:
         settings, _ = agent_arguments(agent_type, plan.spec, trial, tmp_path, {})
         assert settings.transition_model == trial.resolved["transition_model"] == "conv1"
 

@@ -19,7 +19,7 @@ from qsweep.spec.space import Point, Space
 from qsweep.spec.survey import Survey
 from qsweep.spec.trial import Phase, Trial
 from qsweep_algos.envs.spec import EnvSpec
-from qsweep_algos.metrics import Metric
+from qsweep_algos.metrics import Metric, ground_truth
 from qsweep_algos.validation import validated
 
 
@@ -74,7 +74,14 @@ class Plan:
     @property
     def notes(self) -> list[str]:
         """What the user should be told before it runs."""
-        return list(self._survey.notes)
+        metric, notes = self.spec.objective.metric, list(self._survey.notes)
+        truths = {ground_truth(metric, t.resolved) for t in (*self.trials, *self._extremes)}
+        if len(unlike := sorted(filter(None, truths))) > 1:
+            notes.append(
+                f"no winner can be named, since {metric} is measured against different things, "
+                f"such as {unlike[0]} and {unlike[1]}. Use `objective: return` to compare them"
+            )
+        return notes
 
     @property
     def space(self) -> Space:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-
 from qsweep.spec.building import task_of
 from qsweep.spec.document import Document
 from qsweep.spec.envs import env_place, lookalikes

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qsweep.ranking.scores import search_score
+from qsweep.ranking.contenders import fixed_scale
+from qsweep.ranking.scores import search_score, suite_score
 from qsweep.spec.model import SweepSpec
 from qsweep.store.record import TrialRecord
 
@@ -24,5 +25,9 @@ def configuration_score(spec: SweepSpec, trials: Sequence[TrialRecord], step: in
         return {name: each.values.get(name, missing)[:rows] for name in names}
 
     parts = [(each.trial.env.label, steps, curves(each)) for each in trials]
-    pooled = {name: np.hstack([values[name] for _, _, values in parts]) for name in names}
-    return search_score(spec.objective, steps, pooled)
+    if len(spec.env) == 1:
+        pooled = {name: np.hstack([values[name] for _, _, values in parts]) for name in names}
+        return search_score(spec.objective, steps, pooled)
+    scale = fixed_scale(spec.objective, [env.label for env in spec.env])
+    assert scale is not None  # or the sweep file was refused
+    return suite_score(spec.objective, scale, parts)
