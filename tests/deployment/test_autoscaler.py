@@ -93,6 +93,9 @@ def test_a_sweep_grows_the_cluster_from_one_worker_and_lets_it_shrink(tmp_path, 
     installed = Path(node_provider.__file__).parent
     whole = shutil.copytree(installed, tmp_path / "provider")
     shutil.copy(tmp_path / "cluster.json", whole / "example.yaml")
+    # It also cannot give a node memory, which every trial asks for.
+    source, gpus = whole / "node_provider.py", 'num_gpus=resources.pop("GPU", 0),'
+    source.write_text(source.read_text().replace(gpus, f'{gpus} memory=resources.pop("memory"),'))
     sandbox += ["--ro-bind", whole, installed]
     done = subprocess.run(
         [*sandbox, "bash", "-c", STORY], cwd=tmp_path, capture_output=True, text=True

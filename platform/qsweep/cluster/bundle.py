@@ -35,7 +35,9 @@ class Bundle:
         with zipfile.ZipFile(buffer, "w") as archive:
             for path, content in sorted(self.files.items()):
                 # A bare ZipInfo has a fixed date, so equal files give equal bytes.
-                archive.writestr(zipfile.ZipInfo(path), content, zipfile.ZIP_DEFLATED)
+                entry = zipfile.ZipInfo(path)
+                entry.external_attr = (0o755 if content.startswith(b"#!") else 0o644) << 16
+                archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
         return buffer.getvalue()
 
 

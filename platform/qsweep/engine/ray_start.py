@@ -74,7 +74,7 @@ def join(address: str, need: Amounts, files: Files, start: int) -> int:
     look = ray.remote(num_cpus=0)(unseen)
     looks = [
         look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)).remote(
-            files.location, start, joining=True
+            files.location, start, True
         )
         for node, amounts in nodes().items()
         if amounts.holds(need)
@@ -84,7 +84,7 @@ def join(address: str, need: Amounts, files: Files, start: int) -> int:
     return count
 
 
-def unseen(location: str, start: int, *, joining: bool = False) -> str | None:
+def unseen(location: str, start: int, joining: bool = False) -> str | None:
     """A message if this node does not see the driver's claim on the sweep.
 
     While `joining`, the driver has only just reached the storage, so a failure is this node's.
