@@ -1,5 +1,6 @@
 """The Python interface to sweeps."""
 
+import functools
 import os
 import signal
 from collections.abc import Mapping
@@ -8,11 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from qsweep.ranking.leaderboard import leaderboard
+from qsweep.ranking.leaderboard import Leaderboard, leaderboard
 from qsweep.store import storage_or_default
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import SweepRecord
 from qsweep.store.results import results_frame
+from qsweep_algos.agent import Agent
 
 
 class Sweep:
@@ -23,6 +25,13 @@ class Sweep:
 
     def __repr__(self) -> str:
         return f"<Sweep {self.name}: {self.status}, in {self.location}>"
+
+    def _repr_html_(self) -> str:
+        return self._board._repr_html_()
+
+    @functools.cached_property
+    def _board(self) -> Leaderboard:
+        return leaderboard(self._record)
 
     @property
     def name(self) -> str:
@@ -43,11 +52,36 @@ class Sweep:
 
     def leaderboard(self) -> pd.DataFrame:
         """A row for each configuration, the best first."""
-        return leaderboard(self._record).frame
+        return self._board.frame.copy()
 
     def verdict(self) -> str:
         """Whether there is a winner, in one sentence."""
-        return leaderboard(self._record).sentence
+        return self._board.sentence
+
+    def importance(self) -> pd.DataFrame:
+        """Each swept `setting`'s share of the variation in score, with its interval over seeds."""
+        return self._board.importance_frame.copy()
+
+    def agent(
+        self,
+        config: str | None = None,
+        *,
+        method: str | None = None,
+        env: str | None = None,
+        seed: int | None = None,
+    ) -> Agent:
+        """A trained agent, on the CPU: by default the best configuration's, on its first seed.
+
+        `agent.act(observations)` gives that seed's greedy actions.
+        """
+        from qsweep.policies.member import default_to
+        from qsweep.policies.restore import restore_agent
+        from qsweep.ranking.choice import choose_member
+
+        stored, member = choose_member(self._record, config, env, seed, method=method)
+        agent = restore_agent(self._record, stored)
+        default_to(agent, member)
+        return agent
 
 
 def run(
@@ -56,12 +90,17 @@ def run(
     storage: str | Path | None = None,
     tracking_uri: str | None = None,
     address: str | None = None,
+    redo_stale: bool = False,
+    accept_edits: bool = False,
 ) -> Sweep:
     """Starts or resumes a sweep, given as a file or as the same keys in a dict.
 
     Bad input raises `InputError`. Failed trials raise nothing: see `Sweep.status`.
+    After an edit of your own code, `redo_stale` runs again the trials that the old code ran, and
+    `accept_edits` declares that the edit changes no result.
     """
     from qsweep.engine.driver import run_sweep
+    from qsweep.engine.preparing import edits_of
     from qsweep.spec.plan import plan_sweep
 
     outcome = run_sweep(
@@ -69,6 +108,7 @@ def run(
         storage_or_default(storage),
         tracking_uri or os.getenv("MLFLOW_TRACKING_URI"),
         address or os.getenv("RAY_ADDRESS"),
+        edits=edits_of(redo_stale=redo_stale, accept_edits=accept_edits),
     )
     if outcome.signal:
         signal.raise_signal(outcome.signal)  # to the caller's own handler, now that all is saved

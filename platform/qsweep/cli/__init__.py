@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from qsweep.cli import cluster, evaluate, ground_truth, prepare, report, run, status, ui
+from qsweep.child import collect_less_often
+from qsweep.cli import cluster, evaluate, ground_truth, prepare, remove, report, run, status, ui
 from qsweep.errors import SweepError
 from qsweep.messages import say
 from qsweep.redaction import redact
@@ -32,6 +33,7 @@ app.command()(prepare.check)
 app.command()(run.run)
 app.command()(status.status)
 app.command()(status.results)
+app.command()(remove.remove)
 app.command()(ui.ui)
 app.command()(run.sync)
 app.command()(report.report)
@@ -46,6 +48,7 @@ app.add_typer(cluster.slurm, name="slurm")
 
 
 def main() -> None:
+    collect_less_often()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app()
