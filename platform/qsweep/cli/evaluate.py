@@ -13,6 +13,7 @@ from qsweep.cli.options import (
     SweepName,
     WhichConfig,
     WhichEnv,
+    WhichMethod,
     WhichSeed,
 )
 from qsweep.messages import say
@@ -32,6 +33,7 @@ def evaluate(
     ] = None,
     storage: Storage = DEFAULT_STORAGE,
     as_json: AsJson = False,
+    method: WhichMethod = None,
 ) -> None:
     """Plays the best checkpoint, or a chosen one, on new episodes."""
     from qsweep.policies import playback, video_files
@@ -41,6 +43,6 @@ def evaluate(
     if video:
         video_files.check_name(video)
     record = SweepFolder.open(storage, name).read()
-    stored, member = choose_member(record, config, env, seed)
+    stored, member = choose_member(record, config, env, seed, method)
     played = playback.play(record, stored, member, episodes, video, say)
     print(json.dumps(played.as_data()) if as_json else played.as_text())

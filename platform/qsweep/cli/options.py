@@ -31,6 +31,12 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Replaces a key, as in config.gamma=0.9."),
 ]
+RedoStale = Annotated[
+    bool, typer.Option("--redo-stale", help="Run again the trials that ran before your last edit.")
+]
+AcceptEdits = Annotated[
+    bool, typer.Option("--accept-edits", help="Declare that your edits change no result.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 WhichConfig = Annotated[
     str | None, typer.Option(metavar="ID", help="By default, the best configuration.")

@@ -1,13 +1,13 @@
 """`qsweep run` and `qsweep sync`."""
 
-from typing import Annotated
-
 import typer
 
 from qsweep.cli.options import (
     DEFAULT_STORAGE,
+    AcceptEdits,
     Address,
     Overrides,
+    RedoStale,
     Storage,
     SweepFile,
     SweepName,
@@ -22,13 +22,8 @@ def run(
     storage: Storage = DEFAULT_STORAGE,
     tracking_uri: TrackingUri = None,
     address: Address = None,
-    redo_stale: Annotated[
-        bool,
-        typer.Option("--redo-stale", help="Run again the trials that ran before your last edit."),
-    ] = False,
-    accept_edits: Annotated[
-        bool, typer.Option("--accept-edits", help="Declare that your edits change no result.")
-    ] = False,
+    redo_stale: RedoStale = False,
+    accept_edits: AcceptEdits = False,
 ) -> None:
     """Starts a sweep, or resumes it."""
     from qsweep.engine.driver import run_sweep

@@ -41,6 +41,7 @@ class Playback:
     seed: int
     step: int
     episodes: list[Episode]
+    method: str | None = None
 
     @property
     def mean(self) -> float:
@@ -56,8 +57,9 @@ class Playback:
         return dataclasses.asdict(self) | summary
 
     def as_text(self) -> str:
+        label = f"{self.method}: {self.label}" if self.method else self.label
         lines = [
-            f"{self.config_id} ({self.label}) on {self.env}, seed {self.seed}, step {self.step:,}",
+            f"{self.config_id} ({label}) on {self.env}, seed {self.seed}, step {self.step:,}",
             f"{'episode':>7} {'return':>10} {'steps':>8}",
         ]
         for number, episode in enumerate(self.episodes, 1):
@@ -102,9 +104,8 @@ def play(
             for _ in moments:
                 pass
             played.append(Episode(game.scores.item(), game.steps.item(), game.capped.item()))
-    return Playback(
-        trial.config_id, trial.label, trial.env.label, seed, stored.checkpoint_step, played
-    )
+    step = stored.checkpoint_step
+    return Playback(trial.config_id, trial.label, trial.env.label, seed, step, played, trial.method)
 
 
 def _filmed(spec: EnvSpec) -> gym.Env:

@@ -51,6 +51,8 @@ def _copies(location: str, original: Path, code: tuple[tuple[str, str], ...]) ->
 
 def restore_agent(record: SweepRecord, stored: TrialRecord) -> Agent:
     trial, folder = stored.trial, source_folder(record, stored)
+    if record.spec.method(trial.method).command:
+        raise InputError(f"{trial.title} is a script, which keeps its policy to itself")
     if stored.checkpoint is None:
         raise InputError(f"the trial {trial.id} has no checkpoint")
     try:

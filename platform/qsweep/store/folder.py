@@ -54,19 +54,19 @@ class SweepFolder:
             raise InputError(f"cannot read the storage {self.storage.location}: {error}") from None
 
     @classmethod
-    def open(cls, storage: str | Path, name: str) -> "SweepFolder":
+    def open(cls, storage: str | Path, name: str | Path) -> "SweepFolder":
         """`name` is that of a sweep in the storage, or the path or URI of a sweep's folder."""
-        if "://" in name:
+        if isinstance(name, str) and "://" in name:
             uri, mark, query = name.partition("?")
             parent, _, name = uri.rstrip("/").rpartition("/")
             storage = f"{parent}{mark}{query}"
-        elif "/" in name or name in ("", ".", ".."):
+        elif isinstance(name, Path) or "/" in name or name in ("", ".", ".."):
             storage, name = os.path.split(Path(name).expanduser().resolve())
         folder = cls(storage, name)
-        if folder.header is None and Path(name, "plans").is_dir():
-            folder = cls(Path.cwd(), name)
         if folder.header is None:
             hint = suggestion(name, sweep_names(storage))
+            if Path(name, "plans").is_dir():
+                hint = f"For the folder here, write ./{name}"
             raise InputError(
                 f"no sweep named {name!r} in {folder.storage.location}. {hint}".strip()
             )
