@@ -1,7 +1,16 @@
 """Writes sweeps through the real store, without Ray."""
 
+import contextlib
+import json
+import sys
+from pathlib import Path
+
 from qsweep.engine.preparing import prepare
+from qsweep.engine.stages import stages_of
+from qsweep.engine.training import Worker, training_of
+from qsweep.spec import reads
 from qsweep.spec.plan import plan_sweep
+from qsweep.spec.sources import beside
 from qsweep.store import lock
 from qsweep.store.attempt import Attempt
 from qsweep.store.folder import SweepFolder
@@ -35,3 +44,34 @@ def advance(attempt, step, *, checkpoint=False, mark=0.0, **more):
     attempt.flush(step)
     if checkpoint:
         attempt.checkpoint(step, {"at": step}, keep=2)
+
+
+def run(folder, edits=None, **changes):
+    """Runs a sweep file in `folder` as a driver and one new worker would, but in this process."""
+    (folder / "s.yaml").write_text(json.dumps({**SWEEP, **changes}))
+    forget_modules(folder)
+    plan, sweep = plan_sweep(folder / "s.yaml"), SweepFolder(folder / "runs", "s")
+    with lock.locked(sweep.files, print, print) as number:
+        prepare(plan, sweep, number, None, edits)
+        worker, tried = Worker(sweep.files, number, sweep.current, folder, folder / "runs"), set()
+        for stage in stages_of(sweep.current.spec, lambda: plan):
+            while trials := [t for t in stage.next_trials(sweep.read()) if t.id not in tried]:
+                sweep.add_plan(number, [trial for trial in trials if trial.id not in sweep.trials])
+                for trial in trials:
+                    tried.add(trial.id)
+                    with beside(folder), contextlib.closing(training_of(worker, trial)) as training:
+                        while not training.advance().get("done"):
+                            pass
+        sweep.mark_complete(number)
+    forget_modules(folder)
+    return sweep.read()
+
+
+def forget_modules(folder):
+    for name, module in list(sys.modules.items()):
+        if Path(vars(module).get("__file__") or "/").is_relative_to(folder):
+            del sys.modules[name]
+    for cache in folder.rglob("*.pyc"):  # Python knows an edit only by its second and its size.
+        cache.unlink()
+    for seen in (reads._run, reads._read, reads._written):
+        seen.clear()

@@ -1,0 +1,89 @@
+"""`qsweep status` and `qsweep remove`."""
+
+import json
+
+import numpy as np
+import pytest
+from records import record, trial
+from stored import advance, resume, run, start
+from typer.testing import CliRunner
+
+from qsweep.cli import app
+from qsweep.engine.pace import seconds_left
+from qsweep.store import lock
+from qsweep.store.folder import SweepFolder
+from qsweep_algos import InputError
+
+LAKE = {"env": {"id": "FrozenLake-v1", "is_slippery": False}, "steps": 20_000, "seeds": 3}
+METHODS = {"Still": {"config": {"step_size": 0}}, "Learns": {"config": {"step_size": 0.5}}}
+
+
+def command(storage, *args):
+    return CliRunner().invoke(app, [*args, "--storage", str(storage)], catch_exceptions=False)
+
+
+def test_status_and_evaluate_speak_of_methods(tmp_path):
+    stored = run(tmp_path, **LAKE, methods=METHODS, config={"epsilon": 1})
+    storage = tmp_path / "runs"
+    answer = json.loads(command(storage, "status", "s", "--json").stdout)
+    assert list(answer) == ["status", "outcome", "winner", "leader", "bound", "runs"]
+    assert (answer["status"], answer["leader"]) == ("finished", "Learns")
+    assert answer["runs"] == sum(len(each.trial.seeds) for each in stored.trials)
+    size = sum(path.stat().st_size for path in (storage / "s").rglob("*") if path.is_file())
+    listed = command(storage, "status").stdout
+    assert listed.startswith("s  finished; Still, Learns; trials: ")
+    assert listed.endswith(f"; {size / 1000:.0f} kB\n")
+    lines = command(storage, "status", "s", "--trials").stdout.splitlines()
+    assert lines[4].split()[:5] == [stored.trials[0].trial.id, "finished", "search", "20,000", "3"]
+    for arguments, method, score in (([], "Learns", 1), (["--method", "Still"], "Still", 0)):
+        played = json.loads(command(storage, "evaluate", "s", "--json", *arguments).stdout)
+        assert (played["method"], played["return"]) == (method, score)
+
+
+def test_the_time_left_follows_the_pace_of_this_run():
+    old = trial("old", [1, 1], times=np.array([1.0, 2, 3, 4]))
+    resumed = trial("resumed", [1, 1], steps=(100, 200, 300), status="running")
+    resumed.times = np.array([5.0, 110, 120])  # 200 steps in the 20 s since this run began
+    waiting = trial("waiting", [1, 1], steps=(), status="pending")
+    assert seconds_left(record([old, resumed, waiting]), since=100, now=123) == 50 - 3
+    assert seconds_left(record([old, waiting]), since=100, now=123) is None
+
+
+@pytest.fixture
+def half_done(tmp_path):
+    folder, number = start(tmp_path, config={"gamma": {"grid_search": [0.5, 0.9]}})
+    finished, going = (resume(folder, number, index)[0] for index in (0, 1))
+    advance(finished, 40, checkpoint=True)
+    finished.finish()
+    advance(going, 10, checkpoint=True)
+    return folder
+
+
+def test_removing_checkpoints_keeps_the_results_and_what_a_trial_needs(tmp_path, half_done):
+    assert "Kept those of 1 trial" in command(tmp_path, "remove", "s", "--checkpoints").stderr
+    trials = SweepFolder.open(tmp_path, "s").read().trials
+    found = [(each.status, each.steps.tolist(), each.checkpoint_step) for each in trials]
+    assert found == [("finished", [40], 0), ("killed", [10], 10)]
+
+
+def test_a_sweep_without_checkpoints_grows_to_the_same_rows(tmp_path):
+    for name in ("kept", "freed"):
+        (tmp_path / name).mkdir()
+        run(tmp_path / name, steps=2000)
+    command(tmp_path / "freed/runs", "remove", "s", "--checkpoints")
+    kept, freed = (run(tmp_path / name, steps=4000).trials[0] for name in ("kept", "freed"))
+    np.testing.assert_equal((freed.steps, freed.values), (kept.steps, kept.values))
+
+
+def test_remove_deletes_only_what_qsweep_wrote_and_no_running_sweep(tmp_path, half_done):
+    with lock.locked(half_done.files, print, print), pytest.raises(InputError, match="running"):
+        command(tmp_path, "remove", "s")
+    (tmp_path / "s/my notes.txt").touch()
+    assert "my notes.txt" in command(tmp_path, "remove", "s").stderr
+    assert [path.name for path in tmp_path.rglob("*")] == ["s", "my notes.txt"]
+    with pytest.raises(InputError, match="no sweep named"):
+        command(tmp_path, "remove", str(tmp_path))
+    (tmp_path / "s/my notes.txt").unlink()
+    start(tmp_path)
+    command(tmp_path, "remove", "s")
+    assert not list(tmp_path.iterdir())
