@@ -183,4 +183,4 @@ def test_a_colleague_plays_the_folder_with_the_code_that_trained_it(folder, tmp_
 def test_a_trial_of_format_1_is_of_unknown_code_and_not_stale():
     record = SweepFolder.open(Path(__file__).parents[1] / "released/format-1", "tabular").read()
     assert [each.code for each in record.trials] == [{}, {}]
-    assert (record.edited_files, record.code_note, record.looks) == ([], None, 1)
+    assert (record.edited_files, record.code_note, record.looks) == ([], None, 0)

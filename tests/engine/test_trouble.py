@@ -1,4 +1,4 @@
-"""One trial's trouble stays that trial's, and is named. tests/sweeps has the cases that need Ray."""
+"""One trial's trouble stays its own, and is named. tests/sweeps has the cases that need Ray."""
 
 import contextlib
 import shutil

@@ -80,7 +80,7 @@ def test_a_listing_sees_that_a_finished_trial_has_further_to_go(tmp_path):
 
 def test_each_extension_after_a_verdict_is_a_look(tmp_path):
     def looks(ends=True, **changes):
-        folder, number = start(tmp_path, **changes)
+        folder, number = start(tmp_path, config={"gamma": {"grid_search": [0.5, 0.9]}}, **changes)
         if ends:
             finish(folder, number)
         assert folder.read().looks == SweepFolder.open(tmp_path, "s").read().looks

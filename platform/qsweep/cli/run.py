@@ -30,10 +30,11 @@ def run(
     from qsweep.engine.preparing import edits_of
     from qsweep.report.terminal import print_leaderboard
     from qsweep.spec.plan import plan_sweep
+    from qsweep.store.extension import stored_in
 
     edits = edits_of(redo_stale=redo_stale, accept_edits=accept_edits)
     with outliving_the_terminal():
-        plan = plan_sweep(file, overrides or ())
+        plan = plan_sweep(file, overrides or (), stored_in(storage))
         outcome = run_sweep(plan, storage, tracking_uri, address, print_leaderboard, edits)
     if outcome.signal:
         raise typer.Exit(128 + outcome.signal)
