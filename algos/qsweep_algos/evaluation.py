@@ -9,17 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsweep_algos import seeding
-from qsweep_algos.envs.atari import AtariGame
-from qsweep_algos.envs.lanes import Lanes, make_lanes
-from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.envs import suites
+from qsweep_algos.envs.atari import AtariGame, game_of
+from qsweep_algos.envs.choosing import make_lanes
+from qsweep_algos.envs.lanes import Lanes
+from qsweep_algos.envs.model import model_of
+from qsweep_algos.envs.spec import EnvSpec, is_stock
+from qsweep_algos.envs.wrapping import layers
 from qsweep_algos.fields import Count, Model, Probability
 
 STEP_CAP = 1_000  # for an env with no time limit, in which a greedy policy may loop for ever
 _ATARI_EPSILON = 0.001
 _EPISODES_AT_ONCE = 10
+_EPISODES_PER_SLOW_SEEDING = 5
 
-Policy = Callable[[list[int], Sequence[Any]], Sequence[Any]]
-"""From the lanes that still play and their observations, to their greedy actions."""
+Policy = Callable[..., Any]
+"""From the lanes that still play and their observations, to their greedy actions.
+
+Under masked rules it gets a third argument: the legal actions, (lanes, actions).
+"""
 
 
 class Evaluation(Model):
@@ -34,24 +42,46 @@ class Evaluation(Model):
 class Rules:
     epsilon: float
     cap: int  # the most steps of an episode
+    masked: bool = False  # only the actions of `info["action_mask"]` may be taken
+    cuts_short: bool = False  # the cap may stop an episode that the env would end later
 
 
-def evaluation_rules(spec: EnvSpec, asked: Evaluation) -> Rules:
-    limit: int | None
+def evaluation_rules(spec: EnvSpec, asked: Evaluation, masked: bool = False) -> Rules:
+    limits: list[int | None]
     with spec.make() as env:
         if isinstance(env, AtariGame):
-            epsilon, limit = _ATARI_EPSILON, env.max_episode_steps
+            epsilon, limits = _ATARI_EPSILON, [env.max_episode_steps]
         else:
-            epsilon, limit = 0.0, env.spec.max_episode_steps if env.spec else None
-    cap = min(filter(None, (asked.max_episode_steps, limit)), default=STEP_CAP)
-    return Rules(epsilon if asked.epsilon is None else asked.epsilon, cap)
+            timers = (w for w in layers(env) if isinstance(w, gym.wrappers.TimeLimit))
+            epsilon, limits = 0.0, [timer._max_episode_steps for timer in timers]
+            limits.append(env.spec.max_episode_steps if env.spec else None)
+        usual_cap = suites.evaluation_cap(env) or STEP_CAP
+    mdp = None if any(limits) and is_stock(spec) else model_of(spec, masked)
+    limit = min(filter(None, [*limits, mdp and mdp.time_limit]), default=None)
+    cap = min(filter(None, (asked.max_episode_steps, limit)), default=usual_cap)
+    endless = mdp is not None and not limit and not mdp.terminated.any()
+    epsilon = epsilon if asked.epsilon is None else asked.epsilon
+    return Rules(epsilon, cap, masked, cuts_short=cap != limit and not endless)
+
+
+def cap_note(capped: int, played: int, step: int, rules: Rules) -> str:
+    return (
+        f"{capped:,} of {played:,} evaluation episodes at step {step:,} had not ended after "
+        f"{rules.cap:,} steps and were cut, so `return` leaves out the rest of them. "
+        "To play on, raise evaluation.max_episode_steps"
+    )
 
 
 class Episodes:
-    """One episode on each of the first lanes, each with a random stream of its own."""
+    """An episode for each random stream. Lane i plays `each` in a row, from number i·each on.
 
-    def __init__(self, lanes: Lanes, randoms: Sequence[np.random.Generator], rules: Rules) -> None:
-        self._lanes, self._randoms, self._rules = lanes, randoms, rules
+    `scores` and `steps` are by episode. Only a lane's first episode is seeded.
+    """
+
+    def __init__(
+        self, lanes: Lanes, randoms: Sequence[np.random.Generator], rules: Rules, each: int = 1
+    ) -> None:
+        self._lanes, self._randoms, self._rules, self._each = lanes, randoms, rules, each
         self.scores = np.zeros(len(randoms))
         self.steps = np.zeros(len(randoms), np.int64)
         self.capped = np.zeros(len(randoms), np.bool_)  # stopped by us, and not by the env
@@ -63,32 +93,41 @@ class Episodes:
 
     def moments(self, policy: Policy) -> Iterator[None]:
         """Plays, and pauses after the reset and after each step."""
-        playing = list(range(len(self._randoms)))
-        seeds = [int(random.integers(2**31)) for random in self._randoms]
+        episodes = np.arange(0, len(self._randoms), self._each)
+        playing = list(range(len(episodes)))
+        seeds = [int(self._randoms[episode].integers(2**31)) for episode in episodes]
         observations = self._lanes.reset(playing, seeds)
         yield
-        for _ in range(self._rules.cap):
-            actions = policy(playing, observations)
-            if self._rules.epsilon:
-                actions = list(map(self._explored, playing, actions))
-            step = self._lanes.step(playing, actions)
-            self.scores[playing] += step.rewards
-            self.steps[playing] += 1
+        while playing:
+            step = self._lanes.step(playing, self._actions(policy, playing, episodes, observations))
+            self.scores[episodes] += step.rewards
+            self.steps[episodes] += 1
             yield
-            observations = step.observations
-            if (ended := step.terminated | step.truncated).any():
-                going = np.flatnonzero(~ended).tolist()
+            observations, ended = step.observations, step.terminated | step.truncated
+            if (over := ended | (self.steps[episodes] == self._rules.cap)).any():
+                self.capped[episodes] = over & ~ended
+                episodes, observations = episodes + over, list(observations)
+                done = over & (episodes % self._each == 0)
+                for i in np.flatnonzero(over & ~done):
+                    observations[i] = self._lanes.reset([playing[i]], [None])[0]
+                going = np.flatnonzero(~done).tolist()
                 playing, observations = ([x[i] for i in going] for x in (playing, observations))
-                if not playing:
-                    return
-        self.capped[playing] = True
+                episodes = episodes[going]
 
-    def _explored(self, lane: int, greedy: Any) -> Any:
-        random, space = self._randoms[lane], self._lanes.action_space
+    def _actions(self, policy: Policy, lanes: list[int], episodes: Any, observations: Any) -> Any:
+        masks = [self._lanes.masks(lanes)] if self._rules.masked else []
+        actions = policy(lanes, observations, *masks)
+        if self._rules.epsilon:
+            return list(map(self._explored, episodes.tolist(), actions, *masks))
+        return actions
+
+    def _explored(self, episode: int, greedy: Any, mask: Any = None) -> Any:
+        random, space = self._randoms[episode], self._lanes.action_space
         if random.random() >= self._rules.epsilon:
             return greedy
         if isinstance(space, gym.spaces.Discrete):
-            return int(space.start) + int(random.integers(int(space.n)))
+            legal = np.arange(space.n) if mask is None else np.flatnonzero(mask)
+            return int(space.start + legal[random.integers(len(legal))])
         space.seed(int(random.integers(2**31)))
         return space.sample()
 
@@ -96,10 +135,14 @@ class Episodes:
 class Evaluator:
     """Plays whole episodes on lanes of its own, which it keeps between evaluations."""
 
-    def __init__(self, env: EnvSpec, evaluation: Evaluation) -> None:
-        self._env, self._evaluation = env, evaluation
-        self.rules = evaluation_rules(env, evaluation)
-        self._lanes: dict[int, Lanes] = {}  # by the number of seeds
+    def __init__(
+        self, env: EnvSpec, evaluation: Evaluation, masked: bool = False, threads: int = 1
+    ) -> None:
+        self._env, self._evaluation, self._threads = env, evaluation, threads
+        self.rules = evaluation_rules(env, evaluation, masked)
+        self._lanes: dict[int, Lanes] = {}  # by their number
+        self._capped = self._played = self._step = 0
+        self._told = False
 
     def returns(
         self, new_policy: Callable[[], Policy], seeds: Sequence[int], step: int
@@ -108,17 +151,37 @@ class Evaluator:
 
         They are played in rounds, each with a new policy, and each seed on neighbouring lanes.
         """
-        episodes = range(self._evaluation.episodes)
-        width = _EPISODES_AT_ONCE
-        if len(seeds) not in self._lanes:
-            self._lanes[len(seeds)] = make_lanes(self._env, len(seeds) * len(episodes[:width]))
+        if step != self._step:
+            self._capped, self._played, self._step = 0, 0, step
+        rounds = list(self._rounds())
+        count = len(seeds) * max(len(some) // each for some, each in rounds)
+        if count not in self._lanes:
+            self._lanes[count] = make_lanes(self._env, count, self.rules.masked, self._threads)
         scores = []
-        for first in episodes[::width]:
-            some = episodes[first : first + width]
+        for some, each in rounds:
             randoms = [seeding.generator(s, "evaluation", step, e) for s in seeds for e in some]
-            played = Episodes(self._lanes[len(seeds)], randoms, self.rules).play(new_policy())
+            played = Episodes(self._lanes[count], randoms, self.rules, each).play(new_policy())
             scores.append(played.scores.reshape(len(seeds), -1))
+            self._capped += int(played.capped.sum())
+            self._played += len(randoms)
         return np.hstack(scores)
+
+    def take_notes(self) -> list[str]:
+        """What the user should be told of the latest evaluation. Each thing is told once."""
+        if self._told or not (self._capped and self.rules.cuts_short):
+            return []
+        self._told = True
+        return [cap_note(self._capped, self._played, self._step, self.rules)]
+
+    def _rounds(self) -> Iterator[tuple[range, int]]:
+        """A seed's episodes, and how many of them a lane plays in a row."""
+        left = range(self._evaluation.episodes)
+        atari = self._env.factory is None and game_of(self._env.registration())
+        while left:
+            each = min(len(left), _EPISODES_PER_SLOW_SEEDING if atari else 1)
+            taken = each * min(len(left) // each, _EPISODES_AT_ONCE)
+            yield left[:taken], each
+            left = left[taken:]
 
     def close(self) -> None:
         while self._lanes:

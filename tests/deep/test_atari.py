@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from deep.toys import assert_same, make, weights
+from deep.toys import assert_same, make, snapshot, weights
 
-from qsweep_algos import EnvSpec, InputError, Task
+from qsweep_algos import EnvSpec, Evaluation, InputError, Task, seeding
 from qsweep_algos.deep import DeepMDPAgent, DeepMDPSettings
-from qsweep_algos.evaluation import evaluation_rules
+from qsweep_algos.envs.atari_lanes import AtariLanes
+from qsweep_algos.evaluation import Evaluator, Rules, evaluation_rules
 
 INVADERS = EnvSpec(id="ALE/SpaceInvaders-v5", args={"protocol": "atari100k"})
 
@@ -41,12 +42,11 @@ def test_training_clips_rewards_and_ends_at_a_lost_life_but_scores_the_whole_gam
         agent.train(50)
     state = agent.get_state()
     # The same game again, straight on the env.
-    collector = agent._cohorts[0].collector
-    collector._episode[0] = 0
-    collector._reset([0], seeded=True)
+    env = INVADERS.make()
+    env.reset(seed=int(seeding.sequence(0, "env").generate_state(1)[0]) % 2**31)
     rewards, lives = [], [3]
     for action in state["replay/0/action"]:
-        _, reward, terminated, _, info = collector._lanes._envs[0].step(action)
+        _, reward, terminated, _, info = env.step(action)
         rewards.append(reward)
         lives.append(info["lives"])
         if terminated:
@@ -69,7 +69,54 @@ def test_the_replay_gives_back_the_stacks_that_the_agent_saw():
     np.testing.assert_array_equal(batch.observation[0], seen)
 
 
-def test_a_restore_restarts_the_game_as_a_truncation_and_keeps_the_rest():
+@pytest.mark.parametrize("protocol", ["sticky", "atari100k"])
+def test_a_restore_is_exact_across_games_and_reseedings(protocol, monkeypatch):
+    monkeypatch.setattr(AtariLanes, "steps_between_seeds", 50)
+    env = EnvSpec(id="ALE/Qbert-v5", args={"protocol": protocol, "max_num_frames_per_episode": 130})
+    before, after = (make(env, encoder="small", warmup_steps=10_000) for _ in "ab")
+    before.train(115)
+    state = before.get_state()
+    assert 0 < state["env/0/seeded_episode"] < state["env/0/episode"]
+    assert len(state["env/0/actions"]) < 50 + 33
+    after.set_state(state)
+    for agent in (before, after):
+        agent.train(70)
+    assert not after.notes
+    assert_same(snapshot(before), snapshot(after))
+
+
+def test_lanes_of_one_emulator_are_restored_from_histories_of_any_length():
+    args = {"max_num_frames_per_episode": 200}
+    actions = np.random.default_rng(0).integers(6, size=70).tolist()
+    histories, seeds = [actions, actions[:45], []], [3, 4, 5]
+    reached = AtariLanes("qbert", args, 3, 2).restore_all(seeds, histories)
+    with EnvSpec(id="ALE/Qbert-v5", args=args).make() as env:
+        for seed, history, (observation, score) in zip(seeds, histories, reached, strict=True):
+            seen, total = env.reset(seed=seed)[0], 0
+            for action in history:
+                seen, reward, terminated, truncated, _ = env.step(action)
+                total += reward
+                if terminated or truncated:
+                    seen, total = env.reset()[0], 0
+            assert np.array_equal(seen, observation) and total == score
+
+
+def test_evaluation_seeds_a_lane_once_for_five_games_and_repeats(monkeypatch):
+    seeded, reset = [], AtariLanes.reset
+    monkeypatch.setattr(AtariLanes, "reset", lambda *a: seeded.extend(a[2]) or reset(*a))
+    evaluation = Evaluation(episodes=6, epsilon=1, max_episode_steps=70)
+    evaluator = Evaluator(EnvSpec(id="ALE/Qbert-v5"), evaluation, threads=2)
+
+    def returns(seeds):
+        return evaluator.returns(lambda: lambda lanes, _: [0] * len(lanes), seeds, 9)
+
+    both = returns([0, 1])
+    assert both.shape == (2, 6) and len(np.unique(both)) > 1
+    assert len(seeded) == 12 and seeded.count(None) == 8
+    np.testing.assert_array_equal(returns([1])[0], both[1])
+
+
+def test_a_checkpoint_of_format_1_restarts_the_game_as_a_truncation_and_keeps_the_rest():
     config = {
         "encoder": "small",
         "batch_size": 2,
@@ -77,8 +124,8 @@ def test_a_restore_restarts_the_game_as_a_truncation_and_keeps_the_rest():
     }
     before, after = (make(INVADERS, kind=DeepMDPAgent, **config) for _ in "ab")
     before.train(45)
-    after.set_state(before.get_state())
-    assert "Atari's emulator cannot be saved" in after.notes[0]
+    after.set_state({k: v for k, v in before.get_state().items() if "seeded_episode" not in k})
+    assert "restarted the episodes in progress" in after.notes[0]
     assert_same(weights(before), weights(after))
     after.train(3)
     state, results = after.get_state(), after.evaluate()
@@ -95,8 +142,7 @@ def test_the_protocol_is_logged_and_the_memory_is_stated_without_a_gpu():
     assert described.facts["atari_protocol"].startswith("sticky: ")
     assert described.facts["encoder"] == "nature"
     assert 2 * 7.056e9 < described.memory_bytes < 2 * 7.8e9
-    with task.env.make() as env:
-        assert evaluation_rules(env, task.evaluation) == (0.001, 27_000)
+    assert evaluation_rules(task.env, task.evaluation) == Rules(0.001, 27_000)
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ def with_an_array_for_p():
         (EnvSpec(id="Blackjack-v1"), "cannot be listed"),
         (EnvSpec(id="CartPole-v1"), "cannot be listed"),
         (EnvSpec(id="Taxi-v3", args={"fickle_passenger": True}), "fickle"),
-        (spec_of(lambda: gym.wrappers.ClipReward(gym.make("Taxi-v3"), -1, 1)), "ClipReward"),
+        (spec_of(lambda: gym.wrappers.NormalizeReward(gym.make("Taxi-v3"))), "NormalizeReward"),
         (
             spec_of(lambda: gym.wrappers.TransformObservation(Corridor(), lambda s: 5, None)),
             "TransformObservation",

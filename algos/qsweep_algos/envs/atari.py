@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec as Registration
 from numpy.typing import NDArray
 
 from qsweep_algos.errors import InputError, suggestion
@@ -27,32 +28,28 @@ PROTOCOLS = {
 }
 
 
-def game_of(env_id: str) -> str | None:
+def game_of(entry: Registration) -> str | None:
     """The ROM behind a registered id, as `ALE/Pong-v5` or `PongNoFrameskip-v4`; else None."""
-    entry = gym.registry[env_id]
     return entry.kwargs["game"] if entry.entry_point == "ale_py.env:AtariEnv" else None
 
 
-class AtariGame(gym.Env):
-    """Whole games with unclipped rewards, seen as the last four 84×84 grey pictures.
+@dataclass(frozen=True)
+class Rules:
+    """All that an Atari env's arguments decide."""
 
-    The protocol alone sets the frame skip and sticky actions, whichever id named the game. Where it
-    treats a lost life as terminal, `info["life_lost"]` tells the learner, and the game goes on.
-    """
+    protocol_name: str
+    full_action_space: bool
+    most_frames: int  # of a game
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 60 // FRAMES_PER_STEP}  # noqa: RUF012
-
-    def __init__(
-        self,
-        game: str,
+    @classmethod
+    def of(
+        cls,
         protocol: str = "sticky",
         full_action_space: bool = False,
         max_num_frames_per_episode: int = 108_000,
         render_mode: str | None = None,
         **unknown: Any,
-    ) -> None:
-        from ale_py.vector_env import AtariVectorEnv
-
+    ) -> "Rules":
         if unknown:
             raise InputError(
                 f"an Atari game takes protocol, full_action_space and max_num_frames_per_episode, "
@@ -64,26 +61,50 @@ class AtariGame(gym.Env):
             raise InputError(f"unknown Atari protocol {protocol!r}. {hint}", ("env",))
         if max_num_frames_per_episode < 1:
             raise InputError("max_num_frames_per_episode must be at least 1", ("env",))
-        self.protocol_name, self.protocol = protocol, PROTOCOLS[protocol]
-        self.render_mode = render_mode
-        self.max_episode_steps = -(-max_num_frames_per_episode // FRAMES_PER_STEP)
-        rules: dict[str, Any] = {
-            "num_envs": 1,
-            "num_threads": 1,
-            "frameskip": FRAMES_PER_STEP,
-            "stack_num": STACK,
-            "repeat_action_probability": self.protocol.sticky_probability,
-            "noop_max": self.protocol.most_noops,
-            "full_action_space": full_action_space,
-            "max_num_frames_per_episode": max_num_frames_per_episode,
-            "reward_clipping": False,
-            "use_fire_reset": False,
-        }
-        self._emulators = [AtariVectorEnv(game, **rules)]
-        if render_mode:
+        return cls(protocol, full_action_space, max_num_frames_per_episode)
+
+    @property
+    def protocol(self) -> Protocol:
+        return PROTOCOLS[self.protocol_name]
+
+    def emulator(self, game: str, lanes: int = 1, threads: int = 1, **screen: Any) -> Any:
+        from ale_py.vector_env import AtariVectorEnv
+
+        return AtariVectorEnv(
+            game,
+            num_envs=lanes,
+            num_threads=threads,
+            frameskip=FRAMES_PER_STEP,
+            stack_num=STACK,
+            repeat_action_probability=self.protocol.sticky_probability,
+            noop_max=self.protocol.most_noops,
+            full_action_space=self.full_action_space,
+            max_num_frames_per_episode=self.most_frames,
+            reward_clipping=False,
+            use_fire_reset=False,
+            **screen,
+        )
+
+
+class AtariGame(gym.Env):
+    """Whole games with unclipped rewards, seen as the last four 84×84 grey pictures.
+
+    The protocol alone sets the frame skip and sticky actions, whichever id named the game. Where it
+    treats a lost life as terminal, `info["life_lost"]` tells the learner, and the game goes on.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 60 // FRAMES_PER_STEP}  # noqa: RUF012
+
+    def __init__(self, game: str, **args: Any) -> None:
+        rules = Rules.of(**args)
+        self.protocol_name, self.protocol = rules.protocol_name, rules.protocol
+        self.render_mode = args.get("render_mode")
+        self.max_episode_steps = -(-rules.most_frames // FRAMES_PER_STEP)
+        self._emulators = [rules.emulator(game)]
+        if self.render_mode:
             # The vector emulator cannot render, so a twin plays the same game in full colour.
             screen = {"grayscale": False, "img_height": 210, "img_width": 160}
-            self._emulators.append(AtariVectorEnv(game, **rules, **screen))  # type: ignore[arg-type]
+            self._emulators.append(rules.emulator(game, 1, 1, **screen))
         self.observation_space = self._emulators[0].single_observation_space
         self.action_space = self._emulators[0].single_action_space
         self._lives = 0

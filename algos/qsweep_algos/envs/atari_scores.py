@@ -18,6 +18,11 @@ def _table() -> dict[str, tuple[float, float]]:
     }
 
 
+def games() -> list[str]:
+    """The ids that have scores."""
+    return list(_table())
+
+
 def random_and_human(env: str) -> tuple[float, float] | None:
     """The scores that normalise to 0 and 1, for an env id or label; None for any other env."""
     game = _GAME.fullmatch(env)

@@ -8,13 +8,19 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.envs.masks import legal_actions
+
+Batch = Sequence[Any] | NDArray[Any]
+"""An entry for each of some lanes. Arrays are the faster."""
+
+Reached = tuple[Any, float] | None
+"""The observation and the score that some actions lead to; None if they end the episode."""
 
 
 class Step(NamedTuple):
     """An entry for each lane that was stepped. An ending gives the episode's true last state."""
 
-    observations: Sequence[Any]
+    observations: Any
     rewards: NDArray[np.float64]
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
@@ -28,19 +34,30 @@ class Lanes(ABC):
     """
 
     action_space: gym.Space
+    steps_between_seeds = 0  # where seeding is slow: episodes go unseeded until so many steps pass
 
     @abstractmethod
-    def reset(self, lanes: Sequence[int], seeds: Sequence[int | None]) -> Sequence[Any]:
+    def reset(self, lanes: Batch, seeds: Batch) -> Any:
         """These lanes' first observations. With a seed of None, a lane's stream goes on."""
 
     @abstractmethod
-    def step(self, lanes: Sequence[int], actions: Sequence[Any]) -> Step: ...
+    def step(self, lanes: Batch, actions: Batch) -> Step: ...
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def send(self, lanes: Batch, actions: Batch) -> None:
+        """With `receive`, a step in two halves. Lanes with threads of their own work in between."""
+        self._sent = lanes, actions
 
-    def restore(self, lane: int, seed: int, actions: Sequence[Any]) -> tuple[Any, float] | None:
-        """The observation and the score that the actions lead to; None if they end the episode."""
+    def receive(self) -> Step:
+        return self.step(*self._sent)
+
+    def masks(self, lanes: Batch) -> NDArray[np.bool_]:
+        """(lanes, actions): what each may do next, by `info["action_mask"]`. Made `masked` only."""
+        raise NotImplementedError
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+    def restore(self, lane: int, seed: int, actions: Batch) -> Reached:
         observation, score = self.reset([lane], [seed])[0], 0.0
         for action in actions:
             step = self.step([lane], [action])
@@ -49,27 +66,48 @@ class Lanes(ABC):
             observation, score = step.observations[0], score + float(step.rewards[0])
         return observation, score
 
+    def restore_all(self, seeds: Sequence[int], actions: Sequence[Batch]) -> list[Reached]:
+        return [self.restore(i, *each) for i, each in enumerate(zip(seeds, actions, strict=True))]
+
 
 class PythonLanes(Lanes):
     """Any Gymnasium envs, stepped in turn."""
 
     def __init__(self, envs: Sequence[gym.Env]) -> None:
         self._envs, self.action_space = envs, envs[0].action_space
+        self._infos: list[dict[str, Any] | None] = [None] * len(envs)  # None at a terminal state
 
-    def reset(self, lanes: Sequence[int], seeds: Sequence[int | None]) -> list[Any]:
-        return [self._envs[i].reset(seed=seed)[0] for i, seed in zip(lanes, seeds, strict=True)]
+    def reset(self, lanes: Batch, seeds: Batch) -> list[Any]:
+        observations = []
+        for i, seed in zip(_plain(lanes), _plain(seeds), strict=True):
+            observation, self._infos[i] = self._envs[i].reset(seed=seed)
+            observations.append(observation)
+        return observations
 
-    def step(self, lanes: Sequence[int], actions: Sequence[Any]) -> Step:
-        results = [self._envs[i].step(action) for i, action in zip(lanes, actions, strict=True)]
+    def step(self, lanes: Batch, actions: Batch) -> Step:
+        results = []
+        for i, action in zip(_plain(lanes), _plain(actions), strict=True):
+            results.append(result := self._envs[i].step(action))
+            self._infos[i] = None if result[2] else result[4]
         observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
         lost = [info.get("life_lost", False) for info in infos]
         flags = np.array((terminated, truncated, lost), np.bool_)
         return Step(observations, np.array(rewards, np.float64), flags[0], flags[1], flags[2])
+
+    def masks(self, lanes: Batch) -> NDArray[np.bool_]:
+        return np.array([legal_actions(self._infos[i], self.action_space) for i in lanes])
 
     def close(self) -> None:
         for env in self._envs:
             env.close()
 
 
-def make_lanes(spec: EnvSpec, count: int) -> Lanes:
-    return PythonLanes([spec.make() for _ in range(count)])
+def make_lanes(*args: Any, **options: Any) -> Lanes:
+    from qsweep_algos.envs import choosing
+
+    return choosing.make_lanes(*args, **options)
+
+
+def _plain(batch: Batch) -> Any:
+    """Envs expect Python's own numbers."""
+    return batch.tolist() if isinstance(batch, np.ndarray) and batch.ndim == 1 else batch

@@ -1,7 +1,8 @@
 """The model of an env, where there is one that can be trusted."""
 
 import dataclasses
-from collections.abc import Hashable, Iterator
+import pickle
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any
 
@@ -10,15 +11,18 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.spaces import Discrete
 
+from qsweep_algos.envs.following import NoModel, own_time_limit, play_along, read_masks
+from qsweep_algos.envs.guard import Guard
 from qsweep_algos.envs.listed import ListedEnv
-from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.envs.spec import EnvSpec, is_stock
+from qsweep_algos.envs.wrapping import layers
 from qsweep_algos.errors import InputError
 from qsweep_algos.mdp.finite import FiniteMDP, Floats
 from qsweep_algos.mdp.npz import checksums
 
-TRIAL_STEPS = 500  # played to see that an env follows its own table
 START_DRAWS = 10_000
 HARMLESS_WRAPPERS = (
+    Guard,
     wrappers.TimeLimit,
     wrappers.OrderEnforcing,
     wrappers.PassiveEnvChecker,
@@ -27,33 +31,34 @@ HARMLESS_WRAPPERS = (
 )
 
 
-class _NoModel(Exception):
-    """Its text says why."""
-
-
-def model_of(env: EnvSpec | str) -> FiniteMDP | None:
+def model_of(env: EnvSpec | str, masked: bool = False) -> FiniteMDP | None:
     """The env's MDP, or None if it has no table or does not behave as its table says. Cached.
 
-    State s is the observation `observation_space.start + s`, and likewise for actions.
+    State s is the observation `observation_space.start + s`, and likewise for actions. If `masked`,
+    only the actions of `info["action_mask"]` are legal.
     """
-    model = _cached(EnvSpec(id=env) if isinstance(env, str) else env)
+    model = _cached(EnvSpec(id=env) if isinstance(env, str) else env, masked)
     return model if isinstance(model, FiniteMDP) else None
 
 
-def require_model(spec: EnvSpec) -> FiniteMDP:
+def why_no_model(spec: EnvSpec, masked: bool = False) -> str | None:
+    """None if it has one."""
+    return model if isinstance(model := _cached(spec, masked), str) else None
+
+
+def require_model(spec: EnvSpec, masked: bool = False) -> FiniteMDP:
     """As `model_of`, but raises `InputError` with the reason."""
-    if isinstance(model := _cached(spec), FiniteMDP):
+    if isinstance(model := _cached(spec, masked), FiniteMDP):
         return model
     raise InputError(f"{spec.label} has no exact model: {model}", ("env",))
 
 
-def changing_wrapper(env: gym.Env) -> str | None:
-    """The name of a wrapper that may change rewards, observations, actions or endings."""
-    kinds = (type(wrapper) for wrapper in _wrappers(env))
-    return next((kind.__name__ for kind in kinds if kind not in HARMLESS_WRAPPERS), None)
+def changing_wrappers(env: gym.Env) -> list[gym.Wrapper]:
+    """Those that may change rewards, observations, actions or endings, innermost first."""
+    return [wrapper for wrapper in layers(env) if type(wrapper) not in HARMLESS_WRAPPERS][::-1]
 
 
-def _cached(spec: EnvSpec) -> FiniteMDP | str:
+def _cached(spec: EnvSpec, masked: bool) -> FiniteMDP | str:
     source: Any = None  # what the spec stands for at present
     if spec.factory is None:
         entry = spec.registration()
@@ -61,55 +66,112 @@ def _cached(spec: EnvSpec) -> FiniteMDP | str:
         path = {**entry.kwargs, **spec.args}.get("path")
         if entry.id == "qsweep/Table-v0" and path is not None:
             source = (source, checksums(str(path)))
-    return _model_or_reason(spec, source)
+    return _model_or_reason(spec, masked, source)
 
 
 @lru_cache(maxsize=16)
-def _model_or_reason(spec: EnvSpec, source: Hashable) -> FiniteMDP | str:
+def _model_or_reason(spec: EnvSpec, masked: bool, source: Hashable) -> FiniteMDP | str:
     try:
         with spec.make() as env:
-            if name := changing_wrapper(env):
-                raise _NoModel(f"the wrapper {name} may change what its table describes")
-            limits = (w for w in _wrappers(env) if isinstance(w, wrappers.TimeLimit))
-            limit = min((wrapper._max_episode_steps for wrapper in limits), default=None)
-            if isinstance(env.unwrapped, ListedEnv):
-                return dataclasses.replace(env.unwrapped.mdp, time_limit=limit)
-            mdp = _read_table(env)
-            _play_along(env, mdp)
-            with spec.make() as twin:
-                if not _same(mdp, _read_table(twin)):
-                    raise _NoModel("each instance draws another table; give the env a fixed seed")
-            return dataclasses.replace(mdp, time_limit=limit)
-    except _NoModel as reason:
+            return _model(spec, env, masked)
+    except NoModel as reason:
         return str(reason)
 
 
-def _wrappers(env: gym.Env) -> Iterator[gym.Wrapper]:
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
+def _model(spec: EnvSpec, env: gym.Env, masked: bool) -> FiniteMDP:
+    world, changing = env.unwrapped, changing_wrappers(env)
+    if not isinstance(world, ListedEnv):
+        _table_of(world)  # Without one, no wrapper is to blame.
+    for wrapper in changing:
+        _check_maps_rewards(wrapper)
+    if isinstance(world, ListedEnv):
+        if masked:
+            raise NoModel('it gives no info["action_mask"]')
+        mdp = world.mdp
+    else:
+        mdp = _read_table(env, masked)
+        with spec.make() as twin:
+            if not _same(mdp, _read_table(twin, masked)):
+                raise NoModel("each instance draws another table; give the env a fixed seed")
+    for wrapper in changing:
+        mdp = dataclasses.replace(mdp, reward=_mapped(wrapper, mdp.reward))
+    limits = [w._max_episode_steps for w in layers(env) if isinstance(w, wrappers.TimeLimit)]
+    if masked:
+        mdp = mdp.restricted(read_masks(env, mdp))
+    if changing or not isinstance(world, ListedEnv):
+        play_along(env, mdp, [type(wrapper).__name__ for wrapper in changing])
+    if not (is_stock(spec) or isinstance(world, ListedEnv)) and (own := own_time_limit(env, mdp)):
+        limits.append(own)
+    return dataclasses.replace(mdp, time_limit=min(limits, default=None))
 
 
-def _read_table(env: gym.Env) -> FiniteMDP:
-    states, actions = env.observation_space, env.action_space
-    if not (isinstance(states, Discrete) and isinstance(actions, Discrete)):
-        raise _NoModel("its states and actions cannot be listed")
+def _check_maps_rewards(wrapper: gym.Wrapper) -> None:
+    kind = type(wrapper)
+    if kind.step is not gym.RewardWrapper.step or kind.reset is not gym.RewardWrapper.reset:
+        raise NoModel(
+            f"the wrapper {kind.__name__} may change what its table describes. One that only maps "
+            "rewards keeps the model if it is a gymnasium.RewardWrapper that defines just `reward`"
+        )
+
+
+def _mapped(wrapper: Any, rewards: Floats) -> Floats:
+    """The wrapper is cut off from its env meanwhile, so it can look at nothing but the reward."""
+    values, where = np.unique(rewards, return_inverse=True)
+    unfit = f"the wrapper {type(wrapper).__name__} is no fixed function of the reward alone"
+    inner, wrapper.env = wrapper.env, None
+    try:
+        before = _numbers_held(wrapper)
+        mapped = [np.asarray(wrapper.reward(value), np.float64).item() for value in values.tolist()]
+        changed = _numbers_held(wrapper) != before
+    except Exception as error:  # The user's code, which reached for the env.
+        raise NoModel(unfit) from error
+    finally:
+        wrapper.env = inner
+    if changed or not np.isfinite(mapped).all():
+        raise NoModel(unfit)
+    return np.array(mapped)[where]
+
+
+def _numbers_held(wrapper: gym.Wrapper) -> bytes:
+    """Enough of its state to notice a counter or a running mean."""
+    kinds = int | float | np.ndarray | np.generic
+    return pickle.dumps([value for value in vars(wrapper).values() if isinstance(value, kinds)])
+
+
+def _table_of(env: gym.Env) -> Any:
+    if not all(isinstance(space, Discrete) for space in (env.observation_space, env.action_space)):
+        raise NoModel("its states and actions cannot be listed")
     if (table := getattr(env.unwrapped, "P", None)) is None:
-        raise _NoModel("it has no transition table P")
+        raise NoModel("it has no transition table P")
     if getattr(env.unwrapped, "fickle_passenger", False):
-        raise _NoModel("the fickle passenger's change of mind is not in its table P")
+        raise NoModel("the fickle passenger's change of mind is not in its table P")
+    return table
+
+
+def _read_table(env: Any, masked: bool) -> FiniteMDP:
+    table, states, actions = _table_of(env), env.observation_space, env.action_space
     s0, a0, shape = int(states.start), int(actions.start), (int(states.n), int(actions.n))
+
+    def row(state: int, action: int) -> Any:
+        """A table may leave out illegal actions. To play one anyway would show the stand-in up."""
+        listed = table[state]
+        if masked and isinstance(listed, dict) and not listed.get(action):
+            return [(1.0, state, 0.0, True)]
+        return listed[action]
+
     try:
         outcomes = [
             (s, a, after - s0, probability, reward, ended)
             for s, a in np.ndindex(shape)
-            for probability, after, reward, ended in table[s0 + s][a0 + a]
+            for probability, after, reward, ended in row(s0 + s, a0 + a)
         ]
         s, a, after, probability, reward, ended = np.array(outcomes, np.float64).T
         start, estimated = _start(env, states)
         mdp = FiniteMDP.from_outcomes(s, a, after, probability, reward, ended, start, shape=shape)
     except (LookupError, TypeError, ValueError) as error:
-        raise _NoModel(
+        if isinstance(error, InputError) and error.key:  # from the guard, at a reset
+            raise
+        raise NoModel(
             "P[state][action] must list (probability, next state, reward, terminated), "
             f"and reading it gave {error!r}"
         ) from error
@@ -122,26 +184,6 @@ def _start(env: gym.Env, states: Discrete) -> tuple[Floats, bool]:
     env.reset(seed=0)
     firsts = [int(env.reset()[0] - states.start) for _ in range(START_DRAWS)]
     return np.bincount(firsts, minlength=int(states.n)) / START_DRAWS, len(set(firsts)) > 1
-
-
-def _play_along(env: Any, mdp: FiniteMDP) -> None:
-    """Catches a subclass whose `step` or `reset` departs from the table that it inherited."""
-    s0, a0 = env.observation_space.start, env.action_space.start
-    over = True
-    for step, a in enumerate(np.random.default_rng(0).integers(mdp.actions, size=TRIAL_STEPS)):
-        if over or step % 50 == 0:
-            s = env.reset(seed=step)[0] - s0
-            if not (0 <= s < mdp.states and (mdp.start[s] > 0 or mdp.start_is_estimated)):
-                raise _NoModel(f"it started in state {s0 + s}, outside its start distribution")
-        observation, reward, ended, cut, _ = env.step(int(a0 + a))
-        span = slice(*mdp.indptr[s * mdp.actions + a :][:2])
-        listed = (mdp.next_state[span] == observation - s0) & (mdp.terminated[span] == ended)
-        if not (np.abs(mdp.reward[span][listed] - reward) <= 1e-6 * abs(reward)).any():
-            raise _NoModel(
-                f"action {a0 + a} in state {s0 + s} led to state {observation} with reward "
-                f"{reward}, which its table P does not list"
-            )
-        s, over = observation - s0, ended or cut
 
 
 def _same(one: FiniteMDP, other: FiniteMDP) -> bool:

@@ -1,6 +1,5 @@
 """Names an environment, and makes it."""
 
-import importlib
 import inspect
 import json
 from collections.abc import Callable
@@ -9,18 +8,22 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as Registration
-from gymnasium.envs.registration import load_env_creator
 from pydantic import Field, ValidationError
 
-from qsweep_algos.envs import atari
-from qsweep_algos.errors import InputError, suggestion
+from qsweep_algos.envs import atari, registry, suites
+from qsweep_algos.envs.guard import Guard
+from qsweep_algos.envs.wrapping import NamedWrapper, named_wrappers
+from qsweep_algos.errors import InputError
 from qsweep_algos.fields import Model
 
 __all__ = ["EnvSpec"]
 
 
 class EnvSpec(Model):
-    """A Gymnasium id, or `module:Id`, with the arguments of `gymnasium.make`."""
+    """A Gymnasium id, `module:Id` or `module:Class`, with the arguments of `gymnasium.make`.
+
+    The argument `wrappers` lists wrappers, each as `{"class": "module:Class", **arguments}`.
+    """
 
     id: str
     args: dict[str, Any] = Field(default_factory=dict)
@@ -29,7 +32,7 @@ class EnvSpec(Model):
 
     @property
     def label(self) -> str:
-        args = ", ".join(f"{key}={value}" for key, value in sorted(self.args.items()))
+        args = ", ".join(f"{key}={_shown(key, value)}" for key, value in sorted(self.args.items()))
         return f"{self.id}({args})" if args else self.id
 
     def __hash__(self) -> int:
@@ -44,34 +47,13 @@ class EnvSpec(Model):
 
     def registration(self) -> Registration:
         """Gymnasium's entry for the id, after importing whatever registers it."""
-        module, _, name = self.id.rpartition(":")
-        if module:
-            try:
-                importlib.import_module(module)
-            except Exception as error:  # Importing runs the user's code.
-                raise InputError(
-                    f"cannot import {module!r} for {self.id}: {type(error).__name__}: {error}. "
-                    "The module must be installed, or lie beside the sweep file.",
-                    ("env",),
-                ) from error
-        if name not in gym.registry or "ale_py" in str(gym.registry[name].entry_point):
-            import ale_py  # registers the Atari ids
-
-            ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # no banner
-        if name in gym.registry:
-            return gym.registry[name]
-        # As in Gymnasium, an id without a version means the newest.
-        if versions := [e for e in gym.registry.values() if e.id.rpartition("-v")[0] == name]:
-            return max(versions, key=lambda entry: entry.version or 0)
-        hint = suggestion(name, gym.registry)
-        if not hint.startswith("Did you mean"):  # The list of all ids is hundreds long.
-            hint = "Write a Gymnasium id, or module:Id for one that your own module registers."
-        raise InputError(f"unknown env {self.id!r}. {hint}", ("env",))
+        return registry.look_up(self.id)
 
     def make(self, **overrides: Any) -> gym.Env:
+        """Any code of the user's own is behind a `Guard`."""
         args = {**self.args, **overrides}
         if self.factory is not None:
-            return self.factory(args)
+            return Guard(self.factory(args), self.label)
         entry = self.registration()
         given = {"map_name": "", "desc": None, **entry.kwargs, **args}
         if "frozen_lake" in str(entry.entry_point) and given["map_name"] is given["desc"] is None:
@@ -80,27 +62,55 @@ class EnvSpec(Model):
             # Gymnasium would draw a new map for every instance, and no model could fit them all.
             args["desc"] = generate_random_map(seed=args.pop("map_seed", 0))
         try:
-            if game := atari.game_of(entry.id):  # under one protocol for every algorithm
+            if game := atari.game_of(entry):  # under one protocol for every algorithm
                 return atari.AtariGame(game, **args)
             _refuse_words_for_switches(entry, args)
-            return gym.make(entry.id, disable_env_checker=True, **args)
-        except Exception as error:  # The constructor is the user's code, or gets their arguments.
+            wrappers = _take_wrappers(entry, args)
+            env = gym.make(entry, disable_env_checker=True, **args)
+            for wrapper in wrappers:
+                env = wrapper.around(env)
+            env = suites.adapted(entry, env)
+            return env if registry.is_stock(entry) and not wrappers else Guard(env, self.label)
+        except (Exception, SystemExit) as error:  # The user's code, or their arguments.
             if isinstance(error, InputError) and error.key:
                 raise
             raise InputError(f"cannot make {self.label}: {_cause(error)}", ("env",)) from error
 
 
+def is_stock(spec: EnvSpec) -> bool:
+    """Whether it runs no code of the user's own."""
+    plain = spec.factory is None and not spec.args.get("wrappers")
+    return plain and registry.is_stock(spec.registration())
+
+
+def _shown(key: str, value: Any) -> Any:
+    try:
+        wrappers = named_wrappers(value) if key == "wrappers" else []
+    except InputError:
+        return value
+    return f"[{', '.join(wrapper.label for wrapper in wrappers)}]" if wrappers else value
+
+
+def _take_wrappers(entry: Registration, args: dict[str, Any]) -> list[NamedWrapper]:
+    """An env whose own argument is called `wrappers` keeps it."""
+    if "wrappers" not in args or "wrappers" in _parameters(entry):
+        return []
+    return named_wrappers(args.pop("wrappers") or [])
+
+
+def _parameters(entry: Registration) -> dict[str, inspect.Parameter]:
+    return dict(inspect.signature(registry.creator_of(entry)).parameters)
+
+
 def _refuse_words_for_switches(entry: Registration, args: dict[str, Any]) -> None:
     """`is_slippery: no` is text in YAML 1.2, and any text is true in Python."""
     if words := {key: value for key, value in args.items() if isinstance(value, str)}:
-        creator: Any = entry.entry_point
-        creator = load_env_creator(creator) if isinstance(creator, str) else creator
-        for name, parameter in inspect.signature(creator).parameters.items():
+        for name, parameter in _parameters(entry).items():
             if name in words and isinstance(parameter.default, bool):
                 raise InputError(f"{name}: write true or false, not {words[name]!r}")
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: BaseException) -> str:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         problem = {
@@ -110,4 +120,6 @@ def _cause(error: Exception) -> str:
         return f"{first['loc'][0]}: {problem}" if first["loc"] else problem
     if isinstance(error, InputError | gym.error.Error):
         return str(error)
+    if isinstance(error, SystemExit):
+        return f"it called sys.exit({error.code!r}), as argparse does on arguments that it lacks"
     return f"{type(error).__name__}: {str(error).partition(' was raised from the env')[0]}"

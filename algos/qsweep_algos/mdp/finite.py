@@ -36,6 +36,7 @@ class FiniteMDP:
     start: Floats
     time_limit: int | None = None
     start_is_estimated: bool = False  # counted from resets, for an env that does not state it
+    legal: Mask | None = None  # (states, actions); see `restricted`
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -168,6 +169,27 @@ class FiniteMDP:
         probability = np.append(self.probability, np.ones(own.size))
         transitions = sparse.csr_array((probability, (pairs, after)))
         return transitions, np.vstack([self.expected_reward, np.zeros(self.actions)])
+
+    def restricted(self, legal: Mask) -> "FiniteMDP":
+        """The MDP in which only `legal` (states, actions) may be chosen.
+
+        An illegal action gets the outcomes of its state's first legal one, so that what is
+        reachable, and the best that can be had, follow from the legal actions alone.
+        """
+        own = np.where(legal, np.arange(self.actions), legal.argmax(axis=1)[:, None])
+        source = (own + self.actions * np.arange(self.states)[:, None]).ravel()
+        counts = np.diff(self.indptr)[source]
+        indptr = np.append(0, np.cumsum(counts))
+        kept = np.arange(indptr[-1]) + np.repeat(self.indptr[source] - indptr[:-1], counts)
+        return replace(
+            self,
+            indptr=indptr,
+            next_state=self.next_state[kept],
+            probability=self.probability[kept],
+            reward=self.reward[kept],
+            terminated=self.terminated[kept],
+            legal=legal.copy(),
+        )
 
     def merged(self, chosen: Ints, image: Ints) -> "FiniteMDP":
         """The MDP whose state i acts as state `chosen[i]`, and that calls s `image[s]`."""

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from qsweep_algos.errors import InputError, suggestion
-from qsweep_algos.mdp.finite import SUM_TOLERANCE, FiniteMDP, Floats
+from qsweep_algos.mdp.finite import SUM_TOLERANCE, FiniteMDP, Floats, Mask
 from qsweep_algos.mdp.linear import discounted_sum
 
 Form = Literal["entropy", "kl"]
@@ -21,7 +21,7 @@ NO_PRIOR = np.ones(1)
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    q: Floats  # (states, actions)
+    q: Floats  # (states, actions); −inf for an illegal action
     v: Floats  # (states,); soft values if there is a temperature
     value: float  # of the start distribution
 
@@ -44,7 +44,8 @@ def solve(
     """Q*, or with a temperature τ the fixed point of the soft operator. Results are cached.
 
     `entropy` has v = τ·log Σ exp(q/τ), and `kl` has v = τ·log Σ prior·exp(q/τ). The prior is
-    (actions,) or (states, actions), and uniform by default.
+    (actions,) or (states, actions), and uniform by default. Where some actions are illegal, the
+    sums and the prior are over the legal ones.
     """
     check_gamma(gamma)
     if form not in ("entropy", "kl"):
@@ -56,6 +57,12 @@ def solve(
         weights = weights / mdp.actions if prior is None else _policy("prior", mdp, prior)
     elif prior is not None:
         raise InputError("a prior needs the form kl", ("config", "prior"))
+    if mdp.legal is not None:
+        weights = weights * mdp.legal
+        if not (mass := weights.sum(axis=1, keepdims=True)).all():
+            message = f"the prior gives no weight to any legal action of state {mass.argmin()}"
+            raise InputError(message, ("config", "prior"))
+        weights = weights / mass if form == "kl" else weights
     return _solve(mdp, gamma, temperature or 0.0, weights.tobytes())
 
 
@@ -127,13 +134,14 @@ def evaluate_policy(mdp: FiniteMDP, gamma: float, policy: ArrayLike) -> Floats:
     """V^π, for an action in each state or for probabilities (states, actions)."""
     check_gamma(gamma)
     mix = as_probabilities(mdp, policy)
-    return _accumulate(mdp.continuing, gamma, mix, (mix * mdp.expected_reward).sum(axis=1))
+    _check_legal(mdp, mix > 0)
+    return _value(mdp, gamma, mix)
 
 
 def q_error(mdp: FiniteMDP, q: ArrayLike, q_star: Floats) -> Floats:
-    """The largest |q − q_star| over live states, for each table of `q` (..., states, actions)."""
-    distance = np.abs(np.asarray(q)[..., mdp.live, :] - q_star[mdp.live])
-    return distance.max(axis=(-2, -1), initial=0.0)
+    """The largest |q − q_star| over live, legal pairs, for each of `q` (..., states, actions)."""
+    counted = mdp.live[:, None] & (np.ones(mdp.actions, bool) if mdp.legal is None else mdp.legal)
+    return np.abs(np.asarray(q)[..., counted] - q_star[counted]).max(axis=-1, initial=0.0)
 
 
 def regret(mdp: FiniteMDP, gamma: float, actions: ArrayLike) -> Floats:
@@ -145,6 +153,8 @@ def regret(mdp: FiniteMDP, gamma: float, actions: ArrayLike) -> Floats:
     chosen = np.asarray(actions, np.int64)
     if chosen.shape[-1:] != (mdp.states,) or chosen.min() < 0 or chosen.max() >= mdp.actions:
         raise InputError(f"expected actions below {mdp.actions} for {mdp.states:,} states")
+    if mdp.legal is not None:
+        _check_legal(mdp, chosen[..., None] == np.arange(mdp.actions))
     gaps = _gaps(mdp, gamma)
     pairs = chosen.reshape(-1, mdp.states) + np.arange(mdp.states) * mdp.actions
     # Summed by NumPy, since the last bit of a BLAS product depends on the processor.
@@ -165,10 +175,22 @@ def _gaps(mdp: FiniteMDP, gamma: float) -> Floats:
 def _solve(mdp: FiniteMDP, gamma: float, temperature: float, packed_weights: bytes) -> Solution:
     weights = np.frombuffer(packed_weights).reshape(-1, mdp.actions)
     # Under the uniform policy every state feels every reward, which points the first policy well.
-    guess = evaluate_policy(mdp, gamma, np.full((mdp.states, mdp.actions), 1 / mdp.actions))
+    guess = _value(mdp, gamma, np.full((mdp.states, mdp.actions), 1 / mdp.actions))
     q, v = fixed_point(mdp.continuing, mdp.expected_reward, gamma, guess, temperature, weights)
+    if mdp.legal is not None:
+        q[~mdp.legal] = -np.inf
     q.flags.writeable = v.flags.writeable = False
     return Solution(q, v, float((mdp.start * v).sum()))
+
+
+def _check_legal(mdp: FiniteMDP, taken: Mask) -> None:
+    if mdp.legal is not None and (wrong := taken & ~mdp.legal & mdp.live[:, None]).any():
+        state, action = np.argwhere(wrong)[0, -2:]
+        raise InputError(f"the policy takes action {action} in state {state}, where it is illegal")
+
+
+def _value(mdp: FiniteMDP, gamma: float, policy: Floats) -> Floats:
+    return _accumulate(mdp.continuing, gamma, policy, (policy * mdp.expected_reward).sum(axis=1))
 
 
 def _accumulate(continuing: sparse.csr_array, gamma: float, policy: Floats, paid: Floats) -> Floats:

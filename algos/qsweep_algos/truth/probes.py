@@ -11,10 +11,10 @@ from scipy.spatial.distance import cdist, pdist
 
 from qsweep_algos.envs import donut
 from qsweep_algos.envs.listed import ListedEnv
-from qsweep_algos.envs.model import changing_wrapper, model_of
+from qsweep_algos.envs.model import changing_wrappers, model_of
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.mdp.bisimulation import bisimulate, takes_seconds
-from qsweep_algos.mdp.finite import FiniteMDP, Floats, Ints
+from qsweep_algos.mdp.finite import FiniteMDP, Floats, Ints, Mask
 from qsweep_algos.mdp.planning import Form, q_error, regret, solve
 from qsweep_algos.metrics import Metric
 from qsweep_algos.truth.values import exact_metrics
@@ -38,11 +38,27 @@ class Probe:
     mdp: FiniteMDP | None = None  # if there is one, the observations are of its states
     positions: donut.Points | None = None  # on a donut; the observations repeat them for each track
 
-    def metrics(self, latent: bool) -> dict[str, Metric]:
-        """What `measure` gives, for an agent with a latent model or without."""
+    @property
+    def masks(self) -> Mask | None:
+        """(observations, actions): the legal ones, where the agent is to obey a mask."""
+        return self.mdp.legal if self.mdp else None
+
+    def regret(self, actions: Any) -> float:
+        """Of the policy that takes these actions, counted from 0, on `observations`."""
+        assert self.mdp is not None
+        return float(regret(self.mdp, self.gamma, actions))
+
+    def q_error(self, q: Any, temperature: float | None = None, form: Form = "entropy") -> float:
+        """A soft learner gives its temperature and form, to be held to its own fixed point."""
+        assert self.mdp is not None
+        return float(q_error(self.mdp, q, solve(self.mdp, self.gamma, temperature, form).q))
+
+    def metrics(self, latent: bool, rewards: bool | None = None) -> dict[str, Metric]:
+        """What `measure` gives with latents or without, and with predicted rewards or without."""
         metrics = exact_metrics(self.mdp) if self.mdp else {}
-        if latent:
+        if latent if rewards is None else rewards:
             metrics["reward_error"] = REWARD_ERROR
+        if latent:
             if self.has_metric:
                 metrics["bisimulation_agreement"] = AGREEMENT
             if self.positions is not None:
@@ -59,22 +75,22 @@ class Probe:
         temperature: float | None = None,
         form: Form = "entropy",
     ) -> dict[str, float]:
-        """For one seed, from its Q-values, latents and predicted rewards on `observations`.
-
-        A soft learner gives its temperature and form, to be measured against its own fixed point.
-        """
-        names = self.metrics(latent=latents is not None)
+        """For one seed, from its Q-values, latents and predicted rewards on `observations`."""
+        names = self.metrics(latents is not None, rewards is not None)
         if not all(np.isfinite(part).all() for part in (q, latents, rewards) if part is not None):
             return dict.fromkeys(names, np.nan)
         values = {}
         if self.mdp:
-            q_star = solve(self.mdp, self.gamma, temperature, form).q
-            values["q_error"] = float(q_error(self.mdp, q, q_star))
-            values["regret"] = float(regret(self.mdp, self.gamma, q.argmax(axis=1)))
-        if latents is None or rewards is None:
+            allowed = q if self.masks is None else np.where(self.masks, q, -np.inf)
+            values["q_error"] = self.q_error(q, temperature, form)
+            values["regret"] = self.regret(allowed.argmax(axis=1))
+        if rewards is not None:
+            errors = np.abs(rewards - self.rewards)[self.states]
+            legal = ... if self.masks is None else self.masks[self.states]
+            values["reward_error"] = float(errors[legal].mean())
+        if latents is None:
             return values
         latents = np.asarray(latents, np.float64).reshape(len(q), -1)
-        values["reward_error"] = float(np.abs(rewards - self.rewards)[self.states].mean())
         if self.has_metric:
             values["bisimulation_agreement"] = self._agreement(latents)
         if self.positions is not None:
@@ -91,7 +107,10 @@ class Probe:
 
     @cached_property
     def has_metric(self) -> bool:
-        return self.mdp is not None and self.states.size > 2 and takes_seconds(self.mdp)
+        """The metric compares states action by action, so it needs every action to be legal."""
+        if self.mdp is None or self.masks is not None:
+            return False
+        return self.states.size > 2 and takes_seconds(self.mdp)
 
     @cached_property
     def metric(self) -> Floats:
@@ -115,9 +134,9 @@ class Probe:
         return float(ranks @ truth / scale) if scale else 0.0
 
 
-def probe_of(spec: EnvSpec, gamma: float) -> Probe | None:
+def probe_of(spec: EnvSpec, gamma: float, masked: bool = False) -> Probe | None:
     """None where no truth is known. Cached."""
-    mdp = model_of(spec)
+    mdp = model_of(spec, masked)
     if mdp and (gamma >= 1 or mdp.states > MAX_STATES):
         mdp = None
     return _probe(spec, gamma, mdp)
@@ -139,7 +158,7 @@ def _probe(spec: EnvSpec, gamma: float, mdp: FiniteMDP | None) -> Probe | None:
         if mdp:
             positions = world.positions if isinstance(world, donut.DonutGrid) else None
             return Probe(list_observations(env), mdp.expected_reward, gamma, mdp, positions)
-        if not isinstance(world, donut.DonutWorld) or changing_wrapper(env):
+        if not isinstance(world, donut.DonutWorld) or changing_wrappers(env):
             return None
     positions = donut.draw_positions(np.random.default_rng(0), DONUT_POSITIONS)
     pixels, before = donut.pixel_of(positions), positions[:, None]

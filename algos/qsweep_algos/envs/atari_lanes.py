@@ -1,0 +1,92 @@
+"""Atari games as lanes of ALE's vector emulator, which runs on threads of its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.utils.seeding import np_random
+
+from qsweep_algos.envs.atari import Rules
+from qsweep_algos.envs.lanes import Batch, Lanes, Reached, Step
+
+_UNSEEDED = -1
+
+
+class AtariLanes(Lanes):
+    """One emulator, which steps all its lanes at once. Each plays as an `AtariGame` would."""
+
+    # A seed reloads the ROM, which costs as much as 400 steps. A restore replays all steps since.
+    steps_between_seeds = 10_000
+
+    def __init__(self, game: str, args: dict[str, Any], count: int, threads: int) -> None:
+        self._rules = Rules.of(**args)
+        self._emulator = self._rules.emulator(game, count, min(threads, count))
+        self.action_space = self._emulator.single_action_space
+        self._lives = np.zeros(count, np.int64)
+
+    def reset(self, lanes: Batch, seeds: Batch) -> Any:
+        chosen, drawn = np.zeros(len(self._lives), np.bool_), np.full(len(self._lives), _UNSEEDED)
+        for lane, seed in zip(lanes, seeds, strict=True):
+            chosen[lane] = True
+            if seed is not None:
+                drawn[lane] = np_random(int(seed))[0].integers(2**31)
+        observations, info = self._emulator.reset(
+            seed=drawn[chosen], options={"reset_mask": chosen}
+        )
+        self._lives[chosen] = info["lives"][chosen]
+        return observations[np.asarray(lanes)]
+
+    def step(self, lanes: Batch, actions: Batch) -> Step:
+        self.send(lanes, actions)
+        return self.receive()
+
+    def send(self, lanes: Batch, actions: Batch) -> None:
+        self._emulator.send(np.asarray(actions, np.int64))
+
+    def receive(self) -> Step:
+        observations, rewards, terminated, truncated, info = self._emulator.recv()
+        before, self._lives = self._lives, info["lives"]
+        lost = (self._lives < before) & self._rules.protocol.life_loss_is_terminal
+        return Step(observations, rewards.astype(np.float64), terminated, truncated, lost)
+
+    def restore_all(self, seeds: Sequence[int], actions: Sequence[Batch]) -> list[Reached]:
+        """The actions may span several games. Shorter replays start later, and all end together."""
+        everyone, longest = np.arange(len(seeds)), max(map(len, actions))
+        starts = np.array([longest - len(each) for each in actions])
+        moves = np.array([[0] * start + list(a) for start, a in zip(starts, actions, strict=True)])
+        observations, scores = self.reset(everyone, seeds), np.zeros(len(seeds))
+        for done, column in enumerate(moves.T, 1):
+            step = self.step(everyone, column)
+            observations, scores = step.observations, scores + step.rewards
+            if len(over := everyone[step.terminated | step.truncated | (starts == done)]):
+                again = [seeds[lane] if starts[lane] == done else None for lane in over]
+                observations[over], scores[over] = self.reset(over, again), 0
+        return list(zip(observations, scores.tolist(), strict=True))
+
+    def close(self) -> None:
+        self._emulator = None  # ALE stops an emulator's threads when the object is freed.
+
+
+class SeparateEmulators(Lanes):
+    """An emulator for each lane, so that a lane whose games are over costs nothing."""
+
+    def __init__(self, game: str, args: dict[str, Any], count: int, threads: int) -> None:
+        self._games = [AtariLanes(game, args, 1, 1) for _ in range(count)]
+        self.action_space, self._threads = self._games[0].action_space, threads
+
+    def reset(self, lanes: Batch, seeds: Batch) -> Any:
+        pairs = zip(lanes, seeds, strict=True)
+        return np.concatenate([self._games[lane].reset([0], [seed]) for lane, seed in pairs])
+
+    def step(self, lanes: Batch, actions: Batch) -> Step:
+        """As many run at once as there are threads."""
+        games, steps = [self._games[lane] for lane in lanes], []
+        for number, (game, action) in enumerate(zip(games, actions, strict=True)):
+            if number >= self._threads:
+                steps.append(games[len(steps)].receive())
+            game.send([0], [action])
+        steps += [game.receive() for game in games[len(steps) :]]
+        return Step(*map(np.concatenate, zip(*steps, strict=True)))
+
+    def close(self) -> None:
+        self._games.clear()
