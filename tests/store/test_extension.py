@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from stored import start
 
+from qsweep.engine.stages.search import samples_left
 from qsweep.spec.building import agent_arguments
 from qsweep.spec.plan import plan_sweep
 from qsweep.store.extension import extend, point_of
@@ -54,6 +55,14 @@ def test_a_method_that_is_added_is_the_only_new_work(tmp_path):
     ]
     assert next(iter(folder.trials)) == next(iter(first.trials))
     assert folder.current.report_steps == first.current.report_steps  # DeepQ's would be linear
+
+
+def test_a_grid_may_gain_a_method_that_optuna_tunes(tmp_path):
+    first, _ = start(tmp_path)
+    methods = {"Old": {}, "New": {"config": {"epsilon": {"uniform": [0.1, 1]}}}}
+    folder, _ = start(tmp_path, methods=methods, search={"method": "optuna", "samples": 5})
+    assert list(folder.trials) == list(first.trials)
+    assert samples_left(folder.read()) == 5
 
 
 GRID = {"config": {"gamma": {"grid_search": [0.5, 0.9]}}}

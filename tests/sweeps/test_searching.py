@@ -59,6 +59,45 @@ def test_optuna_under_asha_killed_after_five_equals_an_uninterrupted_search(lab)
     lab.assert_uninterrupted()
 
 
+def test_asha_on_methods_envs_and_split_seeds_needs_one_slot_and_survives_a_kill(lab):
+    sizes = {"Fast": [0.1, 0.02], "Slow": [0.002, 0.001, 0.004]}
+    scale = {"FrozenLake-v1(is_slippery=True)": [0.6, 0], "FrozenLake-v1": [1, 0]}
+    lab.write(
+        env={"id": "FrozenLake-v1", "is_slippery": {"grid_search": [True, False]}},
+        objective={"metric": "q_error", "normalise": scale},
+        steps=30_000,
+        seeds=2,
+        seeds_per_trial=1,
+        scheduler={"kind": "asha", "grace_steps": 10_000},
+        evaluation={"points": 3, "episodes": 1, "spacing": "linear"},
+        config={"gamma": 0.9, "epsilon": 1},
+        methods={name: {"config": {"lr": {"grid_search": own}}} for name, own in sizes.items()},
+    )
+    driver = lab.start()
+    lab.until(lambda: len(list(lab.storage.glob("s/trials/*"))) > 6, driver, every_s=0.005)
+    lab.kill_everything(driver)
+    assert "28 of 28 trials done" in lab.run().said()
+
+    ends = {}
+    for each in lab.trials():
+        key = (each.trial.phase, each.trial.config["step_size"])
+        ends.setdefault(key, []).append((each.status, each.steps[-1]))
+    # So early, a larger step is better. All of Slow is behind Fast, and is not judged against it.
+    finished, pruned = [("finished", 30_000)] * 4, [("pruned", 10_000)] * 4
+    assert ends == {
+        ("search", 0.002): finished,
+        ("search", 0.001): pruned,
+        ("search", 0.004): finished,
+        ("search", 0.1): finished,
+        ("search", 0.02): pruned,
+        ("confirm", 0.004): finished,
+        ("confirm", 0.1): finished,
+    }
+    assert lab.record().status == "finished"
+    lab.assert_uninterrupted()
+    lab.mirrored()
+
+
 def test_pbt_survives_a_kill_and_its_best_file_replays_the_winner(lab):
     sizes = [0.001, 0.01, 0.1, 0.9]
     lab.write(

@@ -44,9 +44,9 @@ def _runs(method: MethodPlan) -> str:
 def _later_stages(plan: Plan) -> Iterator[str]:
     spec, size = plan.spec, plan.size
     has_methods, seeds = len(plan.methods) > 1, count(spec.confirm_seeds, "fresh seed")
-    if has_methods and not spec.until and max(plan.budgets.values()) > 1:
+    if has_methods and (spec.confirm or (max(plan.budgets.values()) > 1 and not spec.until)):
         yield f"Then: each method's best runs on {seeds}, and those alone decide between methods"
-    elif spec.confirm and not has_methods:
+    elif spec.confirm:
         yield f"Then: the best {min(spec.confirm.top, size.configurations)} run on {seeds}"
     if until := spec.until:
         entrants = "each method's best" if has_methods else "the configurations"

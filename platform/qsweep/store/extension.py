@@ -85,8 +85,8 @@ def _check_protocol(plan: Plan, new: SweepSpec, header: Header, stored: list[Tri
         "`objective` changed": not _is_same_objective(old.objective, new.objective),
         "`scheduler` changed": old.scheduler != new.scheduler,
         "`evaluation` changed": old.evaluation != new.evaluation,
-        "`search` changed": old.search.samples is not None
-        and (old.search.method, old.search.seed) != (new.search.method, new.search.seed),
+        "`search` changed": old.search.seed != new.search.seed
+        or old.search.method not in (new.search.method, "grid"),  # A new method may sample.
         "there are fewer samples": (new.search.samples or 0) < (old.search.samples or 0),
         "there are fewer steps": new.steps < old.steps,
         f"the schedule of `{plan.needs_total_steps}` ends with the run, so `steps` is fixed": (
