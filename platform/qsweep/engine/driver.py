@@ -16,7 +16,7 @@ from qsweep.engine import ray_start
 from qsweep.engine.capacity import slots, this_machine, trial_need
 from qsweep.engine.preparing import Edits, prepare
 from qsweep.engine.progress import SweepProgress
-from qsweep.engine.stages.search import samples_left
+from qsweep.engine.stages.search import trials_to_propose
 from qsweep.errors import SweepError
 from qsweep.messages import say
 from qsweep.ranking.wording import count
@@ -134,7 +134,7 @@ class _Driver:
         self._announce(record)
         order |= {"storage": folder.storage.location, "name": folder.name}
         env = ray_start.environment(order["address"])
-        with SweepProgress(record, len(record.trials) + samples_left(record)) as progress:
+        with SweepProgress(record, len(record.trials) + trials_to_propose(record)) as progress:
             for _ in range(_STARTS):
                 engine = Child("qsweep.engine.tuning", env, self._events.put)
                 try:
@@ -164,7 +164,7 @@ class _Driver:
             raise SweepError("another driver has taken this sweep over")
 
     def _announce(self, record: SweepRecord) -> None:
-        spec, left = record.spec, count(_remaining(record) + samples_left(record), "trial")
+        spec, left = record.spec, count(_remaining(record) + trials_to_propose(record), "trial")
         size = f"{count(len(spec.seeds), 'seed')} × {count(spec.steps, 'step')}"
         if any(each.status != "pending" or len(each.steps) for each in record.trials):
             say(f"Resuming {spec.name} in {record.location}: {left} to go, of {size}.")

@@ -67,6 +67,8 @@ class Training:
         searching = trial.phase == "search"
         self._decisions = decision_steps(self._spec, self._report_steps) if searching else []
         self._is_pbt = self._spec.scheduler.kind == "pbt"
+        # At a decision it may have to wait for other trials, and gives up its worker meanwhile.
+        self._may_wait = self._is_pbt or self._spec.trials_per_configuration() > 1
         journals = worker.journals if self._is_pbt else None
         self._attempt = Attempt(worker.files, trial.id, worker.start, journals)
         self._algorithm: AgentAlgorithm | None = None
@@ -167,7 +169,7 @@ class Training:
 
         self._note_code()
         step, finished = algorithm.steps, algorithm.steps == self._last
-        if finished or (judged and self._is_pbt) or time.monotonic() >= self._checkpoint_due:
+        if finished or (judged and self._may_wait) or time.monotonic() >= self._checkpoint_due:
             self._checkpoint(algorithm)
         attempt.flush(step)
         if finished:

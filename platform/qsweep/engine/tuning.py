@@ -16,8 +16,10 @@ from ray.tune.schedulers import TrialScheduler
 from ray.tune.search import ConcurrencyLimiter
 
 from qsweep.child import Message, listen, tell
-from qsweep.engine import ray_private, ray_start, schedulers
+from qsweep.engine import ray_private, ray_start
+from qsweep.engine.asha import JournaledAsha
 from qsweep.engine.capacity import Amounts
+from qsweep.engine.pbt import JournaledPbt
 from qsweep.engine.reporter import RETRIES, Reporter
 from qsweep.engine.searcher import TrialQueue
 from qsweep.engine.stages import Stage, stages_of
@@ -120,10 +122,10 @@ class _Engine:
             queue = TrialQueue(trials, propose)
         match self._spec.scheduler if stage.is_scheduled else None:
             case Asha() as options:
-                asha = schedulers.JournaledAsha(options, self._folder, self._record.trials)
+                asha = JournaledAsha(options, self._folder, self._record.trials, queue)
                 self._fit(queue, asha, at_once)
             case Pbt() as options:
-                pbt = schedulers.JournaledPbt(options, self._folder, self._plan.space)
+                pbt = JournaledPbt(options, self._folder, self._plan.space)
                 self._fit(queue, pbt, lambda: len(trials))  # All must be in Tune at once.
             case _:
                 self._fit(queue, None, at_once)

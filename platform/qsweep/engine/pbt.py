@@ -1,68 +1,23 @@
-"""Tune's ASHA and PBT, with their memory in the journal, which Tune itself would lose at a kill.
+"""Tune's PBT, with its memory in the journal, which Tune itself would lose at a kill.
 
-Both see `score` only at the steps where every trial reports it, so they compare at equal steps.
+It sees `score` only at the steps where every trial reports it, so it compares at equal steps.
 """
 
 import random
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
-from ray.tune.schedulers import ASHAScheduler, PopulationBasedTraining
+from ray.tune.schedulers import PopulationBasedTraining
 
 from qsweep.engine.ray_private import PbtInsides
-from qsweep.ranking.scores import search_score
-from qsweep.spec.model import Asha, Pbt
+from qsweep.spec.model import Pbt
 from qsweep.spec.space import Domain, Space
 from qsweep.spec.steps import decision_steps
 from qsweep.store.folder import SweepFolder
-from qsweep.store.record import TrialRecord
 from qsweep.store.rounds import Move, read_round, write_round
 from qsweep_algos import seeding
-
-
-class JournaledAsha(ASHAScheduler):
-    def __init__(self, options: Asha, folder: SweepFolder, stored: list[TrialRecord]) -> None:
-        spec = folder.current.spec
-        super().__init__(
-            time_attr="step",
-            metric="score",
-            mode="max",
-            max_t=2 * spec.steps,  # trials end by themselves
-            grace_period=options.grace_steps or 1,
-            reduction_factor=options.reduction_factor,
-        )
-        self._folder = folder
-        rungs = decision_steps(spec, folder.current.report_steps)
-        for record in stored:
-            if record.trial.phase != "search":
-                continue
-            # A trial that goes on reports again from its checkpoint, and is judged then.
-            settled = np.inf if record.is_settled else record.checkpoint_step
-            for row, step in enumerate(record.steps):
-                if step in rungs and step < settled:
-                    values = {name: curve[: row + 1] for name, curve in record.values.items()}
-                    score = search_score(spec.objective, record.steps[: row + 1], values)
-                    self._judge(record.trial.id, {"step": step, "score": score})
-
-    def _judge(self, trial_id: str, result: dict[str, Any]) -> str:
-        """Under our id for the trial, since Tune gives it a new one at every start."""
-        ours: Any = SimpleNamespace(trial_id=trial_id)
-        super().on_trial_add(None, ours)  # type: ignore[arg-type]
-        return super().on_trial_result(None, ours, result)  # type: ignore[arg-type]
-
-    def on_trial_result(
-        self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]
-    ) -> str:
-        decision = self._judge(trial.config["id"], result)
-        if decision == self.STOP:
-            self._folder.mark_pruned(trial.config["id"])
-        return decision
-
-    def on_trial_complete(self, tune_controller: Any, trial: TuneTrial, result: Any) -> None:
-        """Its last result has been judged already."""
 
 
 class JournaledPbt(PopulationBasedTraining):
