@@ -1,4 +1,4 @@
-"""One DQN library on one piece of work, as a process that `benchmarks.deep` times in turns.
+"""One library on one piece of work, as a process that `benchmarks.deep` times in turns.
 
 All libraries get the same network, batch, updates a step, target period, ε and loss, with plain
 DQN targets. The clock starts after the warm-up and some updates, and leaves out evaluation.
@@ -6,6 +6,7 @@ DQN targets. The clock starts after the warm-up and some updates, and leaves out
 
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ import numpy as np
 import torch
 
 STEPS_PER_UPDATE, TARGET_PERIOD, EPSILON, STEP_SIZE = 4, 500, 0.05, 5e-4
+LANES, ROLLOUT_STEPS, EPOCHS, MINIBATCHES = 32, 25, 2, 4  # PQN's
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Work:
 
 WORKS = {
     "cartpole": Work("CartPole-v1", 64, 50_000, 1_000, (64, 64), 200),
+    "pqn": Work("CartPole-v1", 200, 0, 1_600, (64, 64), 2 * LANES * ROLLOUT_STEPS),
     # A warm-up of several games, because frames that are alike would flatter our convolutions.
     "pong": Work("ALE/Pong-v5", 32, 10_000, 4_000, (512,), 40),
     "kung-fu": Work("ALE/KungFuMaster-v5", 32, 10_000, 4_000, (512,), 40),
@@ -44,35 +47,72 @@ def qsweep(
 ) -> Train:
     from qsweep_algos import EnvSpec, Task
     from qsweep_algos.catalog import built_in_agent
+    from qsweep_algos.deep import compiled
     from qsweep_algos.nn import operations, patches
 
     def every_patch(x: Any, geometry: Any) -> tuple[Any, Any]:
         numbers = np.arange(len(x) * math.prod(patches.output_sides(x, geometry)))
         return numbers, numbers
 
-    if without == "matrix":  # The patch kernel goes too, since it multiplies by this one.
+    if without in ("update", "matrix"):
+        compiled._MOST_WEIGHTS = 0
+    if without == "matrix":  # The other two multiply by this one, so they go too.
         operations.compiles = lambda _: False
     elif without == "patch":
         operations.distinct = every_patch
 
+    config: dict[str, Any] = {"step_size": STEP_SIZE, "epsilon": EPSILON, "hidden": work.hidden}
+    if work is WORKS["pqn"]:
+        algorithm = "PQN"
+        config |= {"lanes": LANES, "rollout_steps": ROLLOUT_STEPS}
+        config |= {"epochs": EPOCHS, "minibatches": MINIBATCHES}
+    else:
+        config |= {"batch_size": work.batch_size, "replay_capacity": work.capacity}
+        config |= {"warmup_steps": work.warmup_steps, "steps_per_update": STEPS_PER_UPDATE}
+        config |= {"target_period_steps": TARGET_PERIOD, "double": False}
     kind = built_in_agent(algorithm)
-    settings = kind.settings_type(
-        step_size=STEP_SIZE,
-        epsilon=EPSILON,
-        batch_size=work.batch_size,
-        replay_capacity=work.capacity,
-        warmup_steps=work.warmup_steps,
-        steps_per_update=STEPS_PER_UPDATE,
-        target_period_steps=TARGET_PERIOD,
-        hidden=work.hidden,
-        double=False,
-        **changes,
-    )
+    settings = kind.settings_type.from_config(config | changes)
     agent = kind(settings, Task(EnvSpec(id=work.env), tuple(range(seeds))))
 
     def train(steps: int) -> int:
         agent.train(steps)
         return steps * seeds
+
+    return train
+
+
+def rejax(work: Work, seeds: int = 16, capacity: int = 2_000) -> Train:
+    """All in JAX, the envs too. It slows with the size of its replay, so it gets a small one."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # XLA makes a thread for each core.
+    import jax
+    from rejax import DQN, PQN
+
+    shared = {"env": work.env, "learning_rate": STEP_SIZE, "max_grad_norm": 10.0}
+    shared |= {"eps_start": EPSILON, "eps_end": EPSILON}
+    if work is WORKS["pqn"]:
+        each = LANES * ROLLOUT_STEPS
+        sizes = {"num_steps": ROLLOUT_STEPS, "num_epochs": EPOCHS, "num_minibatches": MINIBATCHES}
+        algorithm = PQN.create(**shared, num_envs=LANES, td_lambda=0.65, **sizes)
+    else:
+        each = STEPS_PER_UPDATE  # It updates once for each step of all its envs.
+        algorithm = DQN.create(
+            **shared,
+            num_envs=each,
+            batch_size=work.batch_size,
+            buffer_size=capacity,
+            fill_buffer=work.warmup_steps,
+            target_update_freq=TARGET_PERIOD,
+            ddqn=False,
+            agent_kwargs={"activation": "relu"},
+        )
+    iterate = jax.vmap(algorithm.train_iteration)
+    advance = jax.jit(lambda state, n: jax.lax.fori_loop(0, n, lambda _, s: iterate(s), state))
+    state = advance(jax.vmap(algorithm.init_state)(jax.random.split(jax.random.key(0), seeds)), 1)
+
+    def train(steps: int) -> int:
+        nonlocal state
+        state = jax.block_until_ready(advance(state, steps // each))
+        return steps // each * each * seeds
 
     return train
 
@@ -168,7 +208,8 @@ def main(library: str, name: str, *pairs: str) -> None:
     torch.set_num_threads(1)
     work = WORKS[name]
     options = {key: json.loads(text) for key, text in (pair.split("=") for pair in pairs)}
-    train = {"qsweep": qsweep, "sb3": stable_baselines3, "rllib": rllib}[library](work, **options)
+    libraries = {"qsweep": qsweep, "rejax": rejax, "sb3": stable_baselines3, "rllib": rllib}
+    train = libraries[library](work, **options)
     train(work.warmup_steps + work.chunk_steps)
     for line in sys.stdin:
         began, steps = time.process_time(), 0

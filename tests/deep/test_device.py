@@ -1,53 +1,120 @@
-"""What CUDA needs of an update, checked without it; and the real thing where there is a GPU."""
+"""The CUDA path on a pretend device; and the real thing where there is a GPU."""
 
 import dataclasses
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
-from deep.toys import Cues, make_mdp, toy
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from deep.pretend import META, pretend_gpu
+from deep.toys import Cues, assert_same, make_mdp, snapshot, toy
 
-from qsweep_algos import InputError
-from qsweep_algos.deep import DeepMDPAgent
-from qsweep_algos.deep.architecture import Architecture
-from qsweep_algos.deep.cohort import Cohort
-from qsweep_algos.deep.learner import Learner
+from qsweep_algos import EnvSpec, Evaluation, InputError, Task
+from qsweep_algos.deep import DeepMDPAgent, DeepQAgent, PQNAgent, doctor
+from qsweep_algos.deep.losses.adapter import SHIPPED
 from qsweep_algos.nn import device
 
-IMAGES = toy(Cues, look="first")
-CASES = [
-    (toy(Cues, look="state"), {"temperature": 0.5, "latent_dim": 2}),
-    (IMAGES, {"atoms": 5, "dueling": True, "shift_pixels": 1, "precision": "bf16"}),
-    (IMAGES, {"transition_model": "conv2", "subtract_background": True}),
-    (IMAGES, {"encoder": "deep.toys:ConvEncoder", "reconstruction_loss_weight": 1}),
-]
+STATES, IMAGES = toy(Cues, look="state"), toy(Cues, look="first")
+REPLAY = {"warmup_steps": 16, "steps_per_update": 2, "batch_size": 4, "target_period_steps": 4}
+ROLLOUT = {"lanes": 2, "rollout_steps": 4, "epochs": 1, "minibatches": 2}
+LOSSES = {name: {"class": name} for name in SHIPPED} | {
+    "own": {"class": "deep.toys:InverseDynamics"}
+}
+CASES = {
+    "soft": (DeepMDPAgent, STATES, {"temperature": 0.5, "latent_dim": 2}),
+    "rainbow": (DeepQAgent, IMAGES, {"preset": "rainbow", "replay_capacity": 99}),
+    "drq": (DeepMDPAgent, IMAGES, {"preset": "drq", "replay_capacity": 99}),
+    "conv2": (DeepMDPAgent, IMAGES, {"transition_model": "conv2", "subtract_background": True}),
+    "quantiles": (DeepQAgent, STATES, {"quantiles": 3, "munchausen": {}, "losses": LOSSES}),
+    "own": (
+        DeepMDPAgent,
+        IMAGES,
+        {"encoder": "deep.toys:ConvEncoder", "reconstruction_loss_weight": 1},
+    ),
+    "masked": (DeepQAgent, EnvSpec(id="Taxi-v3"), {"action_mask": True}),
+    "pqn": (PQNAgent, IMAGES, {"losses": LOSSES}),
+}
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
-class OnlyOnMeta(TorchDispatchMode):
-    """Meta tensors have no values, so reading one on the host raises. This catches the reverse."""
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        # Adam's kernel has no meta version. On CUDA it is made to be captured.
-        result = None if "fused_adam" in str(operation) else operation(*args, **(kwargs or {}))
-        tensors = [t for t in tree_leaves((args, kwargs, result)) if isinstance(t, torch.Tensor)]
-        assert all(tensor.is_meta for tensor in tensors), f"{operation} uses host memory"
-        return result
+def make(case, seeds=(0, 1), changes=None, **task):
+    kind, env, config = CASES[case]
+    config = (ROLLOUT if kind is PQNAgent else REPLAY) | {"epsilon": 1} | config | (changes or {})
+    evaluation = Evaluation(episodes=1, max_episode_steps=6)
+    return kind(kind.settings_type.from_config(config), Task(env, seeds, 99, evaluation, **task))
 
 
-@pytest.mark.parametrize(("env", "config"), CASES)
-def test_an_update_neither_reads_the_device_nor_uses_host_tensors(env, config):
-    agent, meta, calls = make_mdp(env, **config), torch.device("meta"), []
-    agent._cohorts[0]._update = lambda *tensors: calls.append(tensors)
-    agent.train(41)
-    assert [(t.shape, t.dtype) for t in calls[0]] == [(t.shape, t.dtype) for t in calls[1]]
-    architecture = Architecture(agent.settings, agent.task)
-    architecture.network.place(meta, architecture.background())
-    learner, tensors = Learner(architecture, (0,), meta), [t.to(meta) for t in calls[0]]
-    with OnlyOnMeta():
-        learner.update(*tensors)
+def assert_trains_as_on_the_cpu(case, **task):
+    usual, other = make(case), make(case, **task)
+    with usual.task.env.make() as env:
+        observations = [env.reset(seed=seed)[0] for seed in range(6)]
+    untrained = usual.q_values(observations, 1)
+    for agent in usual, other:
+        agent.train(40)
+    expected = usual.q_values(observations, 1)
+    tolerance = 0.05 * np.abs(expected - untrained).max()
+    np.testing.assert_allclose(other.q_values(observations, 1), expected, atol=tolerance)
+    return other
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_captured_graphs_train_as_the_cpu_does(case):
+    with pretend_gpu() as gpu:
+        agent = assert_trains_as_on_the_cpu(case, gpu=1)
+        assert gpu.counts["graphs"] >= 7
+        assert np.isfinite(agent.evaluate()["q_loss"]).all()
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "task", [{"threads": 2}, pytest.param({"gpu": 0.25}, marks=needs_cuda)], ids=str
+)
+def test_torchs_own_operations_train_as_the_compiled_ones_do(case, task):
+    assert_trains_as_on_the_cpu(case, **task)
+
+
+@pytest.mark.parametrize(("case", "precision"), [("rainbow", "bf16"), ("pqn", "fp32")])
+def test_a_resumed_agent_and_its_eager_calls_equal_the_graphs(case, precision):
+    changes = {"epsilon": 0.2, "precision": precision, "losses": {}}
+    with pretend_gpu():
+        whole, resumed = (make(case, changes=changes, gpu=1) for _ in range(2))
+        whole.train(33)
+        resumed.set_state(whole.get_state())
+        for agent in whole, resumed:
+            agent.train(15)
+        assert_same(snapshot(whole), snapshot(resumed))
+
+
+@pytest.mark.parametrize("case", ["drq", "rainbow"])
+def test_more_seeds_take_no_more_operations(case):
+    counts = []
+    for seeds in (0, 1), (0, 1, 2, 3, 4):
+        with pretend_gpu() as gpu:
+            agent = make(case, seeds, {"epsilon": 0}, gpu=1)
+            agent.train(26)
+            gpu.counts.clear()
+            agent.train(2)
+        counts.append(gpu.counts)
+    assert counts[0]["captured"] == counts[1]["captured"] > 0
+    assert counts[1]["graphs"] == 3  # two actions and an update
+    assert counts[1]["syncs"] == 2 + (case == "rainbow")  # to read those, and the priorities
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x + torch.ones(2), "mixes devices"),
+        (lambda x: x * x.sum().item(), "reads the device"),
+        (lambda x: x.copy_(torch.ones(2), non_blocking=True), "stale host memory"),
+        (lambda x: x.scatter_add(0, x.long(), x), "would not repeat"),
+    ],
+)
+def test_the_pretend_device_catches_what_cuda_cannot_capture(function, message):
+    with pretend_gpu(), pytest.raises(AssertionError, match=message):
+        graphed = device.Graphed(function, META)
+        for _ in range(5):
+            graphed(torch.ones(2))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
@@ -63,31 +130,43 @@ def test_a_missing_gpu_is_an_error():
 )
 def test_the_replay_goes_on_the_gpu_only_if_it_fits(monkeypatch, needed, share, free, kind):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free * 2**30, 40 * 2**30))
-    assert device.for_replay(torch.device("cuda", 0), share, needed * 2**30).type == kind
+    place, note = device.for_replay(torch.device("cuda", 0), share, needed * 2**30)
+    assert place.type == kind and bool(note) == (kind == "cpu")
 
 
-@pytest.mark.parametrize(("env", "config"), CASES)
-@pytest.mark.parametrize(
-    "change", [{"threads": 2}, pytest.param({"gpu": 0.25}, marks=needs_cuda)], ids=str
-)
-def test_torchs_own_operations_train_as_the_compiled_ones_do(env, config, change):
-    compiled = make_mdp(env, (0, 1), epsilon=1, **config | {"precision": "fp32"})
-    other = DeepMDPAgent(compiled.settings, dataclasses.replace(compiled.task, **change))
-    observations = Cues(**env.args).every_observation()
-    untrained = compiled.q_values(observations, 1)
-    other.train(48)
-    compiled.train(48)
-    expected = compiled.q_values(observations, 1)
-    tolerance = 0.05 * np.abs(expected - untrained).max()
-    np.testing.assert_allclose(other.q_values(observations, 1), expected, atol=tolerance)
+def test_a_replay_on_the_host_is_told_with_the_share_that_it_needs():
+    with pretend_gpu(memory_bytes=2**34):
+        agent = make("soft", gpu=0.01)
+        agent.train(26)
+        (note,) = agent.notes
+        share = float(note.partition("resources.gpu: ")[2].partition(". ")[0])
+        assert "host's memory" in note and not make("soft", gpu=share).notes
 
 
-@pytest.mark.parametrize(("env", "config"), CASES[1:])
-def test_images_batched_as_on_a_gpu_give_each_seed_its_own_result(env, config):
-    agent = make_mdp(env, (0, 1), **config)
-    cohort = Cohort(agent._architecture, (0, 1), device.CPU, device.CPU)
-    agent.train(45)
-    with device.computing(threads=1):
-        cohort.train(45)
-    for key, value in cohort.parameters.get_state().items():
-        np.testing.assert_allclose(value, agent.get_state()[key], atol=1e-5, err_msg=key)
+def test_the_doctor_passes_a_sound_gpu_and_fails_one_that_skips_its_graphs(monkeypatch):
+    lines = []
+    monkeypatch.setattr(doctor, "_rate", lambda *_: 1234.0)
+    with pretend_gpu():
+        assert doctor.check(lines.append, "DeepQ, CartPole")
+        monkeypatch.setattr("deep.pretend.Graph.replay", lambda _: None)
+        assert not doctor.check(lines.append, "DeepQ, CartPole")
+    assert lines[0].startswith("ok") and "1,234 steps a second" in lines[0]
+    assert lines[1].startswith("FAILED")
+
+
+BARE = """
+import sys
+for name in "numba llvmlite ray mlflow pandas pyarrow psutil yaml ruamel typer rich qsweep".split():
+    sys.modules[name] = None
+from qsweep_algos.deep import doctor
+doctor.ATARI |= {"warmup_steps": 12, "batch_size": 2, "encoder": "small", "replay_capacity": 50}
+sys.argv[1:] = ["--atari-seconds", "0.1"]
+doctor._ATARI_SEEDS = 2
+doctor.main()
+"""
+
+
+def test_the_doctor_times_atari_without_ray_or_numba():
+    output = subprocess.check_output([sys.executable, "-c", BARE], text=True)
+    assert f"torch {torch.__version__.partition('+')[0]}" in output and " cores, " in output
+    assert "DeepQ, Pong" in output and "DeepMDP, Pong" in output

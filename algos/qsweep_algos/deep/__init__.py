@@ -1,7 +1,9 @@
-"""DQN and DeepMDP for a population of seeds, in plain torch. Nothing here imports Ray."""
+"""DQN, DeepMDP and PQN for a population of seeds, in plain torch. Nothing here imports Ray."""
 
 from qsweep_algos.deep.agent import DeepMDPAgent, DeepQAgent
 from qsweep_algos.deep.losses.loss import Loss, Shapes, Transitions
+from qsweep_algos.deep.pqn import PQNAgent
+from qsweep_algos.deep.pqn_architecture import PQNSettings
 from qsweep_algos.deep.settings import DeepMDPSettings, DeepQSettings
 
 __all__ = [
@@ -10,6 +12,8 @@ __all__ = [
     "DeepQAgent",
     "DeepQSettings",
     "Loss",
+    "PQNAgent",
+    "PQNSettings",
     "Shapes",
     "Transitions",
 ]

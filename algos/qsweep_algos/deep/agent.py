@@ -1,5 +1,6 @@
 """DeepQ and DeepMDP as agents: they split the seeds into cohorts, and report on them."""
 
+import re
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -15,6 +16,7 @@ from qsweep_algos.deep.description import describe, exact_probe
 from qsweep_algos.deep.latent_model import LatentModel
 from qsweep_algos.deep.losses.deepmdp import COLLAPSED_SPREAD
 from qsweep_algos.deep.replay import replay_bytes
+from qsweep_algos.deep.replay_cohort import ReplayCohort
 from qsweep_algos.deep.settings import DeepMDPSettings, DeepQSettings
 from qsweep_algos.envs.atari_scores import random_and_human
 from qsweep_algos.evaluation import Evaluator
@@ -25,41 +27,47 @@ Floats = NDArray[np.float64]
 
 _RUNAWAY_Q = 1e12  # Clipped gradients can leave weights finite, and values far beyond any return.
 _OBSERVATIONS_AT_ONCE = 512
+_OWN_KEY = re.compile(r"(\w+)/(\d+)/(\w+)")  # folder/member/name
 
 
 class DeepQAgent(Agent):
     """DQN and its usual refinements, on any env with discrete actions."""
 
     settings_type: ClassVar[type[Settings]] = DeepQSettings
+    _architecture_type: ClassVar[type[Architecture]] = Architecture
 
     @classmethod
-    def describe(cls, settings: DeepQSettings, task: Task) -> Description:
-        return describe(Architecture(settings, task))
+    def describe(cls, settings: Any, task: Task) -> Description:
+        return describe(cls._architecture_type(settings, task))
 
-    def __init__(self, settings: DeepQSettings, task: Task) -> None:
+    def __init__(self, settings: Any, task: Task) -> None:
         super().__init__(settings, task)
         self._device = device.choose(task.gpu)
         device.keep_freed_memory()
-        self._architecture = architecture = Architecture(settings, task)
+        self._architecture = architecture = self._architecture_type(settings, task)
         self._metrics = describe(architecture).metrics
         self.observation_space = architecture.env.observation_space
         self.action_space = architecture.env.action_space
         architecture.network.place(self._device, architecture.background())
 
         seeds = task.seeds
-        each_bytes = architecture.learner_bytes() + replay_bytes(
-            settings.replay_capacity, architecture.packer
-        )
-        replay_device = device.for_replay(self._device, task.gpu, len(seeds) * each_bytes)
         # One member's convolutions fill a CPU's cache, so there the seeds are faster in turn.
         together = task.gpu or architecture.packer.kind != "image"
         self._cohort_size = size = len(seeds) if together else 1
-        self._cohorts = [
-            Cohort(architecture, seeds[first : first + size], self._device, replay_device)
-            for first in range(0, len(seeds), size)
-        ]
+        self._cohorts = self._make_cohorts(
+            [seeds[i : i + size] for i in range(0, len(seeds), size)]
+        )
         self._evaluator = Evaluator(task.env, task.evaluation)
         self._told: set[tuple[str, int]] = set()
+
+    def _make_cohorts(self, groups: list[tuple[int, ...]]) -> list[Cohort]:
+        architecture, task = self._architecture, self.task
+        replay = replay_bytes(self.settings.replay_capacity, architecture.packer)
+        needed_bytes = len(task.seeds) * (architecture.learner_bytes() + replay)
+        place, note = device.for_replay(self._device, task.gpu, needed_bytes)
+        if note:
+            self.notes.append(note)
+        return [ReplayCohort(architecture, seeds, self._device, place) for seeds in groups]
 
     @property
     def _steps(self) -> int:
@@ -101,9 +109,10 @@ class DeepQAgent(Agent):
 
     def _probed(self, observations: Any, member: int) -> dict[str, Any]:
         outputs: dict[str, Any] = {"q": self.q_values(observations, member)}
-        if self.settings.temperature is not None:  # A soft learner has its own fixed point.
-            temperature = self._architecture.value(self.settings.temperature, max(self._steps, 1))
-            outputs |= {"temperature": temperature or None, "form": self.settings.form}
+        settings = self._architecture.settings
+        if settings.temperature is not None:  # A soft learner has its own fixed point.
+            temperature = self._architecture.value(settings.temperature, max(self._steps, 1))
+            outputs |= {"temperature": temperature or None, "form": settings.form}
         return outputs
 
     def _tell(self, event: str, flags: Floats, detail: str) -> None:
@@ -161,19 +170,17 @@ class DeepQAgent(Agent):
         return state
 
     def set_state(self, state: State) -> None:
-        folders: dict[str, State] = {}
+        members: list[dict[str, State]] = [{} for _ in self.task.seeds]
         for key, value in state.items():
-            folder, _, name = key.rpartition("/")
-            folders.setdefault(folder, {})[name] = value
-        size = self._cohort_size
+            if found := _OWN_KEY.fullmatch(key):
+                folder, member, name = found.groups()
+                members[int(member)].setdefault(folder, {})[name] = value
+        size, resumed = self._cohort_size, []
         for number, cohort in enumerate(self._cohorts):
-            cohort.parameters.set_state(state, slice(number * size, (number + 1) * size))
+            own = slice(number * size, (number + 1) * size)
+            cohort.parameters.set_state(state, own)
             cohort.updates = int(state["updates"])
-        resumed = []
-        for member in range(len(self.task.seeds)):
-            cohort, index = self._locate(member)
-            own = {name: folders[f"{name}/{member}"] for name in ("replay", "env")}
-            resumed.append(cohort.set_state(index, own))
+            resumed.append(cohort.set_state(members[own]))
         if not all(resumed):
             atari = self._architecture.is_atari
             cause = "Atari's emulator cannot be saved" if atari else "the env ignores its seed"

@@ -29,7 +29,7 @@ from qsweep_algos.schedules import BaseSchedule
 
 MEASURED_BATCH_SIZE = 256
 _BACKGROUND_RESETS = 65
-_EMULATOR_BYTES = 8 * 2**20
+EMULATOR_BYTES = 8 * 2**20
 _ACTIVATIONS_PER_INPUT = 8  # floats alive in an update, roughly, for each number of a sample
 
 
@@ -55,6 +55,8 @@ def inspect_env(spec: EnvSpec) -> EnvFacts:
 
 class Architecture:
     """Raises `InputError` where the settings do not suit the env."""
+
+    has_target = True  # a target network
 
     def __init__(self, settings: DeepQSettings, task: Task) -> None:
         self.settings, self.task = settings, task
@@ -123,10 +125,18 @@ class Architecture:
         work = _ACTIVATIONS_PER_INPUT * sample * max(self.settings.batch_size, MEASURED_BATCH_SIZE)
         return 4 * (8 * sum(map(math.prod, shapes)) + work)
 
+    @property
+    def update_rule(self) -> str:
+        return f"{self.settings.updates_per_burst} every {self.settings.burst_period_steps} steps"
+
+    def _experience_bytes(self) -> int:
+        """For one seed. A replay on the GPU counts too: a checkpoint brings it to the host."""
+        capacity = self.settings.replay_capacity
+        priorities = priority_bytes(capacity) if self.settings.priority else 0
+        return replay_bytes(capacity, self.packer, self.task.total_steps) + priorities
+
     def host_bytes(self) -> int:
-        """For all seeds. A replay on the GPU counts too: a checkpoint brings it to the host."""
+        """For all seeds."""
         task = self.task
-        replay = replay_bytes(self.settings.replay_capacity, self.packer, task.total_steps)
-        replay += priority_bytes(self.settings.replay_capacity) if self.settings.priority else 0
-        emulators = _EMULATOR_BYTES * (1 + task.evaluation.episodes) * self.is_atari
-        return len(task.seeds) * (replay + self.learner_bytes()) + emulators
+        emulators = EMULATOR_BYTES * (1 + task.evaluation.episodes) * self.is_atari
+        return len(task.seeds) * (self._experience_bytes() + self.learner_bytes()) + emulators

@@ -1,5 +1,6 @@
-"""The training loop, for the seeds that share one batched network."""
+"""The seeds that share one batched network, and what every training loop does with them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,88 +13,59 @@ from qsweep_algos import seeding
 from qsweep_algos.agent import State
 from qsweep_algos.deep.architecture import MEASURED_BATCH_SIZE, Architecture
 from qsweep_algos.deep.collector import Collector
-from qsweep_algos.deep.learner import NOISE_SIZE, Learner
-from qsweep_algos.deep.priorities import Priorities
-from qsweep_algos.deep.replay import Masks, Replay
+from qsweep_algos.deep.compiled import make_learner
+from qsweep_algos.deep.learner import NOISE_SIZE
+from qsweep_algos.deep.replay import Batch, Masks
 from qsweep_algos.deep.streams import Stream
 from qsweep_algos.evaluation import Policy
-from qsweep_algos.nn.device import Graphed, Update
+from qsweep_algos.nn.device import graphed
+
+_NO_NOISE = torch.zeros(0, dtype=torch.float64)
 
 
-class Cohort:
+class Cohort(ABC):
+    collector: Collector
+
     def __init__(
-        self,
-        architecture: Architecture,
-        seeds: tuple[int, ...],
-        device: torch.device,
-        replay_device: torch.device,
+        self, architecture: Architecture, seeds: tuple[int, ...], device: torch.device
     ) -> None:
         self._architecture, self.seeds, self._device = architecture, seeds, device
-        self._settings = settings = architecture.settings
-        self._learner = Learner(architecture, seeds, device)
+        self._learner = make_learner(architecture, seeds, device)
         self.parameters = self._learner.parameters
-        self._update: Update = self._learner.update
-        if device.type == "cuda":
-            self._update = Graphed(self._update, device)
-        capacity, mask_size = settings.replay_capacity, architecture.actions * settings.action_mask
-        self.replay = Replay(len(seeds), capacity, architecture.packer, replay_device, mask_size)
-        self._priorities: Priorities | None = None
-        if settings.priority:
-            self._priorities = Priorities(
-                self.replay, len(seeds), capacity, settings.priority.alpha
-            )
-        self._errors_unread = False
-        self.collector = Collector(architecture, seeds, self.replay)
-        self._exploration = Stream(seeds, "exploration", 2)
-        self._sampling = Stream(seeds, "sampling", settings.batch_size)
-        self._noise = Stream(seeds, "noise", settings.batch_size, NOISE_SIZE)
-        size = architecture.network.noise_size or 1
-        self._acting_normals = Stream(seeds, "acting noise", size, normal=True)
-        self._update_normals = Stream(seeds, "update noise", 3, size, normal=True)
+        self._update = graphed(self._learner.update, device)
+        self._q_values = graphed(self._learner.q_values, device)
+        self._noise = Stream(seeds, "noise", architecture.settings.batch_size, NOISE_SIZE)
         self.updates = 0
 
     @property
-    def steps(self) -> int:
-        return self.replay.added
+    @abstractmethod
+    def steps(self) -> int: ...
 
-    def train(self, steps: int) -> None:
-        settings = self._settings
-        burst_period = settings.burst_period_steps
-        for step in range(self.steps + 1, self.steps + steps + 1):
-            self.collector.step(self._explore(step))
-            if step % settings.target_period_steps == 0:
-                self.parameters.update_target()
-            if step % burst_period == 0 and step >= settings.warmup_steps:
-                scheduled = self._scheduled(step)
-                for _ in range(settings.updates_per_burst):
-                    self._learn(step, scheduled)
-        self._read_errors()
+    @abstractmethod
+    def train(self, steps: int) -> None: ...
 
-    def _explore(self, step: int) -> NDArray[np.int64]:
-        """ε-greedy; uniform during the warm-up, when the network knows nothing."""
-        coin, choice = self._exploration[step].T
-        masks = getattr(self.collector, "masks", None)
+    @abstractmethod
+    def get_state(self, member: int) -> dict[str, State]:
+        """All that is one member's but its parameters, by folder."""
+
+    @abstractmethod
+    def set_state(self, members: list[dict[str, State]]) -> bool:
+        """Returns whether the episodes in progress go on."""
+
+    @abstractmethod
+    def _measured_batch(self, uniforms: NDArray[np.float64]) -> Batch: ...
+
+    def q_values(
+        self, packed: NDArray[Any], masks: Masks = None, normals: Tensor | None = None
+    ) -> NDArray[np.float32]:
+        """(members, batch, ...) observations to (members, batch, actions), −∞ where forbidden."""
+        q = self._q_values(torch.from_numpy(packed), normals).numpy(force=True)
+        return q if masks is None else np.where(masks.reshape(q.shape), q, -np.inf)
+
+    def _any_action(self, uniforms: NDArray[np.float64], masks: Masks) -> NDArray[np.int64]:
         if masks is None:
-            actions = (choice * self._architecture.actions).astype(np.int64)
-        else:
-            actions = (masks.cumsum(1) > (choice * masks.sum(1)).astype(int)[:, None]).argmax(1)
-        if step > self._settings.warmup_steps:
-            greedy = coin >= self._architecture.value(self._settings.epsilon, step)
-            if greedy.any():
-                normals = self._acting_normals[step] if self._settings.noisy else None
-                best = self.greedy(self.collector.observations[:, None], masks, normals)[:, 0]
-                return np.where(greedy, best, actions)
-        return actions
-
-    def greedy(
-        self, packed: NDArray[Any], masks: Masks = None, normals: NDArray[Any] | None = None
-    ) -> NDArray[np.int64]:
-        """(members, batch, ...) observations to (members, batch) actions."""
-        network, weights = self._architecture.network, self.parameters.current
-        if normals is not None:
-            weights = network.perturbed(weights, torch.from_numpy(normals).float().to(self._device))
-        q = network.q_values(weights, torch.from_numpy(packed).to(self._device)).numpy(force=True)
-        return (q if masks is None else np.where(masks.reshape(q.shape), q, -np.inf)).argmax(2)
+            return (uniforms * self._architecture.actions).astype(np.int64)
+        return (masks.cumsum(-1) > (uniforms * masks.sum(-1)).astype(int)[..., None]).argmax(-1)
 
     def policy(self) -> Policy:
         """For one round of episodes, whose lanes are split evenly among the members."""
@@ -111,55 +83,24 @@ class Cohort:
             if masks is not None:
                 every = np.ones((len(packed), masks.shape[1]), np.bool_)
                 every[lanes] = masks
-            greedy = self.greedy(packed.reshape(len(self.seeds), -1, *packer.shape), every)
-            return (greedy.ravel()[lanes] + first_action).tolist()
+            q = self.q_values(packed.reshape(len(self.seeds), -1, *packer.shape), every)
+            return (q.argmax(2).ravel()[lanes] + first_action).tolist()
 
         return act
+
+    def _resume(self, lanes: list[State]) -> bool:
+        resumed = [self.collector.set_state(lane, state) for lane, state in enumerate(lanes)]
+        return all(resumed)
 
     def _scheduled(self, step: int) -> Tensor:
         values = [self._architecture.value(schedule, step) for schedule in self._learner.schedules]
         return torch.from_numpy(np.array(values, np.float32))
 
-    def _learn(self, step: int, scheduled: Tensor) -> None:
-        settings, learner = self._settings, self._learner
-        uniforms, importance = self._sampling[self.updates], None
-        if self._priorities and settings.priority:
-            self._read_errors()
-            beta = self._architecture.value(settings.priority.beta, step)
-            uniforms, importance = self._priorities.draw(uniforms, beta)
-            self._errors_unread = True
-        batch = self.replay.sample(
-            uniforms, settings.n_step, settings.gamma, with_next=learner.needs_next
-        )
-        if importance is not None:
-            batch = batch._replace(importance=torch.from_numpy(importance))
-        if settings.noisy:
-            batch = batch._replace(
-                normals=torch.from_numpy(self._update_normals[self.updates]).float()
-            )
-        noise = self._noise[self.updates] if learner.needs_noise else np.zeros(0)
-        self._update(scheduled, torch.from_numpy(noise), *batch)
+    def _descend(self, scheduled: Tensor, batch: Batch) -> None:
+        noisy = self._learner.needs_noise
+        noise = torch.from_numpy(self._noise[self.updates]) if noisy else _NO_NOISE
+        self._update(scheduled, noise, *batch)
         self.updates += 1
-
-    def _read_errors(self) -> None:
-        """As late as can be, when acting has already waited for the device."""
-        if self._errors_unread and self._priorities and self._learner.errors is not None:
-            self._priorities.update(self._learner.errors.numpy(force=True))
-            self._errors_unread = False
-
-    def get_state(self, member: int) -> dict[str, State]:
-        """All that is one member's but its parameters, by folder."""
-        replay = self.replay.get_state(member)
-        if self._priorities:
-            replay |= self._priorities.get_state(member)
-        return {"replay": replay, "env": self.collector.get_state(member)}
-
-    def set_state(self, member: int, folders: dict[str, State]) -> bool:
-        """Returns whether the episode in progress goes on."""
-        self.replay.set_state(member, folders["replay"])
-        if self._priorities:
-            self._priorities.set_state(member, folders["replay"])
-        return self.collector.set_state(member, folders["env"])
 
     def measure(self) -> dict[str, NDArray[np.float64]]:
         """The learner's diagnostics, on a batch of their own. None before the first update."""
@@ -169,9 +110,7 @@ class Cohort:
         uniforms = np.stack(
             [each.random((1 + NOISE_SIZE, MEASURED_BATCH_SIZE)) for each in randoms]
         )
-        batch = self.replay.sample(
-            uniforms[:, 0].copy(), self._settings.n_step, self._settings.gamma
-        )
+        batch = self._measured_batch(uniforms[:, 0].copy())
         tensors = (self._scheduled(self.steps), torch.from_numpy(uniforms[:, 1:]).mT)
         scheduled, noise = (tensor.to(self._device) for tensor in tensors)
         values = self._learner.measure(scheduled, noise, batch.to(self._device))

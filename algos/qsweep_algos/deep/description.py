@@ -20,7 +20,7 @@ def describe(architecture: Architecture) -> Description:
     metrics = {"return": RETURN, "train_return": TRAIN_RETURN}
     facts = {
         "encoder": architecture.network.encoder_name,
-        "updates": f"{settings.updates_per_burst} every {settings.burst_period_steps} steps",
+        "updates": architecture.update_rule,
     }
     if protocol is not None:
         facts["atari_protocol"] = f"{protocol}: {atari.PROTOCOLS[protocol].summary}"

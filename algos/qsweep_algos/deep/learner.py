@@ -29,11 +29,20 @@ class Learner:
         self.schedules = [settings.step_size, temperature, *weights.values()]
         parts = {"encoder", *weights}
         self.parameters = Parameters(architecture.layers, parts, seeds, network.dtype, device)
+        if not architecture.has_target:
+            self.parameters.target = self.parameters.current
         self.errors: Tensor | None = None  # in Q, of the last update's samples
         if settings.priority:
             self.errors = torch.zeros(len(seeds), settings.batch_size, device=device)
         for loss in losses:
             loss.to(device)
+
+    def q_values(self, packed: Tensor, normals: Tensor | None = None) -> Tensor:
+        """For acting. As in `update`, there is no host sync."""
+        network, weights = self._network, self.parameters.current
+        if normals is not None:
+            weights = network.perturbed(weights, normals)
+        return network.q_values(weights, packed)
 
     def update(self, scheduled: Tensor, noise: Tensor, *tensors: Tensor | None) -> None:
         """Tensors in, weights changed in place, no host sync: CUDA can capture it as a graph."""

@@ -4,6 +4,8 @@ import contextlib
 import ctypes
 import platform
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,8 +16,6 @@ CPU = torch.device("cpu")
 _CUDA_CONTEXT_BYTES = 2**30  # What a process takes on a GPU before its first tensor, with cuDNN.
 _EAGER_CALLS = 3
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
-
-Update = Callable[..., None]
 
 
 def choose(gpu: float) -> torch.device:
@@ -28,16 +28,29 @@ def choose(gpu: float) -> torch.device:
             "Install a CUDA build of torch on a machine that has one, or set resources.gpu to 0",
             ("resources", "gpu"),
         )
+    # By default cuDNN rounds fp32 to TF32's 10 bits, and may add in any order.
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
     return torch.device("cuda", torch.cuda.current_device())
 
 
-def for_replay(device: torch.device, share: float, needed_bytes: int) -> torch.device:
-    """The GPU if learners and replays fit the trial's share and what is free; else the host."""
-    if device.type != "cuda":
-        return CPU
+def for_replay(device: torch.device, share: float, needed_bytes: int) -> tuple[torch.device, str]:
+    """The GPU if learners and replays fit the trial's share and what is free; else the host.
+
+    Also gives a note for the user, if the replay and the networks are apart.
+    """
+    if device == CPU:
+        return CPU, ""
     torch.cuda.empty_cache()  # A reused worker may still hold the last trial's replay.
     free, total = torch.cuda.mem_get_info(device)
-    return device if needed_bytes + _CUDA_CONTEXT_BYTES <= min(free, share * total) else CPU
+    needed_bytes += _CUDA_CONTEXT_BYTES
+    if needed_bytes <= min(free, share * total):
+        return device, ""
+    return CPU, (
+        f"the replay is in the host's memory, which is slower: on the GPU the trial would need "
+        f"{needed_bytes / 2**30:.1f} GiB, or resources.gpu: {needed_bytes / total + 5e-4:.3f}. "
+        f"It has a share of {share:g}, and {free / 2**30:.1f} GiB are free"
+    )
 
 
 def keep_freed_memory() -> None:
@@ -62,32 +75,54 @@ def computing(threads: int) -> Iterator[None]:
 
 
 class Graphed:
-    """Runs an update on CUDA as a captured graph. Every call makes exactly one update.
+    """Runs a function on CUDA as a captured graph, one for each set of its arguments' shapes.
 
-    The first few run as they are, on a side stream, so that cuBLAS and cuDNN set themselves up
-    outside the capture. Inputs, from host or device, are copied to where the graph reads them.
+    Every call runs it exactly once. The first few run as they are, on a side stream, so that
+    cuBLAS and cuDNN set themselves up outside the capture. Inputs, from host or device, are copied
+    to where the graph reads them. A result holds until the next call.
     """
 
-    def __init__(self, update: Update, device: torch.device) -> None:
-        self._update, self._device = update, device
-        self._inputs: list[Tensor] = []
+    def __init__(self, function: Callable[..., Any], device: torch.device) -> None:
+        self._function, self._device = function, device
         self._stream = torch.cuda.Stream(device)
-        self._graph = torch.cuda.CUDAGraph()
-        self._calls = 0
+        self._captures: dict[tuple[torch.Size | None, ...], _Capture] = {}
 
-    def __call__(self, *tensors: Tensor) -> None:
-        if not self._inputs:
-            self._inputs = [torch.empty_like(tensor, device=self._device) for tensor in tensors]
-        for fixed, tensor in zip(self._inputs, tensors, strict=True):
-            fixed.copy_(tensor, non_blocking=True)
-        self._calls += 1
-        if self._calls <= _EAGER_CALLS:
+    def __call__(self, *tensors: Tensor | None) -> Any:
+        shapes = tuple(None if tensor is None else tensor.shape for tensor in tensors)
+        if shapes not in self._captures:
+            # A tensor that is given twice stays one, so that the function can tell.
+            given = {id(tensor): tensor for tensor in tensors if tensor is not None}
+            room = {
+                key: torch.empty(t.shape, dtype=t.dtype, device=self._device)
+                for key, t in given.items()
+            }
+            self._captures[shapes] = _Capture([room.get(id(tensor)) for tensor in tensors])
+        capture = self._captures[shapes]
+        for fixed, tensor in dict(zip(capture.inputs, tensors, strict=True)).items():
+            if fixed is not None and tensor is not None and tensor.numel():
+                fixed.copy_(tensor, non_blocking=True)
+        capture.calls += 1
+        if capture.calls <= _EAGER_CALLS:
             self._stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self._stream):
-                self._update(*self._inputs)
+                capture.result = self._function(*capture.inputs)
             torch.cuda.current_stream().wait_stream(self._stream)
-            return
-        if self._calls == _EAGER_CALLS + 1:  # Capturing records the work, and does not do it.
-            with torch.cuda.graph(self._graph, stream=self._stream):
-                self._update(*self._inputs)
-        self._graph.replay()
+            return capture.result
+        if capture.graph is None:  # Capturing records the work, and does not do it.
+            capture.graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(capture.graph, stream=self._stream):
+                capture.result = self._function(*capture.inputs)
+        capture.graph.replay()
+        return capture.result
+
+
+@dataclass
+class _Capture:
+    inputs: list[Tensor | None]
+    calls: int = 0
+    graph: torch.cuda.CUDAGraph | None = None
+    result: Any = None
+
+
+def graphed(function: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
+    return function if device == CPU else Graphed(function, device)

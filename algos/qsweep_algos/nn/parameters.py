@@ -3,7 +3,9 @@
 import itertools
 import math
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos.agent import State
@@ -32,7 +34,7 @@ class Parameters:
         device: torch.device,
     ) -> None:
         shapes = {name: shape for layer in layers for name, shape in layer.shapes.items()}
-        self._trained = {n: shape for n, shape in shapes.items() if _part(n) in trained_parts}
+        self._trained = {n: shape for n, shape in shapes.items() if part_of(n) in trained_parts}
         sizes = [math.ceil(math.prod(s) / _ALIGNMENT) * _ALIGNMENT for s in self._trained.values()]
         self._starts = [0, *itertools.accumulate(sizes)]
         self._flat, self._gradient, self._first_moment, self._second_moment = (
@@ -56,7 +58,7 @@ class Parameters:
         }
         self._leaves = [self.online[name] for name in self._trained]
         self.target = {
-            n: w.clone() for n, w in self.current.items() if _part(n) in ("encoder", "q")
+            n: w.clone() for n, w in self.current.items() if part_of(n) in ("encoder", "q")
         }
 
     def _views(self, flat: Tensor) -> Weights:
@@ -79,6 +81,11 @@ class Parameters:
         fused_adam(self._flat, self._gradient, moments, self._adam_steps, step_size, epsilon)
         self._lower()
 
+    def arrays(self) -> tuple[NDArray[np.float32], ...]:
+        """The trained weights, Adam's two moments and its count, for compiled code to change."""
+        tensors = self._flat, self._first_moment, self._second_moment, self._adam_steps
+        return tuple(tensor.numpy() for tensor in tensors)
+
     def _lower(self) -> None:
         for name in self._lowered:
             self.current[name].copy_(self._master[name])
@@ -94,7 +101,7 @@ class Parameters:
     def _stored(self) -> Weights:
         groups = {
             "weights": self._master,
-            "target": self.target,
+            "target": {} if self.target is self.current else self.target,
             "adam/first": self._views(self._first_moment),
             "adam/second": self._views(self._second_moment),
         }
@@ -118,6 +125,6 @@ class Parameters:
         self._lower()
 
 
-def _part(name: str) -> str:
+def part_of(name: str) -> str:
     """`encoder`, or the name of the loss that trains this head."""
     return name.partition("/")[0]

@@ -76,7 +76,22 @@ class DeepMDPConfig(AgentConfig):
         super().__init__(algo_class)
 
 
-_OURS = {algorithm.__name__: algorithm for algorithm in (TabularQ, SoftQ, DeepQ, DeepMDP)}
+class PQN(AgentAlgorithm):
+    @classmethod
+    def agent_type(cls) -> type[Agent]:
+        return built_in_agent("PQN")
+
+    @classmethod
+    def get_default_config(cls) -> AgentConfig:
+        return PQNConfig(cls)
+
+
+class PQNConfig(AgentConfig):
+    def __init__(self, algo_class: Any = PQN) -> None:
+        super().__init__(algo_class)
+
+
+_OURS = {algorithm.__name__: algorithm for algorithm in (TabularQ, SoftQ, DeepQ, DeepMDP, PQN)}
 
 
 def register() -> None:

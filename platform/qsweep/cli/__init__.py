@@ -5,7 +5,18 @@ import sys
 import typer
 
 from qsweep.child import collect_less_often
-from qsweep.cli import cluster, evaluate, ground_truth, prepare, remove, report, run, status, ui
+from qsweep.cli import (
+    cluster,
+    doctor,
+    evaluate,
+    ground_truth,
+    prepare,
+    remove,
+    report,
+    run,
+    status,
+    ui,
+)
 from qsweep.errors import SweepError
 from qsweep.messages import say
 from qsweep.redaction import redact
@@ -30,6 +41,7 @@ def _qsweep() -> None:
 
 app.command()(prepare.init)
 app.command()(prepare.check)
+app.command()(doctor.doctor)
 app.command()(run.run)
 app.command()(status.status)
 app.command()(status.results)

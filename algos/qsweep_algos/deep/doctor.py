@@ -1,0 +1,146 @@
+"""Checks a machine, and its GPU if it has one: `python -m qsweep_algos.deep.doctor`.
+
+It needs only torch, NumPy, SciPy, pydantic, Gymnasium and ale-py, so it runs on a bare GPU host.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import importlib.metadata
+import os
+import platform
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from qsweep_algos.agent import Task
+from qsweep_algos.deep.agent import DeepMDPAgent, DeepQAgent
+from qsweep_algos.deep.pqn import PQNAgent
+from qsweep_algos.envs.spec import EnvSpec
+
+Say = Callable[[str], None]
+
+_PACKAGES = ("qsweep", "torch", "numpy", "numba", "gymnasium", "ale-py", "ray", "mlflow")
+_PIXELS = EnvSpec(id="qsweep/DonutWorld-v0")
+_BRIEF = {"warmup_steps": 40, "steps_per_update": 1, "batch_size": 16, "target_period_steps": 4}
+_CHECKS: dict[str, tuple[type[DeepQAgent], EnvSpec, dict[str, Any]]] = {
+    "DeepQ, CartPole": (DeepQAgent, EnvSpec(id="CartPole-v1"), _BRIEF),
+    "Rainbow, pixels": (DeepQAgent, _PIXELS, _BRIEF | {"preset": "rainbow", "replay_capacity": 99}),
+    "DeepMDP, pixels": (DeepMDPAgent, _PIXELS, _BRIEF | {"shift_pixels": 1, "replay_capacity": 99}),
+    "PQN, pixels": (PQNAgent, _PIXELS, {"lanes": 4, "rollout_steps": 3, "minibatches": 2}),
+}
+_CHECK_STEPS = 48
+_TOLERANCE = 0.05  # of how far training moved Q: Adam magnifies the rounding of tiny gradients
+# The agent of tune_configs/atari100k_loss_weights.yaml.
+ATARI = {
+    "preset": "drq",
+    "reward_loss_weight": 0.1,
+    "transition_loss_weight": 1e-3,
+    "replay_capacity": 100_000,
+}
+_ATARI_SEEDS, _ATARI_GAMES, _ATARI_STEPS = 5, 26, 100_000
+
+
+def examine(say: Say, atari_seconds: float = 0) -> bool:
+    """Returns whether every check passed."""
+    _describe_machine(say)
+    gpu = float(torch.cuda.is_available())
+    passed = [check(say, name) for name in _CHECKS if gpu]
+    if not gpu:
+        say("GPU: none that torch can use, so there is nothing to check against the CPU")
+    if atari_seconds:
+        _time_atari(say, gpu, atari_seconds)
+    return all(passed)
+
+
+def _describe_machine(say: Say) -> None:
+    say(f"Python {platform.python_version()} on {platform.platform()}")
+    for package in _PACKAGES:
+        try:
+            say(f"{package} {importlib.metadata.version(package)}")
+        except importlib.metadata.PackageNotFoundError:
+            say(f"{package}: not installed")
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    say(f"CPU: {_cores()} cores, {memory / 2**30:.1f} GiB of memory")
+    for number in range(torch.cuda.device_count()):
+        gpu = torch.cuda.get_device_properties(number)
+        size = f"{gpu.total_memory / 2**30:.0f} GiB"
+        say(f"GPU {number}: {gpu.name}, {size}, CUDA {torch.version.cuda}")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def check(say: Say, name: str) -> bool:
+    """Trains on the CPU and twice on the GPU, with random actions, so all see the same data."""
+    kind, env, config = _CHECKS[name]
+    settings, task = kind.settings_type.from_config(config | {"epsilon": 1}), Task(env, (0, 1), 999)
+    with env.make() as made:
+        observations = [made.reset(seed=seed)[0] for seed in range(8)]
+    q = []
+    for gpu in 0.0, 1.0, 1.0:
+        with contextlib.closing(kind(settings, dataclasses.replace(task, gpu=gpu))) as agent:
+            untrained = agent.q_values(observations, 1)
+            agent.train(_CHECK_STEPS)
+            q.append(agent.q_values(observations, 1))
+            if len(q) == 3:
+                rate = _rate(agent, 1.0)
+    gap = np.abs(q[1] - q[0]).max() / np.abs(q[0] - untrained).max()
+    repeats = np.array_equal(q[1], q[2])
+    passed = bool(gap <= _TOLERANCE and repeats)
+    say(
+        f"{'ok' if passed else 'FAILED'}: {name}. The GPU's Q differs from the CPU's by {gap:.2%} "
+        f"of what was learnt, and {'repeats' if repeats else 'does not repeat'} to the bit. "
+        f"{rate:,.0f} steps a second"
+    )
+    return passed
+
+
+def _rate(agent: DeepQAgent, seconds: float) -> float:
+    """Over all its seeds."""
+    began, steps, chunk = time.perf_counter(), 0, 1
+    while not steps or time.perf_counter() - began < seconds:
+        agent.train(chunk)
+        steps, chunk = steps + chunk, min(2 * chunk, 64)
+    if agent.task.gpu:
+        torch.cuda.synchronize()
+    return steps * len(agent.task.seeds) / (time.perf_counter() - began)
+
+
+def _time_atari(say: Say, gpu: float, seconds: float) -> None:
+    env = EnvSpec(id="ALE/Pong-v5", args={"protocol": "atari100k"})
+    threads = min(_ATARI_SEEDS, _cores())
+    task = Task(env, tuple(range(_ATARI_SEEDS)), _ATARI_STEPS, threads=threads, gpu=gpu)
+    runs = [(k, p) for k in (DeepQAgent, DeepMDPAgent) for p in ("fp32", "bf16")[: 1 + bool(gpu)]]
+    for kind, precision in runs:
+        config = {
+            key: value for key, value in ATARI.items() if key in kind.settings_type.model_fields
+        }
+        settings = kind.settings_type.from_config(config | {"precision": precision})
+        with contextlib.closing(kind(settings, task)) as agent:
+            agent.train(agent.settings.warmup_steps + 4)  # past the graphs' capture
+            rate = _rate(agent, seconds / len(runs))
+            minutes = _ATARI_GAMES * _ATARI_SEEDS * _ATARI_STEPS / rate / 60
+            say(
+                f"{kind.__name__.removesuffix('Agent')}, Pong, {_ATARI_SEEDS} seeds, {precision}, "
+                f"on the {'GPU' if gpu else 'CPU'}: {rate:,.0f} steps a second. Training on Atari "
+                f"100k's {_ATARI_GAMES} games, one at a time, would take {minutes:,.0f} minutes"
+            )
+            for note in agent.notes:
+                say(f"note: {note}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Checks this machine, and times Atari on it.")
+    parser.add_argument("--atari-seconds", type=float, default=300, help="0 leaves Atari out")
+    passed = examine(lambda line: print(line, flush=True), parser.parse_args().atari_seconds)
+    sys.exit(not passed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""The compiled update against its twin, torch's autograd, on the same batches."""
+
+import numpy as np
+import pytest
+import torch
+from deep.toys import Cues, make, make_mdp, toy
+
+from qsweep_algos import EnvSpec, Task
+from qsweep_algos.deep import PQNAgent, PQNSettings
+from qsweep_algos.deep.compiled import CompiledLearner
+from qsweep_algos.deep.learner import Learner
+from qsweep_algos.nn import device
+
+ODD = {"batch_size": 21, "hidden": [19, 5], "step_size": 0.01, "target_period_steps": 1_000}
+MODEL = ODD | {"head_hidden": [7, 9], "gradient_penalty_weight": 3, "transition_loss_weight": 0.5}
+POLE, SEEDS = "CartPole-v1", (0, 1)
+
+
+def pqn(**config):
+    settings = PQNSettings(lanes=3, rollout_steps=3, minibatches=1, hidden=(19, 5), **config)
+    return PQNAgent(settings, Task(EnvSpec(id=POLE), SEEDS))
+
+
+AGENTS = {
+    "double": lambda: make(POLE, SEEDS, **ODD, n_step=3, max_gradient_norm=0.1),
+    "single": lambda: make(POLE, SEEDS, **ODD, double=False, td_loss="squared", input_scale=3),
+    "priority": lambda: make_mdp(POLE, SEEDS, **MODEL, priority={"beta": 1}, lipschitz_target=0),
+    "states": lambda: make(toy(Cues, look="state"), SEEDS, max_gradient_norm=None, adam_epsilon=1),
+    "one_sided": lambda: make_mdp(POLE, SEEDS, **MODEL, lipschitz_target=0.05, n_step=2),
+    "squared": lambda: make_mdp(
+        POLE, SEEDS, **MODEL, penalty_form="squared", square_transition_loss=True
+    ),
+    "detached": lambda: make_mdp(
+        POLE, SEEDS, **MODEL, detach_transition_target=True, reward_loss_weight=0, q_loss_weight=2
+    ),
+    "linear": lambda: make_mdp(POLE, SEEDS, head_hidden=[], lipschitz_target=0.1),
+    "pqn": pqn,
+    "no_norm": lambda: pqn(layer_norm=False),
+}
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_it_takes_the_steps_that_torch_takes(name):
+    agent = AGENTS[name]()
+    cohort = agent._cohorts[0]
+    ours, twin = cohort._learner, Learner(agent._architecture, SEEDS, device.CPU)
+    assert type(ours) is CompiledLearner
+
+    def both(*tensors):
+        for learner in ours, twin:
+            learner.update(*tensors)
+        expected = twin.parameters.get_state()
+        for key, found in ours.parameters.get_state().items():
+            tolerance = 1e-4 * np.abs(expected[key]).max()
+            np.testing.assert_allclose(found, expected[key], 0, tolerance, err_msg=key)
+        torch.testing.assert_close(ours.errors, twin.errors)
+        torch.testing.assert_close(ours.q_values(tensors[2]), twin.q_values(tensors[2]))
+
+    cohort._update = both
+    agent.train(52)
+    assert cohort.updates > 10
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"dueling": True},
+        {"atoms": 3},
+        {"quantiles": 3},
+        {"noisy": True},
+        {"temperature": 1},
+        {"munchausen": {}},
+        {"latent_dim": 2},
+        {"hidden": []},
+        {"hidden": [512, 512]},
+        {"precision": "bf16"},
+        {"q_loss_weight": 0},
+        {"reconstruction_loss_weight": 1},
+        {"losses": {"mico": {"class": "mico"}}},
+        {"encoder": "deep.toys:NormedEncoder"},
+    ],
+    ids=str,
+)
+def test_what_it_does_not_cover_runs_on_torch(config):
+    assert type(make_mdp(POLE, **config)._cohorts[0]._learner) is Learner
