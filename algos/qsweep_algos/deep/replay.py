@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos.agent import State
-from qsweep_algos.compiling import compiled
+from qsweep_algos.compiling import AVAILABLE, compiled
 from qsweep_algos.deep.observations import Packer
 from qsweep_algos.errors import InputError
 
@@ -166,8 +166,10 @@ class Replay:
             return self._frames[self._to_device(rows)].mT.reshape(shape).contiguous()
         if self._packer.stack == 1:
             frames = self._host_frames.take(rows, axis=0)
-        else:
+        elif AVAILABLE:
             frames = _stack_of_four(self._host_frames, rows.reshape(-1, 4))
+        else:
+            frames = np.stack([self._host_frames[each] for each in np.moveaxis(rows, 2, 0)], -1)
         return torch.from_numpy(frames.reshape(shape))
 
     def _to_device(self, array: NDArray[Any]) -> Tensor:
@@ -209,11 +211,11 @@ class Replay:
 @compiled
 def _record(newest: Any, written: Any, depth: Any, actions: Any, rewards: Any, ends: Any) -> None:
     for m, transition in enumerate(newest):
-        transition.frame = written[m] - 1
-        transition.depth = depth[m]
-        transition.action = actions[m]
-        transition.reward = rewards[m]
-        transition.terminal = transition.last = ends[m]
+        transition["frame"] = written[m] - 1
+        transition["depth"] = depth[m]
+        transition["action"] = actions[m]
+        transition["reward"] = rewards[m]
+        transition["terminal"] = transition["last"] = ends[m]
 
 
 @compiled
@@ -237,7 +239,7 @@ def _claim_rows(
         oldest[m] = max(oldest[m], added - capacity)
         while oldest[m] < added - 1:
             transition = transitions[m, oldest[m] % capacity]
-            if transition.frame - transition.depth + 1 >= written[m] - slots:
+            if transition["frame"] - transition["depth"] + 1 >= written[m] - slots:
                 break
             oldest[m] += 1
     return rows
@@ -265,24 +267,24 @@ def _look_up(
         for b in range(size):
             start = oldest[m] + int(uniforms[m, b] * (added - oldest[m]))
             first = final = transitions[m, start % capacity]
-            total, discount, steps = float(first.reward), gamma, 1
-            while steps < n_step and start + steps < added and not final.last:
+            total, discount, steps = float(first["reward"]), gamma, 1
+            while steps < n_step and start + steps < added and not final["last"]:
                 final = transitions[m, (start + steps) % capacity]
-                total += discount * final.reward
+                total += discount * final["reward"]
                 discount *= gamma
                 steps += 1
-            actions[m, b] = first.action
-            numbers[0, m, b] = first.reward
+            actions[m, b] = first["action"]
+            numbers[0, m, b] = first["reward"]
             numbers[1, m, b] = total
-            numbers[2, m, b] = 0.0 if final.terminal else discount
-            numbers[3, m, b] = 0.0 if first.terminal else gamma
-            slot = first.frame % slots
+            numbers[2, m, b] = 0.0 if final["terminal"] else discount
+            numbers[3, m, b] = 0.0 if first["terminal"] else gamma
+            slot = first["frame"] % slots
             for which in range(3):
                 ahead = steps if which == 2 else which
                 for age in range(stack):
                     near = slot + ahead - age  # Division is slow, and seldom needed.
                     row = black + 1 + (near if 0 <= near < slots else near % slots)
-                    rows[which, m, b, -1 - age] = row if age < first.depth + ahead else black
+                    rows[which, m, b, -1 - age] = row if age < first["depth"] + ahead else black
     return rows, actions, numbers
 
 

@@ -12,7 +12,6 @@ from qsweep_algos.catalog import AGENTS, SCRIPT, agent_class, built_in_agent
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.importing import import_named
 from qsweep_algos.rllib.base import AgentAlgorithm
-from qsweep_algos.rllib.baseline import baseline_agent
 from qsweep_algos.rllib.config import AgentConfig
 
 
@@ -122,5 +121,10 @@ def algorithm_class(name: str) -> type[AgentAlgorithm]:
 def _wrapped(named: type) -> type[AgentAlgorithm]:
     if issubclass(named, AgentAlgorithm):
         return named
-    agent = named if issubclass(named, Agent) else baseline_agent(named)
+    if issubclass(named, Agent):
+        agent = named
+    else:  # Imported here, so that a tabular worker never loads torch.
+        from qsweep_algos.rllib.baseline import baseline_agent
+
+        agent = baseline_agent(named)
     return type(named.__name__, (AgentAlgorithm,), {"agent_type": staticmethod(lambda: agent)})
