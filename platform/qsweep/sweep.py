@@ -102,10 +102,12 @@ def run(
     from qsweep.engine.driver import run_sweep
     from qsweep.engine.preparing import edits_of
     from qsweep.spec.plan import plan_sweep
+    from qsweep.store.extension import stored_in
 
+    storage = storage_or_default(storage)
     outcome = run_sweep(
-        plan_sweep(sweep),
-        storage_or_default(storage),
+        plan_sweep(sweep, (), stored_in(storage)),
+        storage,
         tracking_uri or os.getenv("MLFLOW_TRACKING_URI"),
         address or os.getenv("RAY_ADDRESS"),
         edits=edits_of(redo_stale=redo_stale, accept_edits=accept_edits),

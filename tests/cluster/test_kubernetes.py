@@ -135,6 +135,7 @@ def test_similar_sweeps_get_different_names():
         (["config.replay_gib=7", "seeds_per_trial=1"], 8, 1, 0, 1 + (7 + 1)),
         (["config.replay_gib=7", "confirm.seeds=4"], 8, 1, 0, 1 + (28 + 1)),
         (["resources.gpu=0.25", "config.replay_gib=7"], 3, 4, 1, 1 + 4 * (14 + 3)),
+        (["until.max_seeds=48"], 6, 4, 0, 1 + 4 * 1),
         (OPTUNA, 1, 4, 0, 1 + 4 * 1),
         ([*OPTUNA, "max_concurrent=6"], 2, 4, 0, 1 + 4 * 1),
         (["resources.gpu=0.1"], 2, 10, 1, 1 + 10 * 3),
@@ -214,3 +215,9 @@ def test_refusals_name_the_cause_and_no_password(file, argument, message):
     with pytest.raises(InputError, match=message) as caught:
         rendered(file, argument)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("flag", ["--redo-stale", "--accept-edits"])
+def test_what_to_do_about_edits_reaches_the_job(file, flag):
+    _, job = rendered(file, flag)
+    assert job["spec"]["entrypoint"] == f"qsweep run grid.yaml {flag}"

@@ -3,11 +3,14 @@
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import stored
 from deployment.kubelet import wait_for
-from deployment.slow_bucket import slow_bucket
+from deployment.slow_bucket import BUCKET, slow_bucket
 from harness import COMMAND, qsweep
 
 from qsweep.store import outages
@@ -71,6 +74,37 @@ def test_a_checkpoint_is_not_held_in_memory_a_second_time(proxy):
     added, size = subprocess.check_output([sys.executable, "-c", UPLOAD]).split()
     print(f"A checkpoint added {float(added):.1%} of its size to peak memory")
     assert int(size) > 600 * 2**20 and float(added) <= 0.15
+
+
+def test_a_thousand_trials_of_an_hour_are_read_in_few_requests(proxy, tmp_path, monkeypatch):
+    gammas = {"grid_search": [0.5 + n / 4000 for n in range(1000)]}
+    sweep = {"steps": 1200, "evaluation": {"spacing": "linear"}, "config": {"gamma": gammas}}
+    folder, start = stored.start(tmp_path / "here", objective="return", **sweep)
+    attempt, _ = stored.resume(folder, start)
+    for step in range(10, 1201, 10):  # A checkpoint every 30 s, and the default of 20 points.
+        if step % 60 == 0:
+            stored.advance(attempt, step)
+        attempt.checkpoint(step, {"at": step}, keep=2)
+    attempt.finish()
+    folder.mark_complete(start)
+    here = tmp_path / "here" / "s"
+    (journal,) = (here / "trials").iterdir()
+    copies = {str(path.relative_to(here)): path for path in here.rglob("*") if path.is_file()}
+    copies |= {f"trials/{id}/{p.name}": p for id in folder.trials for p in journal.iterdir()}
+    with monkeypatch.context() as direct, ThreadPoolExecutor(8) as pool:
+        direct.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*BUCKET))
+        there = Files("s3://qsweep/thousand/s")
+        list(pool.map(lambda name: there.write(name, copies[name].read_bytes()), copies))
+
+    printed = {}
+    for command in ("status", "results"):
+        proxy.requests.clear()
+        began = time.monotonic()
+        printed[command] = qsweep(command, "s", "--storage=s3://qsweep/thousand").stdout
+        print(f"{command}: {time.monotonic() - began:.1f} s, {len(proxy.requests)} requests")
+        assert len(proxy.requests) <= 5 * 1000
+    assert "trials: 1000 finished" in printed["status"]
+    assert len(printed["results"].splitlines()) == 1 + 1000 * 2 * 20
 
 
 def test_an_outage_of_three_minutes_fails_no_trial_and_changes_no_row(proxy, tmp_path):

@@ -235,6 +235,17 @@ def test_a_deep_trial_is_detached_followed_stopped_and_resumed_from_the_bucket(c
     assert weights and all(np.array_equal(v, resumed.get_state()[k]) for k, v in weights.items())
 
 
+def test_a_script_travels_to_the_workers_and_is_read_through_tensorboard(cluster):
+    output("init", "own_script")
+    tiny = ["--set=steps=300", "--set=seeds=1", "--set=evaluation.points=2"]
+    output(*submit("own_script.yaml", *tiny))
+    ran = trials("own-script")
+    assert [(trial.status, host(trial)[:13]) for trial in ran] == [
+        ("finished", "second-worker")
+    ] * 2
+    assert all((trial.values["return"] >= 8).all() and trial.kept for trial in ran)
+
+
 def test_failing_trials_fail_a_job_whose_files_came_through_the_bucket(cluster):
     objects = manifests.rendered("failing.yaml", "--upload=s3://qsweep/files")
     assert objects == [find(objects, "RayJob")]

@@ -3,12 +3,23 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qsweep.cli.options import DEFAULT_STORAGE, Overrides, Storage, SweepFile, TrackingUri
+from qsweep.cli.options import (
+    DEFAULT_STORAGE,
+    AcceptEdits,
+    Overrides,
+    RedoStale,
+    Storage,
+    SweepFile,
+    TrackingUri,
+)
 from qsweep.messages import say
+
+if TYPE_CHECKING:
+    from qsweep.spec.plan import Plan
 
 k8s = typer.Typer(help="Runs sweeps on Kubernetes.", no_args_is_help=True)
 slurm = typer.Typer(help="Runs sweeps on Slurm.", no_args_is_help=True)
@@ -24,6 +35,8 @@ def submit(
     overrides: Overrides = None,
     detach: Annotated[bool, typer.Option("--detach", help="Print the job's id and leave.")] = False,
     stop: Annotated[bool, typer.Option("--stop", help="Checkpoint and stop the job.")] = False,
+    redo_stale: RedoStale = False,
+    accept_edits: AcceptEdits = False,
 ) -> None:
     """Sends a sweep to a running Ray cluster and follows its log.
 
@@ -31,9 +44,8 @@ def submit(
     """
     from qsweep.cluster.bundle import pack
     from qsweep.cluster.jobs import connect
-    from qsweep.spec.plan import plan_sweep
 
-    plan = plan_sweep(file, overrides or ())
+    plan = _plan(file, overrides, storage)
     name = plan.spec.name
     if stop:
         with connect(address) as jobs:
@@ -41,7 +53,7 @@ def submit(
         return
     # The job runs in a temporary folder, where a relative path would lose the results.
     storage = storage if "://" in storage else str(Path(storage).expanduser().resolve())
-    bundle = pack(plan, storage, tracking_uri)
+    bundle = pack(plan, storage, tracking_uri, _flags(redo_stale, accept_edits))
     with connect(address) as jobs:
         job_id = jobs.start(bundle)
         say(f"{name} runs as job {job_id}, and is stored in {storage}.")
@@ -80,16 +92,16 @@ def render(
         str | None,
         typer.Option(metavar="s3://...", help="Put the sweep's files here, not in a ConfigMap."),
     ] = None,
+    redo_stale: RedoStale = False,
+    accept_edits: AcceptEdits = False,
 ) -> None:
     """Prints the sweep's RayJob and ConfigMap, for `kubectl create -f -`."""
     from qsweep.cluster import kubernetes as manifests
     from qsweep.cluster.bundle import pack
     from qsweep.cluster.sizing import size_workers
-    from qsweep.spec.plan import plan_sweep
 
-    with redirect_stdout(sys.stderr):  # The user's modules may print as they are imported.
-        plan = plan_sweep(file, overrides or ())
-    bundle = pack(plan, storage, tracking_uri)
+    plan = _plan(file, overrides, storage)
+    bundle = pack(plan, storage, tracking_uri, _flags(redo_stale, accept_edits))
     workers = size_workers(plan, max_workers)
     print(manifests.render(bundle, workers, image, namespace, upload), end="")
     say(f"RayJob {manifests.job_name(bundle.name)}. Workers: up to {workers}")
@@ -104,19 +116,36 @@ def render_batch_script(
     max_workers: Annotated[
         int, typer.Option(min=1, help="The most tasks to ask for. With GPUs, each has one.")
     ] = 8,
+    redo_stale: RedoStale = False,
+    accept_edits: AcceptEdits = False,
 ) -> None:
     """Prints the sweep's batch script, for `sbatch`."""
     from qsweep.cluster.bundle import places
     from qsweep.cluster.sizing import size_workers
     from qsweep.cluster.slurm import render as batch_script
-    from qsweep.spec.plan import plan_sweep
 
-    with redirect_stdout(sys.stderr):
-        plan = plan_sweep(file, overrides or ())
+    plan = _plan(file, overrides, storage)
     places(storage, tracking_uri)  # refuses passwords, which Slurm would keep with the script
     arguments = [str(file.absolute()), f"--storage={storage}"]
     arguments += [f"--tracking-uri={tracking_uri}"] if tracking_uri else []
     arguments += [f"--set={override}" for override in overrides or ()]
     workers = size_workers(plan, max_workers)
-    print(batch_script(plan.spec.name, workers, arguments), end="")
+    print(
+        batch_script(plan.spec.name, workers, arguments, _flags(redo_stale, accept_edits)), end=""
+    )
     say(f"Tasks: {workers}")
+
+
+def _plan(file: Path, overrides: list[str] | None, storage: str | None) -> "Plan":
+    from qsweep.spec.plan import plan_sweep
+    from qsweep.store.extension import stored_in
+
+    with redirect_stdout(sys.stderr):  # The user's modules may print as they are imported.
+        return plan_sweep(file, overrides or (), stored_in(storage) if storage else lambda _: False)
+
+
+def _flags(redo_stale: bool, accept_edits: bool) -> tuple[str, ...]:
+    from qsweep.engine.preparing import edits_of
+
+    edits = edits_of(redo_stale=redo_stale, accept_edits=accept_edits)
+    return {None: (), "redo": ("--redo-stale",), "accept": ("--accept-edits",)}[edits]

@@ -18,12 +18,13 @@ class Bundle:
     name: str
     files: dict[str, bytes]  # by path inside the job's working folder
     variables: dict[str, str]
+    flags: tuple[str, ...] = ()  # of `qsweep run`
 
     @property
     def entrypoint(self) -> str:
         # KubeRay passes this through two shells, so of the user's text it holds only the name,
         # whose characters mean nothing to a shell. All else is in the files and the variables.
-        return f"qsweep run {self.name}.yaml"
+        return " ".join(["qsweep", "run", f"{self.name}.yaml", *self.flags])
 
     @property
     def archive_name(self) -> str:
@@ -56,11 +57,15 @@ def places(storage: str | None, tracking_uri: str | None) -> dict[str, str]:
     return variables
 
 
-def pack(plan: Plan, storage: str | None, tracking_uri: str | None) -> Bundle:
+def pack(
+    plan: Plan, storage: str | None, tracking_uri: str | None, flags: tuple[str, ...] = ()
+) -> Bundle:
     """A storage or tracking URI of `None` leaves the choice to the cluster's own variables."""
     variables = places(storage, tracking_uri)
     # Without `--set`, the user's own text travels, with its comments.
     text = as_yaml(plan.document) if plan.source.overridden else plan.text
     with plan.source.locating():
         files = {path: source.read_bytes() for path, source in user_files(plan).items()}
-    return Bundle(plan.spec.name, {f"{plan.spec.name}.yaml": text.encode(), **files}, variables)
+    return Bundle(
+        plan.spec.name, {f"{plan.spec.name}.yaml": text.encode(), **files}, variables, flags
+    )

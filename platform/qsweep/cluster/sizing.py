@@ -33,7 +33,7 @@ class Workers:
 def size_workers(plan: Plan, max_workers: int) -> Workers:
     spec = plan.spec
     cpu, gpu = spec.resources.cpu, spec.resources.gpu
-    total = plan.trial_count
+    total = max(plan.trial_count, _race_trials(plan))
     at_once = min(total, spec.max_concurrent or total)
     trial_bytes = plan.memory_bytes + (CUDA_PROCESS_BYTES if gpu else PROCESS_BYTES)
     if gpu:
@@ -42,7 +42,8 @@ def size_workers(plan: Plan, max_workers: int) -> Workers:
         room = min(_times(cpu, SHARED_POD_CPUS), (SHARED_POD_BYTES - NODE_BYTES) // trial_bytes)
     trials = max(1, min(room, at_once))
     if spec.search.method == "optuna" and not spec.max_concurrent:
-        at_once = trials  # It proposes a trial only for a free slot, so it asks for no new worker.
+        # It proposes a trial only for a free slot, so it asks for no new worker.
+        at_once = max(trials, _race_trials(plan))
     return Workers(
         count=min(max_workers, math.ceil(at_once / trials)),
         trials=trials,
@@ -50,6 +51,14 @@ def size_workers(plan: Plan, max_workers: int) -> Workers:
         gpus=math.ceil(gpu),
         memory_mib=math.ceil((NODE_BYTES + trials * trial_bytes) / MIB),
     )
+
+
+def _race_trials(plan: Plan) -> int:
+    """In a race's last round, which adds half of the seeds, if two entrants get that far."""
+    spec = plan.spec
+    if spec.until is None:
+        return 0
+    return 2 * len(spec.env) * math.ceil(spec.until.max_seeds / 2 / spec.most_seeds_per_trial)
 
 
 def _times(share: float, within: float) -> int:

@@ -14,8 +14,11 @@ NOTICE_S = 180  # before the time limit: for checkpoints, the report and MLflow
 _HEAD_BYTES = 2 * GIB  # Ray's head and the driver. Any task may be the one that lies beside them.
 
 
-def render(name: str, workers: Workers, arguments: Sequence[str]) -> str:
-    """The batch script. `arguments` are those of `qsweep run`, from the present folder."""
+def render(name: str, workers: Workers, arguments: Sequence[str], once: Sequence[str]) -> str:
+    """The batch script. `arguments` are those of `qsweep run`, from the present folder.
+
+    `once` are further ones for the first start alone: a requeued job must not accept later edits.
+    """
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         undefined=jinja2.StrictUndefined,
@@ -32,4 +35,5 @@ def render(name: str, workers: Workers, arguments: Sequence[str]) -> str:
         folder=Path.cwd(),
         programs=sysconfig.get_path("scripts"),
         arguments=arguments,
+        once=once,
     )
