@@ -100,9 +100,11 @@ def test_a_thousand_trials_of_an_hour_are_read_in_few_requests(proxy, tmp_path, 
     for command in ("status", "results"):
         proxy.requests.clear()
         began = time.monotonic()
-        printed[command] = qsweep(command, "s", "--storage=s3://qsweep/thousand").stdout
+        done = qsweep(command, "s", "--storage=s3://qsweep/thousand")
         print(f"{command}: {time.monotonic() - began:.1f} s, {len(proxy.requests)} requests")
+        assert done.returncode == 0, done.stderr
         assert len(proxy.requests) <= 5 * 1000
+        printed[command] = done.stdout
     assert "trials: 1000 finished" in printed["status"]
     assert len(printed["results"].splitlines()) == 1 + 1000 * 2 * 20
 
