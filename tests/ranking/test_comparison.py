@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -165,3 +166,63 @@ def test_one_sweep_is_compared_under_its_leaderboards_rules(pbt):
     compared = comparison_of([sweep], [], sweep.spec.objective, everyone=True)
     assert compared.winner == (None if pbt else "by-hand/Y")
     assert [row.mark for row in compared.rows] == [row.mark for row in leaderboard(sweep).rows]
+
+
+def test_a_misspelt_game_is_refused_and_any_other_env_without_a_human_score_is_named(csv):
+    def file(env):
+        return csv(*((m, e, LOW) for m in "AB" for e in ("ALE/Breakout-v5", env)))
+
+    for env in ("ALE/Pnog-v5", "ale/pong-v5", "Pong"):
+        with pytest.raises(InputError, match=r"csv:7: .*Did you mean 'ALE/Pong-v5'"):
+            compare(file(env))
+    assert compare(file("ALE/Pnog-v5"), normalise="range").warnings == []
+    assert "no human score for CartPole-v1" in compare(file("CartPole-v1")).warnings[0]
+
+
+def test_a_tie_says_how_many_seeds_are_likely_to_settle_it(csv):
+    sentence = compare(csv(("A", "E", LOW), ("B", "E", LOW[::-1] + 0.001))).sentence
+    assert re.search(r"about \d+ to \d+ seeds each are likely to settle it", sentence)
+
+
+@pytest.fixture
+def curves(tmp_path):
+    def curves(*rows):
+        (path := tmp_path / "curves.csv").write_text(
+            "\n".join(["method;env;seed;step;score", *rows])
+        )
+        return path
+
+    return curves
+
+
+def test_a_step_column_gives_curves_whose_last_points_are_ranked(curves):
+    steps = {"2.000": 2, "1000": 1, "4e3": 4}
+    rows = [f"A;E-v0;{seed};{step};{x + seed}" for seed in (0, 1) for step, x in steps.items()]
+    rows += ["B;E-v0;0;1000;9", "B;E-v0;0;3000;1", "B;E-v0;1;2000;9", "B;E-v0;1;3000;2"]
+    result = compare(curves(*rows))
+    assert result.frame["mean"].tolist() == [4.5, 1.5]
+    assert result.warnings == ["The runs' budgets of steps differ: A has 4,000, B has 3,000."]
+    at, values = result.curves_of(result.rows[1]).curves("E-v0", "score")
+    assert at.tolist() == [1000, 2000, 3000]
+    np.testing.assert_equal(values, [[9, np.nan], [5, 9], [1, 2]])
+    area = record(
+        [trial("c0", LOW)], objective={"metric": "return", "mode": "max", "summary": "auc"}
+    )
+    means = of_sweeps(area, files=[curves(*rows)]).frame.set_index("method")["mean"]
+    assert means["A"] == pytest.approx(3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (["A;E;0;10;1", "A;E;0;10,0;2"], r"csv:3: seed 0 of A on E is also at .*csv:2"),
+        (["A;E;0;10;1", "A;E;0;last;2"], "csv:3: the step 'last' is not a whole number"),
+    ],
+)
+def test_a_run_has_one_row_at_each_step(curves, rows, message):
+    with pytest.raises(InputError, match=message):
+        compare(curves(*rows))
+
+
+def test_with_one_row_a_run_the_step_column_may_hold_anything(curves):
+    assert compare(curves("A;E;0;100k;1", "A;E;first;100k;3")).frame["mean"][0] == 2

@@ -1,10 +1,14 @@
 import math
+import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from records import STEPS, record, scored, trial
 from ruamel.yaml import YAML
+from scipy import stats
 
+from qsweep.ranking.comparison import comparison_of
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.best import best_sweep_file
 from qsweep.report.terminal import print_leaderboard
@@ -266,3 +270,94 @@ def test_reruns_from_before_a_sweep_was_extended_do_not_overrule_its_new_leader(
         trial("Y", HIGH, **FRESH),
     ]
     assert leaderboard(record([*old, trial("new", HIGH)])).winner == "new"
+
+
+def test_the_gap_is_scipys_paired_one_on_the_scores_as_they_are(capsys):
+    losses = np.array([*LOW[:4], -90])
+    sweep = scored(X=losses, Y=HIGH)
+    row = leaderboard(sweep).frame.iloc[1]
+    ends = stats.ttest_rel(HIGH, losses).confidence_interval()
+    assert (row.gap_low, row.gap_high) == pytest.approx(tuple(ends))
+    assert (row.gap, row.probability_of_improvement) == pytest.approx(((HIGH - losses).mean(), 1))
+    assert "22.2 (-28.2 to 72.5)" in printed(capsys, sweep)
+
+
+def test_the_quoted_score_is_the_one_that_the_verdict_has(capsys):
+    search = [trial("X", HIGH + LOW), trial("Y", HIGH + LOW[::-1] - 0.01)]
+    sweep = record([*search, trial("X", LOW, **FRESH), trial("Y", HIGH, **FRESH)])
+    board, quoted = leaderboard(sweep), "5.02 (4.78 to 5.26)"
+    assert board.frame.score.tolist() == pytest.approx([HIGH.mean(), LOW.mean()])
+    first_row = next(line for line in printed(capsys, sweep).splitlines() if line.startswith("*"))
+    assert quoted in board.sentence and quoted in first_row
+
+
+def test_a_lead_that_an_unseen_failure_would_undo_gets_a_note():
+    def notes(seeds):
+        noise = np.random.default_rng(0).normal(0, 3, (2, seeds))
+        return leaderboard(scored(X=500 + noise[0], Y=450 + noise[1])).warnings
+
+    assert re.search(
+        r"if X fell to 0 in (9\.\d|10)% of its runs.* takes (29|30) seeds", notes(10)[0]
+    )
+    assert notes(40) == []
+
+
+@pytest.mark.parametrize(
+    ("metric", "other", "cause"),
+    [
+        ("q_error", {"gamma": 0.5}, "different discounts"),
+        ("regret", {"gamma": 0.5}, "different discounts"),
+        ("q_error", {"temperature": 0.1, "form": "entropy"}, "different fixed points"),
+        ("q_error", {"temperature": 0, "form": "entropy"}, None),
+        ("regret", {"temperature": 0.1, "form": "entropy"}, None),
+        ("return", {"gamma": 0.5}, None),
+    ],
+)
+def test_scores_against_different_truths_have_no_winner(metric, other, cause):
+    trials = [
+        trial("X", LOW, metric=metric, resolved={"gamma": 0.95}),
+        trial("Y", HIGH, metric=metric, resolved={"gamma": 0.95} | other),
+    ]
+    objective = {"metric": metric, "mode": "min"}
+    apart = [record([each], name=each.trial.config_id, objective=objective) for each in trials]
+    compared = comparison_of(apart, [], apart[0].spec.objective, everyone=False)
+    for board in (leaderboard(record(trials, objective=objective)), compared):
+        assert board.winner == (None if cause else "X")
+        if cause:
+            assert cause in board.sentence and "γ = 0.95 for X" in board.warnings[0]
+
+
+def test_no_winner_is_named_across_versions_of_the_users_code():
+    sweep = replace(scored(X=LOW, Y=HIGH), edited_files=["reward.py"], code_note="It changed.")
+    board = leaderboard(sweep)
+    assert board.winner is None and "different versions of reward.py" in board.sentence
+    assert board.warnings == ["It changed."]
+    other = record([trial("c0", LOW)], name="other")
+    assert comparison_of([sweep, other], [], sweep.spec.objective, everyone=False).winner is None
+
+
+def test_the_first_lines_say_what_is_measured_and_each_envs_best_is_in_raw_units(capsys):
+    errors = {("X", "A-v0"): 0.01, ("X", "B-v0"): 3, ("Y", "A-v0"): 9, ("Y", "B-v0"): 2}
+    stalls = Polynomial(power=2).convergence(0.9)
+    trials = [
+        trial(name, error * LOW, env=env, metric="q_error", verdict=stalls)
+        for (name, env), error in errors.items()
+    ]
+    text = printed(capsys, record(trials, objective={"metric": "q_error", "mode": "min"}))
+    assert "true value, after 400 steps. Lower is better." in text.splitlines()[1]
+    assert "a higher score is better" in text.splitlines()[2]
+    assert "Best on A-v0: the leader, with q_error 0.0100" in text
+    assert "Best on B-v0: Y, with q_error 2.00 (1.61 to 2.39). The leader has 3." in text
+    assert "stalls: the step size shrinks" in text
+
+
+@pytest.mark.parametrize(("ends", "score"), [([0, 10], 0.1), ([10, 0], 0.9)])
+def test_a_table_of_the_users_may_point_either_way(ends, score):
+    objective = {"metric": "return", "mode": "min", "normalise": {"E-v0": ends}}
+    board = leaderboard(record([trial("X", LOW), trial("Y", HIGH)], objective=objective))
+    assert board.winner == "X" and board.frame.score[0] == pytest.approx(score)
+
+
+def test_a_notebook_gets_a_table_in_which_labels_stay_text():
+    page = leaderboard(record([trial("X", HIGH, label="<i>"), trial("Y", LOW)]))._repr_html_()
+    assert "<table" in page and "&lt;i&gt; wins" in page and "<i>" not in page

@@ -1,0 +1,115 @@
+import itertools
+
+import numpy as np
+import pytest
+from benchmarks.made_up import SHARES, importances
+from records import STEPS, record, trial
+
+from qsweep.ranking.leaderboard import leaderboard
+from qsweep.spec.space import Space
+from qsweep.stats.importance import Factor, effects
+
+
+def swept(config, score, samples=1, noise=0.1, pruned=lambda settings: False, seeds=5):
+    """The board of a sweep over this `config`, with the real labels and draws."""
+    rng, trials = np.random.default_rng(0), []
+    points = itertools.chain(*(Space(config).points(0, sample) for sample in range(samples)))
+    for index, point in enumerate(points):
+        keys = {"label": point.label, "swept": point.swept, "config": point.config}
+        if pruned(point.config):
+            keys |= {"status": "pruned", "steps": STEPS[:1]}
+        scores = rng.normal(score(point.config), noise, seeds)
+        trials.append(trial(f"c{index:03}", scores, draws=point.draws, **keys))
+    return leaderboard(record(trials, config=config))
+
+
+def grid(*values):
+    return {"grid_search": list(values)}
+
+
+@pytest.mark.parametrize("search", ["grid", "random", "optuna"])
+def test_an_additive_scores_shares_are_found(search):
+    rng = np.random.default_rng(0)
+    for _ in range(5):
+        assert importances(search, rng, noise=0.3) == pytest.approx(SHARES, abs=0.1)
+
+
+def test_the_interval_over_seeds_holds_the_true_share():
+    a, b = (axis.ravel() for axis in np.meshgrid([0.0, 1, 2], [0.0, 1, 2]))
+    rng, factors = np.random.default_rng(0), [Factor(a), Factor(b)]
+    found = [effects(factors, rng.normal(np.c_[2 * a + b], 1, (9, 6)))[0] for _ in range(300)]
+    assert 0.9 <= np.mean([effect.low <= 0.8 <= effect.high for effect in found]) < 1
+
+
+def test_one_sentence_has_the_share_and_the_good_range_and_only_what_matters_has_an_edge():
+    config = {"a": grid(1, 2, 3, 4), "b": grid(0.1, 0.2, 0.3), "idle": grid(1, 2)}
+    board = swept(config, lambda c: 10 * min(c["a"], 3) + 40 * c["b"])
+    assert board.importance_frame.setting.tolist() == ["a", "b", "idle"]
+    assert list(board.importance_frame) == ["setting", "importance", "low", "high"]
+    (sentence,) = board.findings
+    assert sentence.startswith("What mattered: a (87% of the variation, 8")
+    assert "good at 3 to 4" in sentence and "idle showed little or no effect" in sentence
+    edges = [note for note in board.warnings if "edge" in note]
+    assert any("best b" in note for note in edges) and not any("idle" in note for note in edges)
+
+
+def test_in_pure_noise_nothing_matters():
+    board = swept({"a": grid(1, 2), "b": grid(1, 2)}, lambda c: 0)
+    assert board.importance_frame.importance.max() == 0 and not board.warnings
+    assert board.findings[0].startswith("No setting")
+
+
+def test_interplay_is_no_settings_share():
+    board = swept({"a": grid(-1, 1), "b": grid(-1, 1)}, lambda c: c["a"] * (1 + c["b"]), noise=0.01)
+    assert board.importance_frame.importance.tolist() == pytest.approx([0.5, 0], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "schedules",
+    [
+        grid(0.1, 0.2, {"kind": "polynomial", "power": grid(0.5, 0.7, 0.9)}),
+        grid(0.1, 0.2, *({"kind": "polynomial", "power": power} for power in (0.5, 0.7, 0.9))),
+    ],
+)
+def test_a_number_inside_a_schedule_is_a_setting_of_its_own(schedules):
+    def score(config):
+        return 0 if isinstance(size := config["step_size"], float) else (size["power"] - 0.7) * 50
+
+    board = swept({"step_size": schedules}, score)
+    levels = {setting.name: setting.levels for setting in board.settings}
+    assert levels == {
+        "step_size": ["constant", "polynomial"],
+        "step_size.value": [0.1, 0.2],
+        "step_size.power": [0.5, 0.7, 0.9],
+    }
+    first = board.importance[0]
+    assert (first.setting, first.good) == ("step_size.power", "0.9") and first.share > 0.95
+
+
+def test_pruned_trials_count_as_bad_whatever_they_scored():
+    config = {"a": {"loguniform": [1e-4, 1]}, "idle": {"uniform": [0, 1]}}
+    board = swept(config, lambda c: 9 * (c["a"] > 0.003), 40, pruned=lambda c: c["a"] > 0.003)
+    a, idle = board.importance
+    assert a.setting == "a" and a.share > 0.8 and not idle.matters
+    assert float(a.good.split()[-1]) < 0.01
+
+
+def test_a_diverged_configuration_counts_as_bad():
+    board = swept({"a": grid(1, 2, 3), "idle": grid(1, 2)}, lambda c: (1, 1, np.nan)[c["a"] - 1])
+    assert (board.importance[0].setting, board.importance[0].good) == ("a", "1 to 2")
+
+
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_one_or_two_seeds_give_shares_without_an_interval(seeds):
+    frame = swept(
+        {"a": grid(1, 2), "b": grid(1, 2)}, lambda c: 9 * c["a"], seeds=seeds
+    ).importance_frame
+    assert frame.importance[0] > 0.99 and frame.low.isna().all()
+
+
+def test_sampled_values_have_three_digits_unless_two_labels_would_be_the_same():
+    wide = swept({"a": {"uniform": [0.1, 1]}, "b": grid(0.123456)}, lambda c: 0, 3)
+    assert all(len(row.label.split(",")[0]) <= len("a=0.123") for row in wide.rows)
+    assert all(row.label.endswith("b=0.123456") for row in wide.rows)
+    narrow = swept({"a": {"uniform": [0.5, 0.5000001]}}, lambda c: 0, 30)
+    assert len({row.label for row in narrow.rows}) == 30
