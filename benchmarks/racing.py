@@ -25,6 +25,11 @@ def one_lognormal(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
     return np.vstack([lognormal(rng, (1, shape[1])), normal(rng, (shape[0] - 1, shape[1]))])
 
 
+def coin(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+    """A run solves the task or does not."""
+    return (rng.random(shape) < 0.5) - 0.5
+
+
 def failing(everyone: bool) -> Noise:
     """500 ± 3, but 0 in a tenth of the seeds: the first entrant beside a steady 450, or all."""
 
@@ -139,6 +144,7 @@ def measure() -> Iterator[Row]:
             equal / runs,
         )
     for name, noise, unit in (
+        ("0 or 1", coin, 0.5),
         ("lognormal", lognormal, 2.16),
         ("one lognormal, the others normal", one_lognormal, 2.16),
         ("all fail in a tenth of seeds", failing(everyone=True), 150),

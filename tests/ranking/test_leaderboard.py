@@ -279,7 +279,9 @@ def test_the_gap_is_scipys_paired_one_on_the_scores_as_they_are(capsys):
     ends = stats.ttest_rel(HIGH, losses).confidence_interval()
     assert (row.gap_low, row.gap_high) == pytest.approx(tuple(ends))
     assert (row.gap, row.probability_of_improvement) == pytest.approx(((HIGH - losses).mean(), 1))
-    assert "22.2 (-28.2 to 72.5)" in printed(capsys, sweep)
+    text = printed(capsys, sweep)
+    assert f"22.2 ({ends.low:.1f} to {ends.high:.1f})" in text and ends.low < 0
+    assert "Y wins" in text and "The gap to X has 0 in its interval only because" in text
 
 
 def test_the_quoted_score_is_the_one_that_the_verdict_has(capsys):
@@ -296,10 +298,24 @@ def test_a_lead_that_an_unseen_failure_would_undo_gets_a_note():
         noise = np.random.default_rng(0).normal(0, 3, (2, seeds))
         return leaderboard(scored(X=500 + noise[0], Y=450 + noise[1])).warnings
 
-    assert re.search(
-        r"if X fell to 0 in (9\.\d|10)% of its runs.* takes (29|30) seeds", notes(10)[0]
-    )
+    rate, needed = re.search(r"X fell to 0 in (\S+)% of its.* takes (\d+) ", notes(10)[0]).groups()
+    assert float(rate) == pytest.approx(10, abs=0.5) and int(needed) == pytest.approx(29, abs=2)
     assert notes(40) == []
+
+
+def test_where_returns_are_negative_a_failure_is_a_seed_that_never_learns():
+    learning = np.array([[-500], [-200], [-90], [-80]])
+    board = leaderboard(record([trial("X", learning + LOW), trial("Y", learning + LOW[::-1] - 42)]))
+    assert "if X fell to -499 in 10% of its runs" in board.warnings[0]
+
+
+def test_no_bound_is_given_for_rivals_that_were_not_rerun():
+    search = [trial(name, np.roll(LOW, shift)) for shift, name in enumerate("XYZ")]
+    fresh = [trial("X", HIGH, **FRESH), trial("Y", LOW, **FRESH), trial("Z", LOW, **FRESH)]
+    assert leaderboard(record(search + fresh)).bound == 0
+    search[2] = trial("Z", np.roll(LOW, 2) - 0.01)
+    board = leaderboard(record(search + fresh[:2]))
+    assert (board.winner, board.bound) == ("X", None)
 
 
 @pytest.mark.parametrize(
@@ -334,6 +350,24 @@ def test_no_winner_is_named_across_versions_of_the_users_code():
     assert board.warnings == ["It changed."]
     other = record([trial("c0", LOW)], name="other")
     assert comparison_of([sweep, other], [], sweep.spec.objective, everyone=False).winner is None
+
+
+@pytest.mark.parametrize(
+    ("env", "edited", "winner"),
+    [("envs:E-v0", "envs.py", None), ("envs:E-v0", "pay.py", None), ("envs:E-v0", "mine.py", "new")]
+    + [("E-v0", "pay.py", "new")],
+)
+def test_two_sweeps_may_differ_in_a_methods_code_but_not_in_an_envs(env, edited, winner):
+    old, new = (
+        record([trial("c0", x, env=env, code={edited: [name]})], name=name, algorithm="mine:Agent")
+        for name, x in (("old", LOW), ("new", HIGH))
+    )
+    board = comparison_of([old, new], [], old.spec.objective, everyone=False)
+    assert board.winner == winner
+    assert f"different versions of {edited}" in (board.warnings[0] if winner else board.sentence)
+    accepted = replace(old, same_code={edited: {"old": "new"}})
+    board = comparison_of([accepted, new], [], old.spec.objective, everyone=False)
+    assert (board.winner, board.warnings) == ("new", [])
 
 
 def test_the_first_lines_say_what_is_measured_and_each_envs_best_is_in_raw_units(capsys):

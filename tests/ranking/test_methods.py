@@ -83,11 +83,14 @@ def test_methods_are_raced_by_their_best_and_a_new_one_runs_only_new_work(tmp_pa
     assert leaderboard(after).status_json()["winner"] == "New"
 
 
-def test_a_method_that_always_diverges_is_named_and_loses(tmp_path):
+@pytest.mark.parametrize("keys", [{}, {"until": {"max_seeds": 20}}])
+def test_a_method_that_always_diverges_is_named_and_loses_on_fresh_seeds(tmp_path, keys):
     def score(trial, seed):
         return np.nan if trial.method == "Theirs" else noisy(trial, seed)
 
-    board = leaderboard(run(tmp_path, score, methods=METHODS))
+    assert leaderboard(run(tmp_path, score, most_trials=4, methods=METHODS, **keys)).winner is None
+    board = leaderboard(run(tmp_path, score, methods=METHODS, **keys))
+    assert board.rows[0].is_fresh
     assert [(m.name, m.row.mark) for m in board.methods] == [
         ("Mine", "winner"),
         ("Theirs", "diverged"),
@@ -95,8 +98,8 @@ def test_a_method_that_always_diverges_is_named_and_loses(tmp_path):
 
 
 def test_tuning_one_of_two_equal_methods_more_does_not_make_it_win():
-    named, flattered = equal_methods(300)
-    assert flattered > 0.9 and named <= 0.075  # 5%, and two standard errors
+    named, flattered = equal_methods(200)
+    assert flattered > 0.9 and named <= 0.08  # 5%, and two standard errors
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,10 @@ def test_a_race_stopped_anywhere_ends_as_one_left_alone(tmp_path):
 
 
 def test_the_advice_after_a_tie_can_be_run_as_it_stands(tmp_path):
-    board = leaderboard(run(tmp_path, **TWINS))
+    def tied(trial, seed):
+        return noisy(trial, seed) if trial.race else (seed + int(trial.config_id[1:])) % 5 / 2
+
+    board = leaderboard(run(tmp_path, tied, **TWINS))
     flags, few, many = re.search(
         r"with (--set .*) \(likely (\d+) to (\d+) more", board.sentence
     ).groups()
@@ -149,6 +152,14 @@ def test_on_several_envs_each_seeds_mean_is_raced_on_a_frozen_scale(tmp_path, no
     assert board.winner == "c001"
     assert board.frame.score[0] == pytest.approx(((rows["return"] - zero) / (one - zero)).mean())
     assert leaderboard(run(tmp_path, score, **keys, seeds=9)).sentence == board.sentence
+
+
+def test_close_enough_gets_a_note_where_an_unseen_failure_would_undo_it(tmp_path):
+    board = leaderboard(
+        run(tmp_path, lambda *_: 500, **TWINS, until={"max_seeds": 80, "within": 10})
+    )
+    assert (board.outcome, board.race.rounds[-1].seeds) == ("within", 20)
+    assert "fell to 0 in 2% of its runs, its mean would be 10 worse" in board.warnings[0]
 
 
 def test_lower_can_be_better(tmp_path):

@@ -45,7 +45,8 @@ def test_equals_rarely_have_a_winner_however_often_the_limit_is_raised(limits):
 
 
 def test_the_best_is_seldom_dropped_and_the_worse_seldom_close_enough():
-    assert share(races([0.01, 0, 0, 0], 500, limits=[80]), simulated.first_is_dropped) <= 0.025
+    # The rate is at most 2.5%, and 1,000 draws measure it to within 1%.
+    assert share(races([0.01, 0, 0, 0], 1000, limits=[80]), simulated.first_is_dropped) <= 0.035
     assert share(races([0.51, 0], 500, within=0.5), simulated.worse_is_within) <= 0.05
 
 

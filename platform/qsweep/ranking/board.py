@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
-from qsweep.ranking import notes
+from qsweep.ranking import notes, wording
 from qsweep.ranking.configurations import Curves
 from qsweep.ranking.standings import COMPARED, Gap, Mark, Ranking, Standing, ranked_by_env
 from qsweep.stats.racing import Outcome
@@ -174,7 +175,31 @@ class Board:
     def _warnings(self) -> list[str]:
         several = self.best is not None and len(self.ranking.scale.envs) > 1
         found = notes.disagreement(self.by_env, self.rows[0].name) if several else []
-        return self.cautions + found + notes.rare_failure(self.deciding, self.ranking.standings)
+        if not any(row.source == "race" for row in self.rows):  # which takes scores as they are
+            found += notes.outliers(self.deciding)
+        if self.winner or self._within:
+            found += notes.rare_failure(self.deciding, self._failure_score(), self._within)
+        return self.cautions + found
+
+    @property
+    def _within(self) -> float | None:
+        """The margin, where the verdict is that no rival is better by more."""
+        return None
+
+    def _failure_score(self) -> float:
+        """The worst run seen or, where higher is better and that is worse, 0.
+
+        Where returns are negative 0 is no failure, and the leader's worst while learning serves.
+        """
+        scale, leader = self.deciding.scale, self.rows[0]
+        sound = [s for s in self.deciding.standings + self.ranking.standings if s.mark in COMPARED]
+        worst = min(float((scale.sign * standing.seed_scores()).min()) for standing in sound)
+        if scale.sign < 0:
+            return -worst
+        if worst < 0 and not self.has_raw_table and (curves := self.curves_of(leader)):
+            returns = curves.curves(scale.envs[0], "return")[1] if self.metric == "return" else []
+            worst = float(np.nanmin(returns, initial=worst))
+        return min(worst, 0)
 
     @property
     def glossary(self) -> dict[str, str]:
@@ -218,6 +243,7 @@ class Board:
     def _repr_html_(self) -> str:
         """For a notebook: the verdict, the table and the notes."""
         frame = self.frame.reindex(columns=[self.name_column, "label", "standing", *_FIGURES])
+        frame["seeds"] = [wording.seeds(row.quoted) for row in self.rows]
         table = frame.to_html(
             index=False, na_rep="", float_format="{:.4g}".format, max_rows=_MOST_NOTEBOOK_ROWS
         )

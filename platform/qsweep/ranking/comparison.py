@@ -12,7 +12,7 @@ from qsweep.ranking import advice, methods, notes, wording
 from qsweep.ranking.board import Board, Row, finite
 from qsweep.ranking.configurations import Configuration, Curves, env_labels
 from qsweep.ranking.contenders import Contender, scale_for
-from qsweep.ranking.doubts import doubts_of
+from qsweep.ranking.doubts import doubts_of, edits_between
 from qsweep.ranking.leaderboard import Leaderboard, leaderboard
 from qsweep.ranking.notes import metric_name
 from qsweep.ranking.outside import outside_methods
@@ -126,6 +126,8 @@ def comparison_of(
         )
     doubts, looks = doubts_of(records, objective.metric, ours), sum(r.looks for r in records)
     warnings += [f"{r.spec.name}: {r.code_note}" for r in records if r.code_note]
+    across, edited = edits_between(records)
+    doubts, warnings = doubts + across, warnings + edited
     warnings += [doubt.note for doubt in doubts if doubt.note] + notes.looks(looks)
     may_win = finished and not evolved and not doubts
     ranking = rank(contenders, scale, may_win=may_win, separate=not evolved, looks=looks)
@@ -157,7 +159,10 @@ def _with_scale(objective: Objective, envs: list[str], records: Sequence[SweepRe
     """`auto` is the sweeps' own table, or else human even on one game, as papers have it."""
     is_atari = human_scores_apply(objective.metric, envs)
     if objective.normalise == "human" and not is_atari:
-        raise InputError(_NOT_ATARI)
+        lacking = [env for env in envs if not human_scores_apply(objective.metric, [env])]
+        raise InputError(
+            f"{_NOT_ATARI}, and there is no human score for {wording.some_of(lacking)}"
+        )
     if objective.normalise != "auto":
         return objective
     own = [r.spec.objective for r in records if r.spec.objective.metric == objective.metric]

@@ -80,11 +80,10 @@ def _by_search(search: Search, race_is_owed: bool) -> tuple[Ranking, str]:
     ranking, metric = search.ranking, notes.metric_name(search.record.spec.objective)
     setting = "" if search.is_finished else f" so far (unfinished, at step {search.step:,})"
     if search.tunes_methods or race_is_owed:
-        alone = search.is_finished and len(search.entrants) == 1 and not search.doubts
         contenders = [standing.contender for standing in search.candidates]
         separate = not search.tunes_methods
         looks = search.record.looks
-        ranking = rank(contenders, search.scale, may_win=alone, separate=separate, looks=looks)
+        ranking = rank(contenders, search.scale, may_win=False, separate=separate, looks=looks)
     if not search.step:
         return ranking, "No winner: nothing has been evaluated yet."
     if search.is_evolved and ranking.leader:

@@ -71,7 +71,7 @@ def _factor(setting: Setting, names: Sequence[str], *, alone: bool) -> Factor:
 
 
 def _scores(standings: Sequence[Standing]) -> Floats:
-    """(configurations, seeds), higher being better. A diverged one is as bad as the worst.
+    """(configurations, seeds), higher being better. A diverged one is worse than any run.
 
     A pruned one has no score at the last step, so then places stand for scores: it comes after
     all that went further.
@@ -87,7 +87,7 @@ def _scores(standings: Sequence[Standing]) -> Floats:
         steps = np.array([s.contender.step or 0 for s in sound])
         scores = np.array([_places(steps, column) for column in scores.T]).T
     # `standings` has the diverged last.
-    worst = scores[scores.mean(axis=1).argmin()] - (np.ptp(scores.mean(axis=1)) or 1) / 10
+    worst = np.full(seeds, scores.min() - (np.ptp(scores) or 1) / 10)
     return np.vstack([scores, *[worst] * (len(standings) - len(sound))])
 
 

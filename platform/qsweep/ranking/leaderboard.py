@@ -51,7 +51,7 @@ class Leaderboard(Board):
             return super().gap_caption
         return (
             "The gap is how far the leader is ahead on the fresh seeds that both ran. Its interval "
-            "is the race's, wide enough to hold over all rivals and rounds."
+            "is the race's, widened for the number of rivals and of rounds."
         )
 
     @property
@@ -72,6 +72,8 @@ class Leaderboard(Board):
 
     @property
     def bound(self) -> float | None:
+        if any(row.mark == "tied" and row.name not in self.deciding.by_name for row in self.rows):
+            return None  # `confirm` left out one that the search could not tell from its leader
         if self.winner:
             return 0.0
         if self.race and self.is_raced and not self.search.doubts:
@@ -79,6 +81,10 @@ class Leaderboard(Board):
         flattered = self.search.tunes_methods and not any(row.is_fresh for row in self.rows)
         unsure = self.search.doubts or self.search.is_evolved or not self.search.is_finished
         return None if flattered or unsure else super().bound
+
+    @property
+    def _within(self) -> float | None:
+        return self.race.within if self.race and self.outcome == "within" else None
 
     def _public_name(self, row: Row) -> str:
         return row.method or row.name

@@ -1,13 +1,13 @@
 """What a board says beside its verdict: what is measured, each env's best, and its warnings."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from qsweep.ranking import wording
 from qsweep.ranking.contenders import Scale
-from qsweep.ranking.standings import COMPARED, Ranking, Standing
+from qsweep.ranking.standings import Ranking
 from qsweep.spec.model import Objective
 from qsweep.stats import significance
 from qsweep.stats.estimates import ALPHA
@@ -75,30 +75,45 @@ def disagreement(by_env: Mapping[str, Ranking], best: str) -> list[str]:
     return [f"The envs disagree: the leader is beaten by {' and by '.join(ahead)}."] if lost else []
 
 
-def rare_failure(ranking: Ranking, seen: Iterable[Standing]) -> list[str]:
-    """A warning, if a rate of failure that the winner's seeds cannot rule out would undo its lead.
+def rare_failure(ranking: Ranking, floor: float, within: float | None = None) -> list[str]:
+    """A warning, if a rate of failure that the leader's seeds cannot rule out undoes the verdict.
 
-    A failure scores as the worst run `seen` or, where higher is better and that is worse, as 0.
+    A failure scores `floor`. The verdict is a win or, given `within`, that none is so much better.
     """
-    winner, rivals = ranking.winner, ranking.marked("behind")
-    if winner is None or not rivals:
+    leader, rivals = ranking.leader, ranking.marked("tied" if within else "behind")
+    if leader is None or not rivals:
         return []
     sign, rival = ranking.scale.sign, max(rivals, key=lambda s: ranking.scale.sign * s.mean.value)
-    sound = [s for s in (*ranking.standings, *seen) if s.mark in COMPARED]
-    floor = min(float((sign * standing.seed_scores()).min()) for standing in sound)
-    floor = min(floor, 0) if sign > 0 else floor
-    fall, gap = sign * winner.mean.value - floor, sign * (winner.mean.value - rival.mean.value)
-    has_shown = np.nanmean(sign * winner.scores, axis=1).min() - floor <= fall / 10
-    if has_shown or not 0 < gap < fall * significance.unseen_failure_rate(winner.seeds):
+    fall = sign * (leader.mean.value - floor)
+    gap = sign * (leader.mean.value - rival.mean.value) + (within or 0)
+    has_shown = np.nanmean(sign * (leader.scores - floor), axis=1).min() <= fall / 10
+    if has_shown or not 0 < gap < fall * significance.unseen_failure_rate(leader.seeds):
         return []
     rate = gap / fall
     needed = math.ceil(math.log(ALPHA) / math.log1p(-rate))
+    then = f"{within:g} worse" if within else "no better"
     return [
-        f"A failure too rare to have shown in {wording.count(winner.seeds, 'seed')} would undo the "
-        f"lead: if {winner.contender.label} fell to {wording.number(sign * floor)} in "
-        f"{100 * rate:.2g}% of its runs, it would be no better than {rival.contender.label}. "
-        f"Ruling that out takes {wording.count(needed, 'seed')} without such a run."
+        f"A failure too rare to have shown in {wording.count(leader.seeds, 'seed')} would undo the "
+        f"{'verdict' if within else 'lead'}: if {leader.contender.label} fell to "
+        f"{wording.number(floor)} in {100 * rate:.2g}% of its runs, its mean would be {then} than "
+        f"that of {rival.contender.label}. Ruling that out takes {wording.count(needed, 'seed')} "
+        "without such a run."
     ]
+
+
+def outliers(ranking: Ranking) -> list[str]:
+    """Explains a rival that is behind though the interval of its gap holds 0."""
+    names = [
+        rival.contender.label
+        for rival in ranking.marked("behind")
+        if (leader := ranking.leader)
+        and (raw := leader.difference(rival)).gap <= raw.half_width()
+        and leader.lead_over(rival).p_value <= ALPHA / 2
+    ]
+    return [
+        f"The gap to {wording.some_of(names)} has 0 in its interval only because a few very bad "
+        "runs widen it. With those runs made less bad, the leader is surely ahead."
+    ] * bool(names)
 
 
 def looks(earlier: int) -> list[str]:

@@ -102,7 +102,8 @@ class Search:
         """Those to run again on one set of fresh seeds."""
         spec = self.record.spec
         if self.compares_methods:
-            return self.entrants if spec.confirm or (self.tunes_methods and not spec.until) else []
+            will_race = spec.until and len(self.entrants) > 1
+            return self.entrants if spec.confirm or (self.tunes_methods and not will_race) else []
         return self.leaders(spec.confirm.top) if spec.confirm else []
 
     def leaders(self, count: int) -> list[str]:
