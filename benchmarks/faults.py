@@ -43,6 +43,16 @@ SWEEPS = [
         "max_concurrent": 1,
         "config": {"replay_capacity": 5000, "transition_loss_weight": {"grid_search": [0, 0.1, 1]}},
     },
+    {
+        **_COMMON,
+        "algorithm": "TabularQ",
+        "env": "FrozenLake-v1",
+        "steps": 2e6,
+        "objective": "q_error",
+        "evaluation": {"points": 10, "episodes": 2},
+        "config": {"step_size": {"grid_search": [0.01, 0.012, 0.05, 0.5]}},
+        "until": {"max_seeds": 40},
+    },
 ]
 TARGETS = ("the driver", "everything", "a worker", "Tune's process")
 KEYS = ["config_id", "env", "seed", "step"]
@@ -112,10 +122,12 @@ def _run_with_kills(file: Path, name: str, rng: random.Random, kills: Counter[st
 def _faults(storage: Path, name: str, reference: str) -> Counter[str]:
     from mlflow import MlflowClient
 
-    ours, right = (qsweep.load(each, storage=storage).results() for each in (name, reference))
+    killed, alone = (qsweep.load(each, storage=storage) for each in (name, reference))
+    ours, right = killed.results(), alone.results()
     faults = Counter(rows=len(right), repeated=int(ours.duplicated(KEYS).sum()))
     faults["lost"] = len(right) - len(right[KEYS].merge(ours[KEYS].drop_duplicates()))
     faults["differing"] = len(ours) - len(ours.merge(right))
+    faults["other verdicts"] = killed.verdict() != alone.verdict()
 
     client = MlflowClient(f"sqlite:///{storage}/mlflow.db")
     runs = client.search_runs([client.get_experiment_by_name(name).experiment_id])
@@ -135,15 +147,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--race", action="store_true", help="Only the sweep that ends in a race.")
     options = parser.parse_args()
     os.environ.update(PRIVATE)
     rng, kills, faults, count = random.Random(options.seed), Counter[str](), Counter[str](), 0
+    sweeps = [sweep for sweep in SWEEPS if "until" in sweep or not options.race]
     with tempfile.TemporaryDirectory() as folder:
-        while kills.total() < options.kills or count < len(SWEEPS):
-            kind = count % len(SWEEPS)
+        while kills.total() < options.kills or count < len(sweeps):
+            kind = count % len(sweeps)
             file = Path(folder, f"{kind}.yaml")
             if not file.exists():
-                file.write_text(json.dumps(SWEEPS[kind]))
+                file.write_text(json.dumps(sweeps[kind]))
                 if _start(file, f"reference-{kind}").wait():
                     sys.exit(Path(folder, "log").read_text())
             _run_with_kills(file, f"killed-{count}", rng, kills)

@@ -354,8 +354,12 @@ def test_no_winner_is_named_across_versions_of_the_users_code():
 
 @pytest.mark.parametrize(
     ("env", "edited", "winner"),
-    [("envs:E-v0", "envs.py", None), ("envs:E-v0", "pay.py", None), ("envs:E-v0", "mine.py", "new")]
-    + [("E-v0", "pay.py", "new")],
+    [
+        ("envs:E-v0", "envs.py", None),
+        ("envs:E-v0", "pay.py", None),
+        ("envs:E-v0", "mine.py", "new"),
+        ("E-v0", "pay.py", "new"),
+    ],
 )
 def test_two_sweeps_may_differ_in_a_methods_code_but_not_in_an_envs(env, edited, winner):
     old, new = (
