@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from benchmarks import made_up, racing, score_files
 from benchmarks.table import Row, show
 from qsweep.ranking.contenders import Contender, Runs, scale_for
 from qsweep.ranking.standings import Ranking, rank
@@ -86,8 +85,6 @@ def measure() -> Iterator[Row]:
     for lift, seeds in ((3, 10), (3, 5), (1, 10)):
         named = winners([lift] + [0] * 19, seeds, 1000).count("0") / 1000
         yield Row(f"One of 20 raised by {lift} SD, {seeds} seeds", f"named the winner {named:.1%}")
-    for part in (racing, made_up, score_files):
-        yield from part.measure()
 
 
 if __name__ == "__main__":

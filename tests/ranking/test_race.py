@@ -181,3 +181,5 @@ def test_a_verdict_after_more_seeds_says_that_it_is_another_look(tmp_path):
     board = leaderboard(run(tmp_path, **keys, seeds=8))
     assert "at 94% confidence over 2 looks" in board.sentence
     assert any("tested at 0.83%" in note and "no longer holds" in note for note in board.warnings)
+    board = leaderboard(run(tmp_path, **keys, seeds=8, until={"max_seeds": 40}))
+    assert "at 95% confidence" in board.sentence and "grew 1 time" in board.warnings[0]

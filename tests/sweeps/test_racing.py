@@ -47,6 +47,7 @@ SWEEP = {
     "steps": 40,
     "objective": "return",
     "evaluation": {"points": 1},
+    "config": {},
     "methods": {
         "Tuned": {"config": {"a": BOTH, "b": BOTH, "idle": BOTH}},
         "Twin": {"config": {"a": 1, "b": 1, "idle": 2}},

@@ -122,6 +122,11 @@ def _by_race(search: Search, race: Race) -> Decision:
             f"This is race {race.number}, begun anew on unused seeds when the entrants, envs or "
             "steps changed. Its tests are stricter for the earlier looks, so the 5% holds over all."
         )
+    if search.record.looks:
+        cautions.append(
+            f"The sweep grew {wording.count(search.record.looks, 'time')} after a verdict. The "
+            "race has its own 5%, on fresh seeds, which does not cover verdicts outside a race."
+        )
     standings = {name: ranking.by_name[name] for name in race.entrants}
     sentence = _race_verdict(search, race)
     return Decision(ranking, sentence, "race", cautions, race.configurations, standings, race)

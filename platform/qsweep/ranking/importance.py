@@ -123,7 +123,7 @@ def sentence(found: Sequence[Importance]) -> str:
     for each in mattered[:_MOST_NAMED]:
         share = f"{each.share:.0%}" + " of the variation" * (not parts)
         if not math.isnan(each.low):
-            share += f", {each.low:.0%} to {each.high:.0%}"
+            share += f", {math.floor(100 * each.low)}% to {math.ceil(100 * each.high)}%"
         parts.append(f"{each.setting} ({share}; good at {each.good})")
     if more := mattered[_MOST_NAMED:]:
         parts.append(f"{len(more)} more")

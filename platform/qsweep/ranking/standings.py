@@ -99,7 +99,10 @@ class Standing:
         return significance.lead(ours, theirs, paired=self._scored_seeds == rival._scored_seeds)
 
     def chance_over(self, rival: "Standing") -> float:
+        """NaN for a single run, of which it could only be 0 or 1."""
         sign = self.scale.sign
+        if min(self.runs, rival.runs) < 2:
+            return math.nan
         return significance.probability_of_improvement(sign * self.scores, sign * rival.scores)
 
     def seed_scores(self) -> Floats:

@@ -62,7 +62,7 @@ def gap(of: Gap | None) -> str:
 
 
 def probability(of: Gap | None) -> str:
-    return f"{of.probability:.3f}" if of else ""
+    return f"{of.probability:.3f}" if of and not math.isnan(of.probability) else ""
 
 
 def every_seed(standing: Standing, most: int) -> str:
