@@ -29,6 +29,9 @@ def learnt(env_args, kind, config):
         ({}, {"td_loss": "squared", "max_gradient_norm": None}),
         ({}, {"max_gradient_norm": 0.01}),
         ({}, {"atoms": 5, "v_min": 0, "v_max": 1, "dueling": True}),
+        ({}, {"quantiles": 4}),
+        ({}, {"priority": {}, "noisy": True, "atoms": 5, "v_min": 0, "v_max": 1}),
+        ({}, {"target_period_steps": 1}),
         ({}, {"updates_per_burst": 10}),
         ({}, {"precision": "bf16"}),
         ({}, {"latent_dim": 4}),
@@ -39,6 +42,7 @@ def learnt(env_args, kind, config):
         ({"look": "grey"}, {}),
         (IMAGES | {"side": 2}, {}),
         ({"look": "last"}, {"subtract_background": True, "input_scale": 2}),
+        (IMAGES | {"side": 4}, {"encoder": "grid"}),
         (IMAGES, {"shift_pixels": 1}),
         (IMAGES, {"encoder": "mlp", "input_scale": 0.1}),
         (IMAGES, {"encoder": "deep.toys:ConvEncoder"}),
@@ -78,6 +82,7 @@ def test_soft_targets_find_their_own_fixed_point(form, prior, atoms):
         ({}, {}),
         ({}, {"square_transition_loss": True, "detach_transition_target": True}),
         ({}, {"atoms": 5, "v_min": 0, "v_max": 1, "reconstruction_loss_weight": 1}),
+        (IMAGES, {}),
         (IMAGES, {"transition_model": "conv1"}),
         (IMAGES, {"transition_model": "conv2"}),
     ],
@@ -89,6 +94,42 @@ def test_deepmdp_finds_q_star_and_the_rewards(env_args, config):
     np.testing.assert_allclose(agent.predicted_rewards(observations), Q_STAR == 1, atol=0.06)
     assert agent.evaluate()["collapsed"] == 0
     assert not agent.notes
+
+
+def test_munchausen_widens_the_action_gaps_of_a_colder_soft_learner():
+    config = {"munchausen": {"alpha": 0.5, "temperature": 2, "clip": -99}, "double": False}
+    agent, observations = learnt({}, DeepQAgent, config)
+    value = np.log(np.exp(1) + 1)  # of the second cue, at the temperature (1 − α)·τ
+    gaps = np.abs(np.diff(agent.q_values(observations))).ravel()
+    np.testing.assert_allclose(gaps, np.array([GAMMA * value] * 2 + [1, 1]) / 0.5, atol=0.06)
+
+
+def test_quantiles_find_the_spread_of_a_return():
+    class Gamble(Counting):
+        def step(self, action):
+            self.turn = getattr(self, "turn", 0) + 1
+            return np.zeros(1, np.float32), 10.0 * (self.turn % 2), True, False, {}
+
+    settling = {"kind": "linear", "start": 0.1, "steps": 400}
+    agent = make(Gamble, quantiles=2, hidden=[], epsilon=1, step_size=settling)
+    agent.train(400)
+    # Under the Huber loss, each stops where the near outcome's pull meets the far one's: ⅓ inside.
+    found = weights(agent)["weights/q/dense0/bias"].reshape(2, 2)
+    np.testing.assert_allclose(found, [[1 / 3, 10 - 1 / 3]] * 2, atol=0.15)
+
+
+def test_noisy_layers_explore_without_epsilon_and_are_evaluated_without_noise():
+    def second_actions_share(noisy):
+        agent = make(Counting, noisy=noisy, epsilon=0, warmup_steps=0, step_size=0, hidden=[])
+        state = agent.get_state()
+        state["weights/q/dense0/weight"][:], state["weights/q/dense0/bias"][:] = 0, [0.1, 0]
+        agent.set_state(state)
+        agent.train(100)
+        assert agent.act([[0], [1], [2]]).tolist() == [0, 0, 0]
+        return agent.get_state()["replay/0/action"].mean()
+
+    assert second_actions_share(False) == 0
+    assert 0.25 < second_actions_share(True) < 0.6
 
 
 @pytest.mark.parametrize(("terminates", "value"), [(True, 1 + GAMMA + GAMMA**2), (False, 2)])

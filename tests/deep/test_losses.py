@@ -12,6 +12,8 @@ from qsweep_algos.deep import heads, targets
 from qsweep_algos.deep.losses import deepmdp
 from qsweep_algos.deep.observations import shift
 from qsweep_algos.deep.replay import Batch
+from qsweep_algos.nn import noisy
+from qsweep_algos.nn.layers import Dense
 
 
 def close(actual, expected):
@@ -45,6 +47,33 @@ def test_projection_splits_clips_and_keeps_an_exact_hit():
     close(projected, [0.1, 0.3, 0.6])
 
 
+def test_projection_is_the_sum_over_all_pairs_and_a_nan_stays_in_its_row():
+    random, support = torch.Generator().manual_seed(0), torch.linspace(-3, 7, 11)
+    atoms, masses = 6 * torch.randn(4, 11, generator=random), torch.rand(4, 11, generator=random)
+    atoms[0], atoms[1, :2], atoms[3, 5] = support, tensor([math.inf, -math.inf]), math.nan
+    shares = (1 - (atoms.clamp(-3, 7)[:, None] - support[:, None]).abs()).clamp(min=0)
+    projected = heads.project(atoms, masses, support)
+    close(projected[:3], (shares * masses[:, None]).sum(2)[:3])
+    assert projected[3].isnan().any()
+
+
+def test_quantile_loss():
+    # From θ = 0 at τ = ¼ the errors are −0.5 and 3; from θ = 1 at τ = ¾, −1.5 and 2.
+    loss = heads.quantile_loss(tensor([0.0, 1.0]), tensor([-0.5, 3.0]), tensor([0.25, 0.75]))
+    close(loss, (0.75 * 0.125 + 0.25 * 2.5) / 2 + (0.25 * 1 + 0.75 * 1.5) / 2)
+
+
+def test_a_noisy_layer_is_its_weights_with_factorised_noise():
+    layer = noisy.NoisyDense(Dense("q", 4, 2, relu=False))
+    weights = {name: value[None] for name, value in layer.initial(0).items()}
+    close(weights["q/weight_sigma"], np.full((1, 4, 2), 0.25))
+    x, normals = tensor([[[1.0, 2, 3, 4]]]), tensor([[4.0, -1, 0, 9, -4, 0.25]])
+    into, out = tensor([2.0, -1, 0, 3]), tensor([-2, 0.5])
+    weight, bias = weights["q/weight"] + 0.25 * into.outer(out), weights["q/bias"] + 0.25 * out
+    close(layer(noisy.perturbed([layer], weights, normals), x), x @ weight + bias)
+    close(layer(weights, x), x @ weights["q/weight"] + weights["q/bias"])
+
+
 def test_transition_loss_is_the_unsquared_norm_with_a_gradient_at_zero():
     predicted = tensor([[0.0, 0.0], [1.0, 1.0]], requires_grad=True)
     following = tensor([[3.0, 4.0], [1.0, 1.0]])
@@ -76,7 +105,7 @@ def test_shift_is_a_crop_of_the_padded_image(channels):
     np.testing.assert_array_equal(shift(tensor(images), uniforms, 2)[0], expected)
 
 
-def measured(agent, **values):
+def measured(agent, masks=None, **values):
     """The agent's losses on two samples, with these weights (`__` for `/`) and all others 0."""
     state = agent.get_state()
     for key in state:
@@ -95,6 +124,8 @@ def measured(agent, **values):
         bootstrap_observation=tensor([[[4.0], [9.0]]]),
         step_discount=tensor([[0.9, 0.0]]),
     )
+    if masks:
+        batch = batch._replace(mask=tensor([masks[:2]]), bootstrap_mask=tensor([masks[2:]]))
     cohort = agent._cohorts[0]
     return cohort._learner.measure(cohort._scheduled(1), torch.zeros(1, 2, 5), batch)
 
@@ -117,6 +148,50 @@ def test_targets(config, ahead):
     agent = make(Counting, hidden=[], td_loss="squared", **config)
     found = measured(agent, weights__q__dense0__weight=[[1, 0]], target__q__dense0__bias=[2, 3])
     close(found["q_loss"], [((0.5 + 0.5 * ahead - 1) ** 2 / 2 + 2**2 / 2) / 2])
+
+
+@pytest.mark.parametrize(("clip", "bonus"), [(-9, 2 * math.log(softly(1, 1.5)[0])), (-1.5, -1.5)])
+def test_munchausen(clip, bonus):
+    munchausen = {"alpha": 0.5, "temperature": 2, "clip": clip}
+    agent = make(Counting, hidden=[], td_loss="squared", double=False, munchausen=munchausen)
+    found = measured(agent, weights__q__dense0__weight=[[1, 0]], target__q__dense0__bias=[2, 3])
+    first = 0.5 + 0.5 * bonus + 0.5 * 2 * math.log(math.exp(1) + math.exp(1.5))
+    second = 2 + 0.5 * 2 * math.log(softly(1, 1.5)[1])
+    close(found["q_loss"], [((first - 1) ** 2 / 2 + second**2 / 2) / 2])
+
+
+@pytest.mark.parametrize(
+    "config",
+    [{}, {"temperature": 1}, {"temperature": 1, "form": "kl"}, {"munchausen": {"temperature": 1}}],
+    ids=str,
+)
+def test_targets_pass_over_a_forbidden_action(config):
+    agent = make(Counting, hidden=[], td_loss="squared", double=False, **config)
+    first, second = [True, False], [False, True]
+    values = {"weights__q__dense0__weight": [[1, 0]], "target__q__dense0__bias": [2, 3]}
+    found = measured(agent, [first, second, first, first], **values)
+    close(found["q_loss"], [((0.5 + 0.5 * 2 - 1) ** 2 / 2 + 2**2 / 2) / 2])
+    close(found["q_mean"], [(1 + 0) / 2])
+
+
+def test_quantiles():
+    agent = make(Counting, hidden=[], quantiles=2, double=False)
+    found = measured(
+        agent, weights__q__dense0__bias=[0, 1, 2, 2], target__q__dense0__bias=[9, -9, -2, 5]
+    )
+    # The target prefers action 1, whose quantiles move to −0.5 and 3. The second sample is exact.
+    close(found["q_loss"], [(0.359375 + 0.6875) / 2])
+    close(found["q_mean"], [2])
+
+
+def test_the_squared_penalty_counts_every_slope():
+    agent = make_mdp(Counting, hidden=[], head_hidden=[], penalty_form="squared")
+    found = measured(
+        agent,
+        weights__reward__dense0__weight=[[2, 0.5]],
+        weights__transition__dense0__weight=[[1, 3]],
+    )
+    close(found["gradient_penalty"], [(4 + 0.25 + 1 + 9) / 2])
 
 
 def test_dueling_centres_the_advantages():

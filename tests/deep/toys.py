@@ -1,12 +1,14 @@
 """Small envs whose right answers are known, and a short way to make an agent."""
 
+from typing import ClassVar
+
 import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import spaces
 
 from qsweep_algos import EnvSpec, Evaluation, Task
-from qsweep_algos.deep import DeepMDPAgent, DeepQAgent, Loss
+from qsweep_algos.deep import DeepMDPAgent, DeepQAgent, Loss, Transitions
 
 QUICK = {"warmup_steps": 40, "steps_per_update": 1, "batch_size": 16, "target_period_steps": 20}
 
@@ -173,3 +175,13 @@ class Distilled(Loss):
 
     def forward(self, batch):
         return (self.student(batch.latent) - self.teacher(batch.observation)).square().sum(1)
+
+
+class Spy(Loss):
+    """Keeps the last batch that it was given."""
+
+    seen: ClassVar[dict] = {}
+
+    def forward(self, batch):
+        self.seen.update({name: getattr(batch, name) for name in Transitions.__annotations__})
+        return batch.q.square().sum(1)

@@ -1,24 +1,21 @@
 """Tries a `Loss` on made-up batches, so that what would go wrong in a trial is told before it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from qsweep_algos.deep.losses.loss import Loss, Shapes, Transitions
+from qsweep_algos.deep.losses.loss import Loss
+from qsweep_algos.deep.losses.stacked import GRADIENT_FIELDS, StackedModule
 from qsweep_algos.errors import InputError, suggestion
-
-if TYPE_CHECKING:
-    from qsweep_algos.deep.losses.adapter import StackedModule
-
-_TRAINING = ("latent", "next_latent", "q")  # the fields that carry a gradient
 
 
 class _Recorded:
     """Stands in for `Transitions`, and notes which fields are read."""
 
     def __init__(self, fields: dict[str, Tensor]) -> None:
-        self._fields, self._reads = fields, dict[str, None]()
+        self._fields = {name: field.clone() for name, field in fields.items()}
+        self._reads: dict[str, None] = {}
 
     def __getattr__(self, name: str) -> Tensor:
         if name not in self._fields:
@@ -27,17 +24,14 @@ class _Recorded:
         return self._fields[name]
 
 
-def rehearse(module: "StackedModule", shapes: Shapes, batch_size: int) -> list[str]:
+def rehearse(module: StackedModule) -> list[str]:
     """The fields of a batch that the loss reads. Raises `InputError` if it cannot serve."""
     who = module.reference
     with torch.enable_grad(), torch.random.fork_rng(devices=[]):
-        fields = _made_up(shapes, batch_size)
-        reads = _alone(who, module.template, fields)
-        fields = {name: fields[name] for name in reads}
-        weights = {n: torch.stack([w, w]).requires_grad_() for n, w in module.initial(0).items()}
+        weights, fields = module.made_up(members=2)
+        reads = _alone(who, module.template, {name: x[0] for name, x in fields.items()})
         try:
-            losses = module(weights, {name: torch.stack([x, x]) for name, x in fields.items()})
-            losses.sum().backward()
+            module.batched(weights, {name: fields[name] for name in reads}).sum().backward()
         except Exception as error:  # The user's code may raise anything.
             cause = str(error).split(". ")[0]
             raise InputError(
@@ -50,10 +44,12 @@ def rehearse(module: "StackedModule", shapes: Shapes, batch_size: int) -> list[s
 
 def _alone(who: str, loss: Loss, fields: dict[str, Tensor]) -> list[str]:
     size, batch = len(fields["action"]), _Recorded(fields)
-    given = {name: field.detach().clone() for name, field in fields.items()}
     state, random = _state(loss), torch.get_rng_state()
     try:
-        first, second = loss(batch), loss(batch)
+        first, second = loss(batch), loss(_Recorded(fields))
+        if isinstance(first, Tensor) and first.requires_grad:
+            first.sum().backward(retain_graph=True)
+            loss.zero_grad()
     except Exception as error:  # The user's code may raise anything.
         sizes = ", ".join(f"{name} {tuple(fields[name].shape)}" for name in batch._reads)
         after = f", having read {sizes}" if sizes else ""
@@ -64,8 +60,6 @@ def _alone(who: str, loss: Loss, fields: dict[str, Tensor]) -> list[str]:
             f"{who} must return one loss for each sample, a tensor of shape ({size},), but "
             f'returned {found}. Use reduction="none", and average over all axes but the first'
         )
-    if changed := [name for name in fields if not torch.equal(fields[name], given[name])]:
-        raise InputError(f"{who} changes batch.{changed[0]} in place, which other losses read too")
     if _state(loss) != state:
         raise InputError(
             f"{who} cannot be batched over seeds: `forward` changes the module, as running "
@@ -80,7 +74,7 @@ def _alone(who: str, loss: Loss, fields: dict[str, Tensor]) -> list[str]:
     if not (first.requires_grad and batch._reads):
         raise InputError(
             f"{who} would train nothing: its result must follow from the batch, and have a "
-            f"gradient to its own parameters or to batch.{', batch.'.join(_TRAINING)}"
+            f"gradient to its own parameters or to batch.{', batch.'.join(GRADIENT_FIELDS)}"
         )
     return list(batch._reads)
 
@@ -92,15 +86,3 @@ def _state(loss: Loss) -> list[Any]:
         *(buffer.clone().numpy().tobytes() for buffer in loss.buffers()),
         *(repr(x) for x in numbers if isinstance(x, int | float)),
     ]
-
-
-def _made_up(shapes: Shapes, size: int) -> dict[str, Tensor]:
-    random = torch.Generator().manual_seed(0)
-    tails = {"observation": shapes.observation, "latent": (shapes.latent_size,)}
-    tails["q"] = (shapes.actions,)
-    fields = {
-        name: torch.rand(size, *tails.get(name.rpartition("_")[2], ()), generator=random)
-        for name in Transitions.__annotations__
-    }
-    fields["action"] = torch.arange(size) % shapes.actions
-    return fields | {name: fields[name].requires_grad_().clone() for name in _TRAINING}
