@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from deep.toys import (
     QUICK,
     Counting,
@@ -241,6 +242,37 @@ def test_what_cannot_run_is_refused_before_it_starts(env, config, message):
     task = Task(EnvSpec(id=env) if isinstance(env, str) else env)
     with pytest.raises(InputError, match=message):
         DeepMDPAgent.describe(DeepMDPAgent.settings_type.from_config(QUICK | config), task)
+
+
+@pytest.mark.parametrize(
+    ("env", "package", "latent"),
+    [("MinAtar/Seaquest-v1", "minatar", 8 * 8 * 16), ("MiniGrid-Empty-5x5-v0", "minigrid", 400)],
+)
+def test_a_small_grid_gets_the_grid_encoder(env, package, latent):
+    pytest.importorskip(package)
+    agent = make(env)
+    with EnvSpec(id=env).make() as made:
+        observation = made.reset(seed=0)[0]
+    assert agent.latents([observation]).shape == (1, latent)
+    architecture = agent._architecture
+    packed = torch.from_numpy(architecture.packer.pack([observation]))
+    np.testing.assert_allclose(architecture.network.inputs(packed)[0], observation, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("period", "passes"), [(2, 3), (1, 2)])
+def test_double_repeats_no_pass_when_the_target_is_the_online_network(period, passes, monkeypatch):
+    double, single = (
+        make(Counting, double=each, dueling=True, target_period_steps=period, epsilon=1)
+        for each in (True, False)
+    )
+    network, calls = double._architecture.network, []
+    encode = network.encode
+    monkeypatch.setattr(network, "encode", lambda *given: calls.append(1) or encode(*given))
+    for agent in double, single:
+        agent.train(49)
+    assert len(calls) == 10 * passes
+    if period == 1:
+        assert_same(weights(double), weights(single))
 
 
 def test_the_agents_and_their_benchmark_run_without_ray():

@@ -34,6 +34,8 @@ AGENTS = {
         POLE, SEEDS, **MODEL, detach_transition_target=True, reward_loss_weight=0, q_loss_weight=2
     ),
     "linear": lambda: make_mdp(POLE, SEEDS, head_hidden=[], lipschitz_target=0.1),
+    "c51": lambda: make("Acrobot-v1", SEEDS, **ODD, atoms=7, v_min=-2, v_max=1, priority=True),
+    "c51_model": lambda: make_mdp(POLE, SEEDS, **MODEL, atoms=21, double=False, q_loss_weight=2),
     "pqn": pqn,
     "no_norm": lambda: pqn(layer_norm=False),
 }
@@ -54,7 +56,8 @@ def test_it_takes_the_steps_that_torch_takes(name):
             tolerance = 1e-4 * np.abs(expected[key]).max()
             np.testing.assert_allclose(found, expected[key], 0, tolerance, err_msg=key)
         torch.testing.assert_close(ours.errors, twin.errors)
-        torch.testing.assert_close(ours.q_values(tensors[2]), twin.q_values(tensors[2]))
+        for seen in tensors[2], tensors[2][:, :1]:  # Acting on one observation has its own path.
+            torch.testing.assert_close(ours.q_values(seen), twin.q_values(seen))
 
     cohort._update = both
     agent.train(52)
@@ -65,7 +68,6 @@ def test_it_takes_the_steps_that_torch_takes(name):
     "config",
     [
         {"dueling": True},
-        {"atoms": 3},
         {"quantiles": 3},
         {"noisy": True},
         {"temperature": 1},

@@ -3,9 +3,13 @@
 import numpy as np
 import pytest
 from deep.toys import Counting, Cues, make, make_mdp, toy, weights
+from scipy.spatial.distance import pdist, squareform
+from scipy.stats import spearmanr
 
 from qsweep_algos import EnvSpec
 from qsweep_algos.deep import DeepMDPAgent, DeepQAgent
+from qsweep_algos.envs.model import model_of
+from qsweep_algos.mdp import bisimulate
 
 GAMMA = 0.5
 Q_STAR = np.array([[GAMMA, 0], [0, GAMMA], [1, 0], [0, 1]])
@@ -209,3 +213,14 @@ def test_exact_errors_fall_where_the_states_can_be_listed(soft):
     assert after["q_error"] < 0.05 < 0.5 < before["q_error"]
     assert after["regret"] == 0
     assert -1 <= after["bisimulation_agreement"] <= 1
+
+
+def test_plain_dqn_is_graded_against_the_bisimulation_metric_too():
+    spec = EnvSpec(id="qsweep/Chain-v0", args={"states": 6, "slip": 0, "max_episode_steps": 20})
+    agent, mdp = make(spec, gamma=GAMMA), model_of(spec)
+    live = np.flatnonzero(mdp.live)
+    truth = squareform(bisimulate(mdp, GAMMA).metric[np.ix_(live, live)], checks=False).round(9)
+    expected = spearmanr(pdist(agent.latents(live)), truth).statistic
+    results = agent.evaluate()
+    assert results["bisimulation_agreement"] == pytest.approx(expected)
+    assert "reward_error" not in results

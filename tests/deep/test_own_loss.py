@@ -210,7 +210,9 @@ def test_mico_learns_the_distance_between_independent_draws():
             return np.float32([self.count]), 0.05 * paid, False, False, {}
 
     settling = {"kind": "linear", "start": 0.002, "steps": 500}
-    agent = trained_alone(Coin, "mico", 500, gamma=0.5, batch_size=32, step_size=settling)
+    # A target that lags would supply part of U(x, x), as its angle to the online latent.
+    config = {"gamma": 0.5, "batch_size": 32, "step_size": settling, "target_period_steps": 1}
+    agent = trained_alone(Coin, "mico", 500, **config)
     latents = torch.tensor(agent.latents([[0], [1]]))
     # U(x, y) = |r_x − r_y| + γ·mean U, and mean U = 0.025/(1 − γ).
     found = MICo(Shapes(1, 1, (1,))).distances(latents, latents)

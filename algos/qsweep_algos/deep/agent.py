@@ -57,7 +57,7 @@ class DeepQAgent(Agent):
         self._cohorts = self._make_cohorts(
             [seeds[i : i + size] for i in range(0, len(seeds), size)]
         )
-        self._evaluator = Evaluator(task.env, task.evaluation)
+        self._evaluator = Evaluator(task.env, task.evaluation, settings.action_mask, task.threads)
         self._told: set[tuple[str, int]] = set()
 
     def _make_cohorts(self, groups: list[tuple[int, ...]]) -> list[Cohort]:
@@ -82,6 +82,7 @@ class DeepQAgent(Agent):
         with device.computing(self.task.threads):
             parts = [self._evaluate(cohort) for cohort in self._cohorts]
         results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        self.notes += self._evaluator.take_notes()
         healthy = np.flatnonzero(results["diverged"] == 0).tolist()
         if probe := exact_probe(self._architecture):
             for member in healthy:
@@ -109,6 +110,8 @@ class DeepQAgent(Agent):
 
     def _probed(self, observations: Any, member: int) -> dict[str, Any]:
         outputs: dict[str, Any] = {"q": self.q_values(observations, member)}
+        if self._metrics.keys() & {"bisimulation_agreement", "position_r2"}:
+            outputs["latents"] = self.latents(observations, member)
         settings = self._architecture.settings
         if settings.temperature is not None:  # A soft learner has its own fixed point.
             temperature = self._architecture.value(settings.temperature, max(self._steps, 1))
@@ -182,8 +185,9 @@ class DeepQAgent(Agent):
             cohort.updates = int(state["updates"])
             resumed.append(cohort.set_state(members[own]))
         if not all(resumed):
-            atari = self._architecture.is_atari
-            cause = "Atari's emulator cannot be saved" if atari else "the env ignores its seed"
+            cause = "the env ignores its seed"
+            if self._architecture.is_atari:
+                cause = "the checkpoint is from before Atari's games could be replayed"
             self.notes.append(
                 f"restarted the episodes in progress at step {self._steps:,}, as "
                 f"truncations: {cause}. Everything else was restored"
@@ -225,10 +229,8 @@ class DeepMDPAgent(DeepQAgent):
         super().set_state(state)
 
     def _probed(self, observations: Any, member: int) -> dict[str, Any]:
-        return super()._probed(observations, member) | {
-            "latents": self.latents(observations, member),
-            "rewards": self.predicted_rewards(observations, member),
-        }
+        rewards = self.predicted_rewards(observations, member)
+        return super()._probed(observations, member) | {"rewards": rewards}
 
     def predicted_rewards(self, observations: Any, member: int = 0) -> Floats:
         """R̄(φ(s), a): (N, actions)."""

@@ -29,6 +29,7 @@ from qsweep_algos.schedules import BaseSchedule
 
 MEASURED_BATCH_SIZE = 256
 _BACKGROUND_RESETS = 65
+_GRIDS = ("MinAtar/", "MiniGrid-", "BabyAI-")  # the ids whose default encoder is `grid`
 EMULATOR_BYTES = 8 * 2**20
 _ACTIVATIONS_PER_INPUT = 8  # floats alive in an update, roughly, for each number of a sample
 
@@ -62,7 +63,7 @@ class Architecture:
         self.settings, self.task = settings, task
         self.env = inspect_env(task.env)
         self.is_atari = self.env.atari_protocol is not None
-        grid = settings.encoder == "grid" or (not settings.encoder and "MinAtar/" in task.env.id)
+        grid = settings.encoder == "grid" if settings.encoder else task.env.id.startswith(_GRIDS)
         stack = atari.STACK if self.is_atari else 1
         self.packer = Packer(self.env.observation_space, stack, grid=grid)
         self.actions = int(self.env.action_space.n)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from qsweep_algos import compiling
 from qsweep_algos.deep.architecture import Architecture
+from qsweep_algos.deep.heads import CategoricalHead
 from qsweep_algos.deep.learner import Learner
 from qsweep_algos.deep.replay import Batch
 from qsweep_algos.deep.settings import DeepMDPSettings
@@ -31,8 +32,8 @@ _COVERED = frozenset(
     """
     preset gamma step_size adam_epsilon max_gradient_norm epsilon batch_size replay_capacity
     warmup_steps steps_per_update updates_per_burst target_period_steps n_step double td_loss
-    v_min v_max form clip_rewards encoder hidden subtract_background input_scale priority losses
-    q_loss_weight reward_loss_weight transition_loss_weight gradient_penalty_weight
+    atoms v_min v_max form clip_rewards encoder hidden subtract_background input_scale priority
+    losses q_loss_weight reward_loss_weight transition_loss_weight gradient_penalty_weight
     reconstruction_loss_weight transition_model head_hidden square_transition_loss
     detach_transition_target lipschitz_target penalty_form
     """.split()  # noqa: SIM905
@@ -98,6 +99,8 @@ class CompiledLearner(Learner):
             one_sided,
             model.lipschitz_target if one_sided else 0.0,
         )
+        head = self._network.head
+        self._support = head.support.numpy() if isinstance(head, CategoricalHead) else None
         self._ones = np.ones((len(seeds), settings.batch_size), np.float32)
         self._errors = self._ones.copy() if self.errors is None else self.errors.numpy()
 
@@ -105,7 +108,10 @@ class CompiledLearner(Learner):
         return self._network.inputs(packed).flatten(2).numpy()
 
     def q_values(self, packed: Tensor, normals: Tensor | None = None) -> Tensor:
-        return torch.from_numpy(chains.outputs(self._whole, self._inputs(packed)))
+        outputs = torch.from_numpy(chains.outputs(self._whole, self._inputs(packed)))
+        if self._support is None:
+            return outputs
+        return self._network.head.expectation(outputs.unflatten(2, (-1, len(self._support))))
 
     def update(self, scheduled: Tensor, noise: Tensor, *tensors: Tensor | None) -> None:
         settings, sampled = self._settings, Batch._make(tensors)
@@ -129,4 +135,5 @@ class CompiledLearner(Learner):
             self._options,
             (*self._optimiser, adam),
             self._errors,
+            self._support,
         )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from qsweep_algos.compiling import compiled, inlined
+from qsweep_algos.deep.compiled_categorical import expectations, pull_cross_entropy
 from qsweep_algos.nn.chains import (
     ONE,
     ZERO,
@@ -28,8 +29,13 @@ _SHORTEST = np.float32(1e-12)  # as in torch's `normalize`
 
 
 @compiled
-def update(parts: Any, batch: Any, weights: Any, options: Any, optimiser: Any, errors: Any) -> None:
-    """Takes each member through its whole update in turn, while its weights are in cache."""
+def update(
+    parts: Any, batch: Any, weights: Any, options: Any, optimiser: Any, errors: Any, support: Any
+) -> None:
+    """Takes each member through its whole update in turn, while its weights are in cache.
+
+    `support` is C51's, and None for a scalar head.
+    """
     encoder, q_head, reward_head, transition_head = parts
     seen, following, bootstrap, actions, rewards, returns, discounts, importance, noise = batch
     q_weight, reward_weight, transition_weight, penalty_weight = weights
@@ -41,24 +47,40 @@ def update(parts: Any, batch: Any, weights: Any, options: Any, optimiser: Any, e
         latents, back = output(encoder[_ONLINE], tape), blank(encoder[_ONLINE], tape)
         into_latents = output(encoder[_ONLINE], back)
 
-        targets = returns[m].copy()
-        if len(bootstrap):
+        if support is not None:
             ahead = as_columns(bootstrap[m])
-            values = choosing = _q(encoder[_TARGET], q_head[_TARGET], m, ahead)
+            masses = _q(encoder[_TARGET], q_head[_TARGET], m, ahead)
+            choosing = expectations(masses, support)
             if double:
-                choosing = _q(encoder[_ONLINE], q_head[_ONLINE], m, ahead)
-            for b in range(len(targets)):
-                best = 0
-                for a in range(1, len(values)):
-                    best = a if choosing[a, b] > choosing[best, b] else best
-                targets[b] += discounts[m, b] * values[best, b]
-        head, leaving, predicted, arriving = _begin(q_head, m, latents)
-        for b, action in enumerate(taken):
-            error = predicted[action, b] - targets[b]
-            errors[m, b] = abs(error)
-            pull = np.sign(error) if huber and abs(error) > 1 else error
-            arriving[action, b] = pull * scale[b] * q_weight
-        _finish(q_head, m, head, leaving, into_latents)
+                choosing = expectations(_q(encoder[_ONLINE], q_head[_ONLINE], m, ahead), support)
+            samples = taken, returns[m], discounts[m], masses, _best(choosing), scale * q_weight
+            pull_cross_entropy(
+                q_head[_ONLINE],
+                q_head[_SUMS],
+                m,
+                latents,
+                samples,
+                support,
+                into_latents,
+                errors[m],
+            )
+        else:
+            targets = returns[m].copy()
+            if len(bootstrap):
+                ahead = as_columns(bootstrap[m])
+                values = choosing = _q(encoder[_TARGET], q_head[_TARGET], m, ahead)
+                if double:
+                    choosing = _q(encoder[_ONLINE], q_head[_ONLINE], m, ahead)
+                best = _best(choosing)
+                for b in range(len(targets)):
+                    targets[b] += discounts[m, b] * values[best[b], b]
+            head, leaving, predicted, arriving = _begin(q_head, m, latents)
+            for b, action in enumerate(taken):
+                error = predicted[action, b] - targets[b]
+                errors[m, b] = abs(error)
+                pull = np.sign(error) if huber and abs(error) > 1 else error
+                arriving[action, b] = pull * scale[b] * q_weight
+            _finish(q_head, m, head, leaving, into_latents)
 
         if reward_head.shape[1]:
             head, leaving, predicted, arriving = _begin(reward_head, m, latents)
@@ -93,6 +115,15 @@ def update(parts: Any, batch: Any, weights: Any, options: Any, optimiser: Any, e
 @inlined
 def _q(encoder: Any, head: Any, m: int, x: Any) -> Any:
     return output(head, forward(head, m, output(encoder, forward(encoder, m, x))))
+
+
+@compiled
+def _best(q: Any) -> Any:
+    best = np.zeros(q.shape[1], np.int64)
+    for a in range(1, len(q)):
+        for b in range(len(best)):
+            best[b] = a if q[a, b] > q[best[b], b] else best[b]
+    return best
 
 
 @inlined

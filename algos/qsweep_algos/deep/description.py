@@ -12,7 +12,8 @@ def exact_probe(architecture: Architecture) -> Probe | None:
     """The truth to measure against, if it is known. It is for the env's own, unclipped rewards."""
     if architecture.is_atari or architecture.clip_rewards:
         return None
-    return probe_of(architecture.task.env, architecture.settings.gamma)
+    settings = architecture.settings
+    return probe_of(architecture.task.env, settings.gamma, settings.action_mask)
 
 
 def describe(architecture: Architecture) -> Description:
@@ -30,7 +31,7 @@ def describe(architecture: Architecture) -> Description:
         metrics |= loss.metrics
         facts |= loss.facts
     if probe := exact_probe(architecture):
-        metrics |= probe.metrics(latent=architecture.model is not None)
+        metrics |= probe.metrics(latent=True, rewards=architecture.model is not None)
     if settings.munchausen:  # It widens the gaps between actions on purpose, so Q is not Q*.
         metrics.pop("q_error", None)
     network = architecture.network

@@ -58,20 +58,20 @@ class CategoricalHead(ValueHead):
 
     def __init__(self, settings: DeepQSettings) -> None:
         self.width = settings.atoms
-        self._support = torch.linspace(settings.v_min, settings.v_max, settings.atoms)
+        self.support = torch.linspace(settings.v_min, settings.v_max, settings.atoms)
 
     def to(self, device: torch.device) -> None:
-        self._support = self._support.to(device)
+        self.support = self.support.to(device)
 
     def mixable(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(-1)
 
     def mean(self, mixable: Tensor) -> Tensor:
-        return (mixable * self._support).sum(-1)
+        return (mixable * self.support).sum(-1)
 
     def loss(self, predicted: Tensor, reward: Tensor, discount: Tensor, ahead: Tensor) -> Tensor:
-        atoms = (discount[..., None] * self._support).add_(reward[..., None])
-        return cross_entropy(predicted.log_softmax(-1), project(atoms, ahead, self._support))
+        atoms = (discount[..., None] * self.support).add_(reward[..., None])
+        return cross_entropy(predicted.log_softmax(-1), project(atoms, ahead, self.support))
 
 
 class QuantileHead(ValueHead):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from qsweep_algos.deep.heads import value_head
-from qsweep_algos.deep.observations import Packer
+from qsweep_algos.deep.observations import SMALLEST_IMAGE_SIDE, Packer
 from qsweep_algos.deep.settings import DeepQSettings
 from qsweep_algos.errors import InputError
 from qsweep_algos.nn.layers import Conv, Dense, Layer, UserEncoder, Weights, dense_layers, run
@@ -25,11 +25,11 @@ _SMALLEST_SIDE_FOR_NATURE = 64
 
 
 def _default_encoder(packer: Packer) -> str:
-    if packer.grid:
-        return "grid"
     if packer.kind != "image":
         return "mlp"
-    return "nature" if min(packer.shape[:2]) >= _SMALLEST_SIDE_FOR_NATURE else "tiny"
+    if (side := min(packer.shape[:2])) < SMALLEST_IMAGE_SIDE:
+        return "grid"
+    return "nature" if side >= _SMALLEST_SIDE_FOR_NATURE else "tiny"
 
 
 class QNetwork:

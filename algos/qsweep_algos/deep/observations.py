@@ -26,7 +26,7 @@ class Packer:
     dtype: type[np.generic]
 
     def __init__(self, space: spaces.Space, stack: int = 1, *, grid: bool = False) -> None:
-        self._space, self.stack, self.grid = space, stack, grid
+        self._space, self.stack = space, stack
         self._is_box = isinstance(space, spaces.Box)
         # Bytes that span their whole range are kept as they are, and read as 0 to 1.
         pixels = (

@@ -37,7 +37,8 @@ _CATEGORICAL = {"atoms": 51, "v_min": -10, "v_max": 10}
 # jax/agents/rainbow/configs/c51.gin: Bellemare et al. 2017.
 _C51 = _DQN | _CATEGORICAL | {"step_size": 2.5e-4, "adam_epsilon": 3.125e-4}
 
-# jax/agents/full_rainbow/configs/full_rainbow.gin: Hessel et al. 2018, but with a fixed β.
+# jax/agents/full_rainbow/configs/full_rainbow.gin: Hessel et al. 2018, but with a fixed β, and
+# ε = 0.01 beside the noise.
 _RAINBOW = _DQN | _CATEGORICAL
 _RAINBOW |= {
     "n_step": 3,

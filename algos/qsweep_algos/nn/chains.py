@@ -41,6 +41,13 @@ def _numbers(chain: Any, i: int, which: int, member: int, shape: Any) -> Any:
     return numba.carray(floats(chain[i, which] + member * chain[i, which + 1]), shape)
 
 
+@inlined
+def weight_and_bias(chain: Any, member: int) -> Any:
+    """Of a chain that is one dense layer."""
+    shape = chain[0, _INPUTS], chain[0, _OUTPUTS]
+    return _numbers(chain, 0, _WEIGHT, member, shape), _numbers(chain, 0, _BIAS, member, shape[1])
+
+
 @compiled
 def as_columns(rows: Any) -> Any:
     columns = np.zeros((rows.shape[1], -(-len(rows) // _TILE) * _TILE), np.float32)
@@ -175,7 +182,7 @@ def accumulate(sums: Any, tape: Any, gradients: Any, with_biases: bool) -> None:
         inputs, outputs = sums[i, _INPUTS], sums[i, _OUTPUTS]
         x, arriving = tape[i][:inputs], gradients[i + 1][:outputs]
         if with_biases:
-            _add_rows(arriving, _numbers(sums, i, _BIAS, 0, outputs))
+            add_rows(arriving, _numbers(sums, i, _BIAS, 0, outputs))
         if sums[i, _KIND] == _NORM:
             _add_products(arriving, x, _numbers(sums, i, _WEIGHT, 0, outputs))
         else:
@@ -184,7 +191,7 @@ def accumulate(sums: Any, tape: Any, gradients: Any, with_biases: bool) -> None:
 
 
 @vectorised
-def _add_rows(values: Any, sums: Any) -> None:
+def add_rows(values: Any, sums: Any) -> None:
     for j in range(len(sums)):
         total = ZERO
         for b in range(values.shape[1]):
@@ -219,10 +226,34 @@ def adam(weights: Any, first: Any, second: Any, gradient: Any, numbers: Any) -> 
 
 
 @compiled
+def _one_output(chain: Any, member: int, x: Any, result: Any) -> None:
+    """For acting: one sample would be padded to a whole tile. For chains with no norm."""
+    for i in range(len(chain)):
+        inputs, outputs = chain[i, _INPUTS], chain[i, _OUTPUTS]
+        weight = _numbers(chain, i, _WEIGHT, member, (inputs, outputs))
+        y = _numbers(chain, i, _BIAS, member, outputs).copy()
+        for j in range(inputs):
+            value = x[j]
+            if value != 0:
+                for k in range(outputs):
+                    y[k] += value * weight[j, k]
+        if chain[i, _KIND] == _RECTIFIED:
+            for k in range(outputs):
+                y[k] = ZERO if y[k] < 0 else y[k]
+        x = y
+    for k in range(len(result)):
+        result[k] = x[k]
+
+
+@compiled
 def outputs(chain: Any, inputs: Any) -> Any:
     """(members, batch, inputs) to (members, batch, outputs)."""
     result = np.empty((len(inputs), inputs.shape[1], chain[-1, _OUTPUTS]), np.float32)
+    alone = inputs.shape[1] == 1 and (chain[:, _KIND] != _NORM).all()
     for m in range(len(inputs)):
+        if alone:
+            _one_output(chain, m, inputs[m, 0].copy(), result[m, 0])
+            continue
         y = output(chain, forward(chain, m, as_columns(inputs[m])))
         for b in range(inputs.shape[1]):
             for j in range(len(y)):
