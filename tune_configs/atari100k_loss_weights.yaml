@@ -37,6 +37,7 @@ evaluation: {points: 2, episodes: 100}
 config:
   reward_loss_weight: {grid_search: [0, 0.1]}
   transition_loss_weight: {grid_search: [0, 1e-4, 1e-3, 1e-2]} # both 0: DeepQ
+  transition_model: conv_per_action
   encoder: nature
   double: true
   dueling: true

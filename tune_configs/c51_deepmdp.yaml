@@ -12,7 +12,7 @@ evaluation: {points: 50, episodes: 30}
 config:
   reward_loss_weight: {grid_search: [0, 1]}
   transition_loss_weight: {grid_search: [0, 0.01]} # both 0: plain C51
-  transition_model: conv1
+  transition_model: conv_per_action
   encoder: nature
   atoms: 51
   double: false

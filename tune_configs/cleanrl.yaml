@@ -1,4 +1,4 @@
-# Do our DQN, C51 and PQN score what CleanRL's do, with its settings? About 40 minutes on one core.
+# Do our DQN, PQN and C51 score what CleanRL's do, with its settings? About 40 minutes on one core.
 # The settings are those of CleanRL's dqn.py, c51.py and pqn.py. docs/baselines.md has the results.
 name: cleanrl
 env: [CartPole-v1, Acrobot-v1, MountainCar-v0]
@@ -22,6 +22,16 @@ methods:
       target_period_steps: 500
       double: false
       td_loss: squared
+  PQN:
+    algorithm: PQN
+    config:
+      step_size: {kind: linear, start: 2.5e-4, end: 0, steps: 500_000}
+      max_gradient_norm: 5  # CleanRL's 10, as our squared loss is half of its
+      lanes: 4
+      rollout_steps: 128
+      epochs: 4
+      minibatches: 4
+      td_lambda: 0.65
   C51:
     config:
       <<: *dqn

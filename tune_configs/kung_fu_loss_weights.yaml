@@ -21,6 +21,7 @@ config:
       warmup_steps: 1_600
       target_period_steps: 2_000
       epsilon: {kind: linear, end: 0.05, steps: 5_000}
+      transition_model: conv_per_action
       detach_transition_target: true
     - <<: *zero
       reward_loss_weight: 0.01

@@ -12,7 +12,7 @@ from deep.toys import Cues, assert_same, make_mdp, snapshot, toy
 
 from qsweep_algos import EnvSpec, Evaluation, InputError, Task
 from qsweep_algos.deep import DeepMDPAgent, DeepQAgent, PQNAgent, doctor
-from qsweep_algos.deep.losses.adapter import SHIPPED
+from qsweep_algos.deep.losses.stacked import SHIPPED
 from qsweep_algos.nn import device
 
 STATES, IMAGES = toy(Cues, look="state"), toy(Cues, look="first")

@@ -119,6 +119,7 @@ def test_batched_over_seeds_it_gives_what_each_seeds_own_module_gives():
         (formula("self.norm(y)[:, 0]"), "cannot be batched.*running statistics"),
         (formula("setattr(self, 'calls', self.calls + 1) or y[:, 0]"), "counters"),
         (formula("y[torch.randperm(len(y)), 0]"), "draws random numbers"),
+        (formula("y.view(16)"), "batches of another size"),
         (formula("y[:, 0].detach()"), "would train nothing"),
         (formula("batch.latents"), "no 'latents'. Did you mean 'latent'"),
         (formula("y @ batch.q"), r"raised RuntimeError.*having read latent \(16, 64\), q"),

@@ -104,9 +104,7 @@ def test_cuts_evaluations_resumes_and_other_seeds_change_nothing(env, config):
         assert_same(results, cut.evaluate())
     assert_same(snapshot(whole), snapshot(cut))
     alone.train(100)
-    rounding = 1e-7 if "losses" in config else 0  # torch's own products depend on the population
-    for key, value in weights(alone, 0).items():
-        np.testing.assert_allclose(weights(whole, 1)[key], value, 0, rounding, err_msg=key)
+    assert_same(weights(alone, 0), weights(whole, 1))
     assert all((untrained[key] != value).any() for key, value in weights(whole).items())
 
 

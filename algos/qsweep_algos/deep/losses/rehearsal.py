@@ -39,6 +39,12 @@ def rehearse(module: StackedModule) -> list[str]:
                 "depend on a tensor's values. For `if`, `.item()`, `.numpy()`, `x[mask]` or "
                 "writing into a new tensor, use torch.where, x * mask or torch.stack"
             ) from error
+        try:
+            _alone(
+                who, module.template, {n: torch.cat([x[0], x[1, :1]]) for n, x in fields.items()}
+            )
+        except InputError as error:
+            raise InputError(f"it is also measured on batches of another size: {error}") from error
     return reads
 
 
