@@ -1,43 +1,29 @@
 """The report in a real browser."""
 
-import shutil
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from pages import browser as browser
 from records import record, trial
 
 from qsweep.report.sections import render_report
 
-CHROMIUM = shutil.which("chromium")
 MARKUP = "</svg><script>alert(1)</script><img src=x> $\\frac$ 日本語"
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="no `chromium` on the PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        # The browser's own services resolve no host. A page's requests are still seen.
-        browser = playwright.chromium.launch(
-            executable_path=CHROMIUM, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
-        yield browser
-        browser.close()
+ROWS = "#leaderboard tbody tr:visible"
 
 
 @pytest.fixture
 def opened(browser, tmp_path):
-    """Opens a sweep's report, and fails the test on any script error, dialog or request."""
+    """Opens a report, and fails the test on any script error, dialog or request."""
     path, page, events = tmp_path / "report.html", browser.new_page(), []
     page.set_default_timeout(120_000)
     for kind in ("pageerror", "console", "dialog"):
         page.on(kind, lambda event: events.append(str(event)))
     page.on("request", lambda request: events.append(request.url))
 
-    def opened(sweep):
-        path.write_text(render_report(sweep), "utf-8")
+    def opened(html):
+        path.write_text(html, "utf-8")
         page.goto(path.as_uri())
         return page
 
@@ -52,7 +38,7 @@ def test_users_text_stays_text_and_a_figure_saves(opened):
         for i in range(3)
     ]
     trials[0].notes.append(MARKUP)
-    page = opened(record(trials))
+    page = opened(render_report(record(trials)))
     assert f"2{MARKUP} wins" in page.inner_text("#verdict")
     assert page.locator("script").count() == 1 and page.locator("img").count() == 0
     with page.expect_download() as download:
@@ -67,14 +53,115 @@ def test_five_hundred_configurations_stay_readable(opened):
         trial(f"c{i:03}", rng.normal(i, 1, 5), swept={"a": rng.random(), "b": rng.random()})
         for i in range(500)
     ]
-    page = opened(record(trials))
+    page = opened(render_report(record(trials)))
     size = page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]")
     assert size[0] <= page.viewport_size["width"] and size[1] < 6000
-    rows = page.locator("#leaderboard tbody tr:visible")
+    rows = page.locator(ROWS)
     assert rows.count() == 500
-    page.get_by_role("columnheader", name="Mean").click()
+    page.get_by_role("button", name="Mean").dblclick()
     assert "c000" in rows.first.inner_text()
     page.fill("#leaderboard input", "c49")
     assert rows.count() == 10
     page.get_by_role("link", name="Method").click()
     assert page.get_by_role("heading", name="Method").bounding_box()["y"] < 720
+
+
+@pytest.fixture(scope="module")
+def suite():
+    """Eight configurations on nine envs. Env i suits configuration i, and the last is best."""
+    rng = np.random.default_rng(0)
+    trials = [
+        trial(
+            f"c{i}",
+            rng.normal(10_000 + 1_000 * i + 9_000 * (i == env), 300, 5),
+            env=f"Game{env}-v0",
+            label=f"step_size=polynomial(power=0.5{i}, scale=1e-05), transition_loss_weight=0.125",
+            swept={"power": 0.5 + i / 100},
+        )
+        for i in range(8)
+        for env in range(9)
+    ]
+    return render_report(record(trials))
+
+
+def test_on_a_phone_the_ranking_is_in_sight_and_figures_can_be_read(opened, suite):
+    page = opened(suite)
+    page.set_viewport_size({"width": 390, "height": 844})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    for cell in ("td.number:visible", "td.standing"):
+        box = page.locator(ROWS).first.locator(cell).first.bounding_box()
+        assert box["x"] + box["width"] <= 390
+    sizes = page.eval_on_selector_all(
+        "figure text",
+        """all => all.map(text => {
+            const { a, b } = text.getScreenCTM();
+            return parseFloat(getComputedStyle(text).fontSize) * Math.hypot(a, b);
+        })""",
+    )
+    assert len(sizes) > 100 and min(sizes) >= 9
+    lines_of_numbers = page.eval_on_selector_all(
+        "#leaderboard th.name",
+        """cells => cells.flatMap(cell => {
+            const walker = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT), counts = [];
+            for (let node; (node = walker.nextNode()); )
+                for (const found of node.data.matchAll(/\\d[\\d.e-]+/g)) {
+                    const range = new Range();
+                    range.setStart(node, found.index);
+                    range.setEnd(node, found.index + found[0].length);
+                    counts.push(range.getClientRects().length);
+                }
+            return counts;
+        })""",
+    )
+    assert lines_of_numbers == [1] * 24
+
+
+def test_in_print_no_column_is_lost(opened, suite):
+    page = opened(suite)
+    page.set_viewport_size({"width": 700, "height": 1000})  # A4, less its margins
+    page.emulate_media(media="print")
+    by_env = page.get_by_role("region", name="scores-by-env")
+    assert by_env.locator("thead th:visible").count() == 9
+    edges = page.eval_on_selector_all(
+        "table, .panel > svg, pre", "all => all.map(e => e.getBoundingClientRect().right)"
+    )
+    assert max(edges) <= 700
+
+
+def tab_to(page, target):
+    for _ in range(60):
+        page.keyboard.press("Tab")
+        if target.evaluate("element => element === document.activeElement"):
+            return
+    raise AssertionError("Tab does not reach it")
+
+
+def test_the_keyboard_sorts_picks_and_follows_links(opened, suite):
+    page = opened(suite)
+    first = page.locator(ROWS).first
+    tab_to(page, page.get_by_role("link", name="Scores"))
+    page.keyboard.press("Enter")
+    assert page.evaluate("document.activeElement.querySelector('h2').textContent") == "Scores"
+    page.go_back()
+    assert page.url.endswith("report.html") and page.evaluate("scrollY") == 0
+
+    page.get_by_role("link", name="Method").focus()
+    tab_to(page, page.get_by_role("combobox"))
+    page.keyboard.type("Game2")
+    assert "c2" in first.inner_text() and "21," in first.inner_text()
+    assert page.locator("#section-1 .panel:visible").count() == 1
+    page.keyboard.press("Home")
+    assert "c7" in first.inner_text() and page.locator("#section-1 .panel:visible").count() == 9
+
+    tab_to(page, page.get_by_role("button", name="Mean 95%"))
+    page.keyboard.press("Enter")
+    page.keyboard.press("Space")
+    assert "c0" in first.inner_text()
+
+    tab_to(page, page.locator(".legend button").nth(2))
+    page.keyboard.press("Enter")
+    strong = page.eval_on_selector_all(
+        "#section-1 svg [data-series]",
+        "all => all.filter(g => getComputedStyle(g).opacity == 1).map(g => g.dataset.series)",
+    )
+    assert strong == [page.locator(".legend button").nth(2).get_attribute("data-series")] * 18

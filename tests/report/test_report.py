@@ -1,14 +1,18 @@
 """What the report says. test_browser.py checks how it behaves."""
 
+import dataclasses
 import html
 import math
 import re
 
 import numpy as np
 import pytest
+from played import played
 from records import METRICS, STEPS, record, trial
 
-from qsweep.report.page import Chart
+from qsweep.ranking.leaderboard import leaderboard
+from qsweep.report.figures.chart import Chart
+from qsweep.report.outputs import write_outputs
 from qsweep.report.sections import render_report, report_page
 from qsweep_algos.metrics import Metric
 from qsweep_algos.schedules import Polynomial
@@ -22,12 +26,17 @@ ERROR = {"metric": "q_error", "mode": "min"}
 
 def words(sweep):
     page = re.sub(r"<(style|script)>.*?</\1>", "", render_report(sweep), flags=re.DOTALL)
+    page = re.sub('<wbr>|<span class="whole">(.*?)</span>', r"\1", page)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
 
 
 def charts(sweep):
     blocks = [block for section in report_page(sweep).sections for block in section.blocks]
-    return {block.name: block.figure for block in blocks if isinstance(block, Chart)}
+    return {block.name: block for block in blocks if isinstance(block, Chart)}
+
+
+def axes_of(sweep, name):
+    return charts(sweep)[name].figure(7).axes[0]
 
 
 def grid():
@@ -55,16 +64,16 @@ def test_the_verdict_the_edge_and_the_method_are_there():
 
 
 def test_the_heat_map_has_each_score_in_its_cell():
-    axes = charts(grid())["heat-map"].axes[0]
+    axes = axes_of(grid(), "heat-map")
     x, y = ([t.get_text() for t in a.get_ticklabels()] for a in (axes.xaxis, axes.yaxis))
     cells = {(x[t.get_position()[0]], y[t.get_position()[1]]): t.get_text() for t in axes.texts}
     assert (cells["y", "0.001"], cells["x", "0.01"], cells["y", "0.1"]) == ("2", "diverged", "* 6")
 
 
 def test_a_curve_is_the_mean_over_seeds():
-    axes = charts(record([trial("X", np.outer([1, 2, 3, 4], NOISE))]))["learning-curves"].axes[0]
-    (line,) = axes.collections[-1].get_segments()
-    np.testing.assert_allclose(line, np.column_stack([STEPS, [1, 2, 3, 4]]))
+    axes = axes_of(record([trial("X", np.outer([1, 2, 3, 4], NOISE))]), "learning-curves")
+    (line,) = axes.lines
+    np.testing.assert_allclose(line.get_xydata(), np.column_stack([STEPS, [1, 2, 3, 4]]))
 
 
 def test_error_curves_are_log_log_with_slopes_beside_the_theory():
@@ -72,7 +81,7 @@ def test_error_curves_are_log_log_with_slopes_beside_the_theory():
     verdict = Polynomial(power=0.8).convergence(0.9)
     sweep = record([trial("X", errors, metric="q_error", verdict=verdict)], objective=ERROR)
     assert "X: slope -0.30; theory -0.40" in words(sweep)
-    axes = charts(sweep)["error-curves"].axes[0]
+    axes = axes_of(sweep, "error-curves")
     assert (axes.get_xscale(), axes.get_yscale()) == ("log", "log")
 
 
@@ -90,7 +99,7 @@ def test_deepmdp_losses_and_collapse_are_shown():
 
 def test_pbt_shows_the_schedule_found():
     member = trial("X", NOISE, swept={"a": 0.5}, lineage=[(0, {"a": 0.5}), (200, {"a": 0.1})])
-    (line,) = charts(record([member], scheduler="pbt"))["schedule"].axes[0].lines
+    (line,) = axes_of(record([member], scheduler="pbt"), "schedule").lines
     assert line.get_xydata().tolist() == [[1, 0.5], [201, 0.1], [400, 0.1]]
 
 
@@ -121,3 +130,89 @@ def test_odd_sweeps_still_get_a_report(expected, metric, envs):
 
 def test_the_same_sweep_gives_the_same_page():
     assert render_report(grid()) == render_report(grid())
+
+
+def test_the_leader_of_the_fresh_seeds_is_the_leader_everywhere():
+    fresh = {"phase": "confirm", "seeds": range(5, 10)}
+    trials = [trial(f"c{i}", NOISE + i, swept={"a": i}) for i in range(3)]
+    trials += [trial("c1", NOISE + 7, swept={"a": 1}, **fresh)]
+    trials += [trial("c2", NOISE[::-1], swept={"a": 2}, **fresh)]
+    page = report_page(sweep := record(trials))
+    row, cells = page.leaderboard.rows[0]
+    assert (row.name, cells[0].text) == ("c1", "8.00") and "8.00" in page.board.sentence
+    drawn = charts(sweep)
+    (star,) = [n for n in drawn["sensitivity"].figure(7).axes[0].lines if n.get_marker() == "*"]
+    assert star.get_xydata().tolist() == [[1, 2]]
+    assert "on the search's seeds" in drawn["sensitivity"].caption
+    assert [label for label, _ in drawn["learning-curves"].legend] == ["c1", "c2", "c0 (search)"]
+    assert drawn["learning-curves"].figure(7).axes[0].lines[-1].get_ydata()[-1] == 8
+
+
+def test_sampled_settings_get_numeric_axes_and_the_pruned_a_lane_at_the_bad_end(tmp_path):
+    power = {"kind": "polynomial", "power": {"uniform": [0.4, 1]}}
+    folder = played(
+        tmp_path,
+        lambda t: "pruned" if t.swept["epsilon"] < 0.4 else t.swept["step_size.power"],
+        noise=0.01,
+        objective="q_error",
+        search={"method": "random", "samples": 10},
+        config={"epsilon": {"uniform": [0.1, 1]}, "step_size": {"choice": [power]}},
+    )
+    drawn = charts(folder.read())
+    first, second = drawn["sensitivity"].figure(7).axes
+    assert (first.get_xlabel(), second.get_xlabel()) == ("step_size.power", "epsilon")
+    assert first.get_ylim() == second.get_ylim()
+    dots, *_, pruned = first.lines
+    np.testing.assert_allclose(dots.get_xdata(), dots.get_ydata(), rtol=0.05)
+    assert len(dots.get_xdata()) + len(pruned.get_xdata()) == 10
+    heights = [n.get_transform().transform(n.get_xydata())[:, 1] for n in (dots, pruned)]
+    assert heights[1].min() > heights[0].max()
+    assert "pruned" in drawn["sensitivity"].caption and "Blue" not in drawn["sensitivity"].caption
+    assert not drawn["heat-map"].figure(7).axes[0].texts  # Samples are dots, and no grid.
+
+
+def test_captions_count_what_is_drawn():
+    rng = np.random.default_rng(0)
+    many = record([trial(f"c{i}", rng.normal(i, 1, 500)) for i in range(20)])
+    chart = charts(many)["scores"]
+    dots = sum(len(n.get_xdata()) for n in chart.figure(7).axes[0].lines if n.get_marker() == "o")
+    assert dots < 4000 and f"The dots are {dots:,} of the 4,000 runs" in chart.caption
+    assert "The best 8 of 20 are drawn" in chart.caption
+    assert "Each dot is one run" in charts(grid())["scores"].caption
+    uneven = record([trial("X", NOISE, env="A"), trial("X", NOISE[:2], env="B")])
+    assert (
+        "2 to 5 seeds on each env, after 400 env steps" in report_page(uneven).leaderboard.caption
+    )
+
+
+def test_a_race_of_methods_is_drawn_with_their_names_and_budgets(tmp_path):
+    methods = {"Old": {}, "Mine": {"config": {"epsilon": {"grid_search": [0.1, 0.5, 0.9]}}}}
+    methods["Poor"] = {"config": {"epsilon": 0}}
+    means = {"Old": 9, "Mine": 10, "Poor": 0}
+    folder = played(
+        tmp_path,
+        lambda t: means[t.method] - 9 * abs(t.swept.get("epsilon", 0.5) - 0.5),
+        seeds=5,
+        methods=methods,
+        until={"max_seeds": 160},
+    )
+    sweep = folder.read()
+    race, text = leaderboard(sweep).race, words(sweep)
+    assert "Mine: epsilon=0.5 10." in text.partition("in tuning")[2].replace(" 9.", " 10.")
+    assert re.search(r" 3 15 600 .* Old .* 1 5 200 ", text.partition("in tuning")[2])
+    assert text.index("epsilon") < text.index("Leaderboard")
+    chart = charts(sweep)["race"]
+    lives, gaps = chart.figure(7).axes
+    assert [label.get_text() for label in lives.get_yticklabels()] == ["Mine", "Old", "Poor"]
+    crosses = [n.get_xydata().tolist()[0] for n in lives.lines if n.get_marker() == "x"]
+    assert crosses == [[race.rounds[-1].seeds, 1], [5, 2]] and len(race.rounds) > 1
+    assert gaps.lines[0].get_ydata().tolist() == [each.gaps["c000"][0] for each in race.rounds]
+
+
+def test_an_undecodable_byte_and_the_note_on_edited_code_reach_the_page(tmp_path):
+    folder = played(tmp_path, lambda trial: 1.0)
+    sweep = folder.read()
+    odd = dataclasses.replace(sweep.trials[0], notes=["no file a\udcff"])
+    write_outputs(folder, dataclasses.replace(sweep, trials=[odd], code_note="env.py was edited."))
+    page = folder.files.read("report.html").decode()
+    assert "no file a\\udcff" in page and "<li>env.py was edited.</li>" in page

@@ -1,6 +1,8 @@
 """`qsweep report` and `qsweep compare`."""
 
 import json
+import math
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,10 +15,26 @@ from qsweep_algos.errors import InputError
 if TYPE_CHECKING:
     from qsweep.report.page import Page
 
+_PAGE_START = b"<!doctype html>"
+
 Figures = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Also save each figure in this folder.")
 ]
 FigureFormat = Annotated[Literal["svg", "pdf"], typer.Option("--format", help="Of the figures.")]
+FigureWidth = Annotated[
+    float,
+    typer.Option(
+        "--width",
+        metavar="INCHES",
+        min=2.5,
+        max=30,
+        help="Of the figures: 3.25 suits one of two columns. Their text keeps its size.",
+    ),
+]
+Tables = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Also save each table there, as LaTeX, Markdown and CSV."),
+]
 
 
 def report(
@@ -30,6 +48,8 @@ def report(
     ] = None,
     figures: Figures = None,
     figure_format: FigureFormat = "svg",
+    width: FigureWidth = 11.0,
+    tables: Tables = None,
     sync: Annotated[bool, typer.Option("--sync", help="Then bring MLflow up to date.")] = False,
     tracking_uri: TrackingUri = None,
 ) -> None:
@@ -40,6 +60,8 @@ def report(
     folder = SweepFolder.open(storage, name)
     page = report_page(folder.read())
     html = page.html().encode()
+    exports = _exports(page, figures, figure_format, width, tables)
+    _spare_sources(output, exports, [Path(folder.files.locate("leaderboard.csv"))])
     say(page.board.sentence)
     if output:
         print(_write(output, html))
@@ -48,7 +70,8 @@ def report(
             print(folder.write_output("report.html", html))
         except OSError as error:
             raise InputError(f"cannot write to the storage, so give --output: {error}") from None
-    _export(page, figures, figure_format)
+    for path, data in exports.items():
+        say(f"Wrote {_write(path, data)}")
     if sync:
         from qsweep.engine.sync import sync as sync_sweep
 
@@ -59,7 +82,7 @@ def compare(
     sources: Annotated[
         list[str],
         typer.Argument(
-            metavar="SOURCE...", help="Sweeps, or CSV files of method, env, seed, score."
+            metavar="SOURCE...", help="Sweeps, or CSV files of method, env, seed, score (and step)."
         ),
     ],
     storage: Storage = DEFAULT_STORAGE,
@@ -83,6 +106,8 @@ def compare(
     ] = None,
     figures: Figures = None,
     figure_format: FigureFormat = "svg",
+    width: FigureWidth = 11.0,
+    tables: Tables = None,
 ) -> None:
     """Ranks sweeps and outside score files against each other."""
     from qsweep.ranking.comparison import compare
@@ -95,13 +120,14 @@ def compare(
         normalise=normalise,
         all_configurations=all_configurations,
     )
-    if output or figures:
+    if output or figures or tables:
         from qsweep.report.sections import comparison_page
 
         page = comparison_page(comparison)
-        if output:
-            say(f"Wrote {_write(output, page.html().encode())}")
-        _export(page, figures, figure_format)
+        files = _exports(page, figures, figure_format, width, tables)
+        _spare_sources(output, files, [Path(source) for source in sources])
+        for path, data in (({output: page.html().encode()} if output else {}) | files).items():
+            say(f"Wrote {_write(path, data)}")
     if as_json:
         for warning in comparison.warnings:
             say(f"Note: {warning}")
@@ -112,10 +138,32 @@ def compare(
         print_board(comparison)
 
 
-def _export(page: "Page", folder: Path | None, kind: Literal["svg", "pdf"]) -> None:
-    if folder:
-        for name, data in page.figure_files(kind).items():
-            say(f"Wrote {_write(folder / name, data)}")
+def _exports(
+    page: "Page",
+    figures: Path | None,
+    kind: Literal["svg", "pdf"],
+    width: float,
+    tables: Path | None,
+) -> dict[Path, bytes]:
+    files: dict[Path, bytes] = {}
+    if math.isnan(width):
+        raise InputError("--width must be a number of inches")
+    if figures:
+        files |= {figures / name: data for name, data in page.figure_files(kind, width).items()}
+    if tables:
+        files |= {tables / name: data for name, data in page.table_files().items()}
+    return files
+
+
+def _spare_sources(page: Path | None, exports: Iterable[Path], sources: Sequence[Path]) -> None:
+    """Refuses, before anything is written, to replace a source under any of its names."""
+    for path in filter(Path.is_file, [*filter(None, [page]), *exports]):
+        if source := next((s for s in sources if s.is_file() and s.samefile(path)), None):
+            raise InputError(f"{path} would overwrite {source}. Choose another place.")
+    if page and page.is_file() and page.suffix.lower() not in (".html", ".htm"):
+        with page.open("rb") as file:  # It may be the sweep file, a module or a journal.
+            if not _PAGE_START.startswith(file.read(len(_PAGE_START))):
+                raise InputError(f"{page} exists and is no HTML page. Choose another name.")
 
 
 def _write(path: Path, data: bytes) -> Path:

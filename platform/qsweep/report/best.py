@@ -5,10 +5,12 @@ import functools
 from typing import Any
 
 from qsweep.ranking.leaderboard import Leaderboard, leaderboard
+from qsweep.ranking.wording import count
+from qsweep.report.labels import pieces
 from qsweep.spec.document import as_yaml
 from qsweep.store.record import SweepRecord, TrialRecord
 
-_SEARCH_KEYS = ("search", "scheduler", "confirm", "time_limit_s")
+_SEARCH_KEYS = ("search", "scheduler", "confirm", "until", "time_limit_s")
 _LONGEST_NAME = 100
 
 
@@ -21,8 +23,19 @@ def best_sweep_file(record: SweepRecord, board: Leaderboard | None = None) -> st
     document = {key: v for key, v in record.document.items() if key not in _SEARCH_KEYS}
     name = f"{record.spec.name[: _LONGEST_NAME - len('-best')]}-best"
     document = {"name": name} | document | {"name": name, "config": replay_config(best.trials[0])}
-    comment = f"# The best configuration of {record.spec.name} ({board.best}), on the same seeds.\n"
-    return comment + as_yaml(document)
+    if any(each.code for each in best.trials) or any("path" in e.args for e in record.spec.env):
+        document["folder"] = record.folder  # This file is not beside the user's own.
+    lines = [f"The best configuration of {record.spec.name} ({board.best}), on the search's seeds."]
+    if method := best.first.method:
+        own = (document["methods"][method] or {}) | {"config": document.pop("config")}
+        document["methods"] = {method: own}
+        lines.append(f"It is one of {method}. Each method's best, and its tuning budget:")
+        lines += [
+            f"  {each.row.label} ({count(each.configurations, 'configuration')}, "
+            f"{count(each.runs, 'run')}, {count(each.env_steps, 'env step')})"
+            for each in board.methods
+        ]
+    return "".join(f"# {''.join(pieces(line))}\n" for line in lines) + as_yaml(document)
 
 
 def replay_config(trial: TrialRecord) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """What was run and on what: the report's summary line and its method section."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from qsweep.ranking import wording
+from qsweep.ranking.board import Board
 from qsweep.ranking.leaderboard import Leaderboard
 from qsweep.ranking.settings import FEW_VALUES, Setting, text
-from qsweep.report.page import Code, Facts, how_it_is_judged
+from qsweep.report.blocks import Code, Facts
 from qsweep.spec.document import as_yaml
 from qsweep.store.record import SweepRecord
 
@@ -16,7 +19,7 @@ _HARDWARE = ("cpu", "host")  # the keys of the provenance that are no versions
 def summary(record: SweepRecord, board: Leaderboard) -> list[str]:
     spec, envs = record.spec, board.ranking.scale.envs
     words = [
-        spec.algorithm,
+        wording.some_of([*spec.methods]) if spec.methods else spec.algorithms[0],
         ", ".join(envs) if len(envs) <= 3 else f"{len(envs)} envs",
         wording.count(len(board.rows), "configuration"),
         wording.count(len(spec.seeds), "seed"),
@@ -30,15 +33,13 @@ def method_blocks(record: SweepRecord, board: Leaderboard) -> list[Facts | Code]
     metric = record.metrics.get(spec.objective.metric)
     taken = "its mean over env steps up to" if spec.objective.summary == "auc" else "taken at"
     meaning = f" ({metric.label})" if metric else ""
-    fresh = {seed for t in record.trials if t.trial.phase == "confirm" for seed in t.trial.seeds}
+    fresh = {seed for t in record.trials if t.trial.phase != "search" for seed in t.trial.seeds}
     devices = {f"{t.device} on {t.node}" if t.node else t.device for t in record.trials if t.device}
     facts = [
-        ("Algorithm", spec.algorithm),
         ("Envs", ", ".join(board.ranking.scale.envs)),
         ("Objective", f"{spec.objective.metric}{meaning}, {taken} step {board.step:,}"),
         ("Search", _search(record)),
-        *((f"Space: {setting.name}", _values(setting)) for setting in board.settings),
-        ("Fixed settings", _fixed_settings(record)),
+        *(fact for name in spec.method_names for fact in _method_facts(record, board, name)),
         ("Seeds", _ranges(spec.seeds) + (f"; fresh seeds {_ranges(fresh)}" if fresh else "")),
         ("Budget", _budget(record)),
         *_trial_facts(record),
@@ -56,6 +57,39 @@ def method_blocks(record: SweepRecord, board: Leaderboard) -> list[Facts | Code]
     ]
 
 
+def how_it_is_judged(board: Board) -> list[tuple[str, str]]:
+    scale = board.deciding.scale
+    several = len(scale.envs) > 1
+    statistic = wording.STATISTICS[scale.statistic]
+    over = "seeds and envs, each env counting equally" if several else "seeds"
+    quantity = wording.quantity(board.metric, scale)
+    return [
+        ("Ranked by", f"The {statistic} of {quantity} over {over}. {wording.scale_note(scale)}"),
+        (
+            "Intervals",
+            f"95%. Student's t for the mean. For the IQM, the mean of the middle half of the runs, "
+            f"a {'stratified ' * several}bootstrap widened for the number of seeds.",
+        ),
+        ("Comparisons", board.how_compared),
+    ]
+
+
+def _method_facts(
+    record: SweepRecord, board: Leaderboard, name: str | None
+) -> list[tuple[str, str]]:
+    method = record.spec.method(name)
+    settings = next((each.settings for each in board.methods if each.name == name), board.settings)
+    resolved = [each.trial.resolved for each in record.trials if each.trial.method == name]
+    facts = [
+        ("Command", shlex.join(method.command))
+        if method.command
+        else ("Algorithm", str(method.algorithm)),
+        *((f"Space: {setting.name}", _values(setting)) for setting in settings),
+        ("Fixed settings", _fixed_settings(resolved)),
+    ]
+    return [(f"{name}: {key[0].lower()}{key[1:]}" if name else key, value) for key, value in facts]
+
+
 def _search(record: SweepRecord) -> str:
     search, scheduler = record.spec.search, record.spec.scheduler
     words = {"grid": "A grid", "random": "Random", "optuna": "Optuna's TPE"}[search.method]
@@ -66,18 +100,19 @@ def _search(record: SweepRecord) -> str:
 
 def _values(setting: Setting) -> str:
     if setting.is_continuous:
-        low, high = text(setting.numbers[0]), text(setting.numbers[-1])
+        low, high = setting.shown(setting.numbers[0]), setting.shown(setting.numbers[-1])
         return f"{len(setting.numbers):,} values from {low} to {high}"
     return wording.some_of([text(value) for value in setting.levels], 2 * FEW_VALUES)
 
 
-def _fixed_settings(record: SweepRecord) -> str:
+def _fixed_settings(resolved: list[dict[str, Any]]) -> str:
     """Those that all trials share, the algorithm's defaults among them."""
-    resolved = [trial.trial.resolved for trial in record.trials]
     fixed = {
         name: value
         for name, value in (resolved[0] if resolved else {}).items()
-        if value is not None and all(other.get(name) == value for other in resolved)
+        if value is not None
+        and name != "command"
+        and all(other.get(name) == value for other in resolved)
     }
     return ", ".join(f"{name}={_setting(value)}" for name, value in fixed.items())
 

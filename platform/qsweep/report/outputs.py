@@ -21,5 +21,5 @@ def write_outputs(folder: SweepFolder, record: SweepRecord) -> str:
         if (text := make()) is None:
             folder.files.delete(name)
         else:
-            folder.write_output(name, text.encode())
+            folder.write_output(name, text.encode(errors="backslashreplace"))
     return board.sentence

@@ -1,10 +1,9 @@
-"""One look for every figure, laid out in fixed inches: an automatic layout draws all twice."""
+"""One look for every figure: its style, and axes with few, short ticks."""
 
 import contextlib
 import io
-import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import matplotlib as mpl
@@ -13,24 +12,23 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
+from qsweep.report.labels import shortened
 from qsweep.stats.estimates import Floats
 
 INK, FAINT, GREY = "#1f2933", "#c9d0d8", "#7b8794"
-WIDTH = 11.0  # inches
-LETTER = 0.069  # the width of an average character of a label, in inches
-_GAP_ABOVE, _GAP_BELOW, _LEGEND_LINE = 0.36, 0.56, 0.2
+ACCENT, ALARM = "#2563c9", "#c2402f"
+LETTER = 0.064  # the width of an average character of a label, in inches
 LARGEST = 1e100  # Matplotlib overflows on its way to the ticks of larger numbers
 _DECADES = 7  # the most that a log axis shows: an exact answer's error is 1e-16
 
 _STYLE: dict[Any, Any] = {
     "font.sans-serif": ["DejaVu Sans"],
-    "font.size": 9,
-    "axes.titlesize": 9.5,
+    "font.size": 8,
+    "axes.titlesize": 8,
     "axes.titlelocation": "left",
     "axes.titley": 1.0,
-    "axes.titlepad": 7,
+    "axes.titlepad": 6,
     "axes.edgecolor": GREY,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -39,6 +37,8 @@ _STYLE: dict[Any, Any] = {
     "grid.color": "#e9edf1",
     "xtick.bottom": False,
     "ytick.left": False,
+    "xtick.major.pad": 0,
+    "ytick.major.pad": 0,
     "legend.frameon": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "qsweep",
@@ -69,60 +69,29 @@ def saved(figure: Figure, kind: Literal["svg", "pdf"]) -> bytes:
     return data.getvalue()
 
 
-def shortened(label: str, length: int) -> str:
-    """Cut in the middle, because labels often differ only at the end."""
-    label = "".join(c if c.isprintable() else " " for c in label)
-    keep = (length - 1) // 2
-    return label if len(label) <= length else f"{label[:keep]}…{label[-keep:]}"
+def width_of(axes: Axes) -> float:
+    """In inches."""
+    return axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
 
 
-def panels(
-    count: int,
-    *,
-    legend: Sequence[tuple[str, str]] = (),
-    in_pairs: bool = False,
-    height: float | None = None,
-    left: float = 0.75,
-    right: float = 0.2,
-    below: float = _GAP_BELOW,
-) -> tuple[Figure, list[Axes]]:
-    """A grid of axes, over a legend of (label, colour). Margins are for each of the axes."""
-    columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 12 else 4
-    if count > 4 and in_pairs:
-        columns = 4
-    rows = math.ceil(count / columns)
-    height = height or (3.3 if count <= 2 else 2.1)
-    labels = [shortened(label, 96) for label, _ in legend]
-    across = max(1, int((WIDTH - 0.75) / (0.6 + LETTER * max(map(len, labels), default=0))))
-    legend_height = math.ceil(len(labels) / across) * _LEGEND_LINE + (0.15 if labels else 0)
-    cell_width, cell_height = WIDTH / columns, _GAP_ABOVE + height + below
-    total = rows * cell_height + legend_height
-    figure = Figure(figsize=(WIDTH, total))
-    grid = []
-    for index in range(count):
-        row, column = divmod(index, columns)
-        x, y = column * cell_width + left, total - (row + 1) * cell_height + below
-        axes = figure.add_axes(
-            (x / WIDTH, y / total, (cell_width - left - right) / WIDTH, height / total)
-        )
-        # Given places spare Matplotlib from measuring every tick label to find them.
-        axes.xaxis.set_label_coords(0.5, (0.26 - below) / height)
-        axes.yaxis.set_label_coords((0.22 - left) / (cell_width - left - right), 0.5)
-        grid.append(axes)
-    if labels:
-        handles = [Line2D([], [], color=colour, linewidth=2.5) for _, colour in legend]
-        corner = (0.68 / WIDTH, legend_height / total)
-        figure.legend(
-            handles, labels, loc="upper left", bbox_to_anchor=corner, ncols=across, handlelength=1.4
-        )
-    return figure, grid
+def set_title(axes: Axes, *lines: str) -> None:
+    length = int((width_of(axes) + 0.1) / LETTER)
+    axes.set_title("\n".join(shortened(line, length) for line in lines))
 
 
-def set_title(axes: Axes, title: str) -> None:
-    axes.set_title(shortened(title, int((axes.get_position().width * WIDTH + 0.15) / LETTER)))
+def set_labels(axes: Axes, x: str, y: str = "") -> None:
+    width = width_of(axes)
+    height = axes.get_position().height * axes.figure.bbox.height / axes.figure.dpi
+    axes.set_xlabel(shortened(x, int((width + 0.2) / LETTER)))
+    axes.set_ylabel(shortened(y, int((height + 0.5) / LETTER)))
 
 
-def tick_text(value: float, _position: int | None = None) -> str:
+def pickable(colour: str) -> str:
+    """The id of an artist that belongs to the row of this colour, which the page can pick out."""
+    return f"series{colour}"
+
+
+def tick_text(value: float, _position: float | None = None) -> str:
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if size <= abs(value) < 1e12:
             return f"{value / size:.6g}{suffix}".replace("-", "−")
@@ -156,10 +125,10 @@ def fit_axis(axes: Axes, which: Literal["x", "y"], values: Floats, *, log: bool 
 
 
 def set_ticks(axis: Axis, low: float, high: float, *, log: bool) -> None:
-    locator: ticker.Locator = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+    locator: ticker.Locator = ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
     if log and high > 8 * low:
-        subs = (1,) if high > 300 * low else (1, 3) if high > 50 * low else (1, 2, 5)
-        locator = ticker.LogLocator(subs=subs, numticks=8)
+        subs = (1,) if high > 200 * low else (1, 3) if high > 30 * low else (1, 2, 5)
+        locator = ticker.LogLocator(subs=subs, numticks=6)
     ticks = [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
     axis.set_major_locator(ticker.FixedLocator(ticks))
     axis.set_major_formatter(ticker.FuncFormatter(tick_text))

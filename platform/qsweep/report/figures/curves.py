@@ -2,18 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.figure import Figure
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon
 
-from qsweep.ranking.configurations import Configuration
+from qsweep.ranking.configurations import Curves
 from qsweep.report.figures import canvas
+from qsweep.report.figures.chart import Chart, Panel
 from qsweep.stats.estimates import Floats, mean_interval
 from qsweep_algos.metrics import Metric
 
 ERROR_METRIC = "q_error"  # always drawn on log-log axes
+_MOST_PANELS = 60  # for one metric; several get as many envs as fit in half of these
 _MOST_GREY = 100
 _MOST_POINTS = 200
 
@@ -22,98 +26,121 @@ _MOST_POINTS = 200
 class Series:
     label: str
     colour: str | None  # None draws it in grey, with no band and no name
-    configuration: Configuration
+    source: Curves
     diverged: bool = False
 
 
-def curves_figure(
-    series: Sequence[Series], metrics: Mapping[str, Metric], envs: Sequence[str]
-) -> Figure | None:
+def curves_chart(
+    name: str,
+    series: Sequence[Series],
+    metrics: Mapping[str, Metric],
+    envs: Sequence[str],
+    seeds_note: str = "",
+) -> Chart | None:
     """A panel for each metric on each env that has a value of it. None if there is no such pair."""
+    most = _MOST_PANELS if len(metrics) <= 1 else max(1, _MOST_PANELS // 2 // len(metrics))
     named = [one for one in series if one.colour]
-    grey = [one for one in series if not one.colour]
-    legend = [(one.label, one.colour) for one in named if one.colour]
-    if grey:
-        drawn = min(len(grey), _MOST_GREY)
-        some = f"{drawn} of " if drawn < len(grey) else ""
-        legend.append((f"{some}the other {len(grey):,}", canvas.FAINT))
-        grey = [grey[i] for i in np.linspace(0, len(grey) - 1, drawn).astype(int)]
+    grey = others = [one for one in series if not one.colour]
+    if len(grey) > _MOST_GREY:
+        grey = [grey[i] for i in np.linspace(0, len(grey) - 1, _MOST_GREY).astype(int)]
     plots = [
-        (metric, env, bands)
-        for metric in metrics
-        for env in envs
-        if (bands := _bands([*grey, *reversed(named)], env, metric))
+        _Plot(bands, key, metric, (metric.label, env) if len(metrics) > 1 else (env,))
+        for key, metric in metrics.items()
+        for env in envs[:most]
+        if (bands := _bands([*grey, *reversed(named)], env, key))
     ]
     if not plots:
         return None
-    figure, grid = canvas.panels(len(plots), legend=legend, in_pairs=len(envs) % 2 == 0)
-    for axes, (metric, env, bands) in zip(grid, plots, strict=True):
-        _draw(axes, bands, metrics[metric].log_scale, log_steps=metric == ERROR_METRIC)
-        one_metric = len(metrics) == 1
-        canvas.set_title(axes, env if one_metric else metrics[metric].label)
-        axes.set_ylabel(canvas.shortened(metric, 30))
-        on_env = "" if one_metric or len(envs) == 1 else f" on {canvas.shortened(env, 26)}"
-        axes.set_xlabel(f"env steps{on_env}")
-    return figure
+    drawn = {id(one) for plot in plots for one, _ in plot.bands}
+    legend = [(one.label, one.colour) for one in named if one.colour and id(one) in drawn]
+    if shown := sum(id(one) in drawn for one in grey):
+        some = f"{shown} of the " if shown < len(others) else "the "
+        legend.append((f"{some}other {len(others):,}", canvas.FAINT))
+    has_bands = any(one.colour and np.isfinite(b[2]).any() for p in plots for one, b in p.bands)
+    caption = [
+        f"{plots[0].metric.label}." if len(metrics) == 1 else "",
+        "The mean over seeds" + (", with its 95% interval." if has_bands else "."),
+        seeds_note,
+        "A diverged seed leaves the mean from then on." * any(one.diverged for one in series),
+        *dict.fromkeys(plot.overrun() for plot in plots),
+        f"The first {most} of {len(envs)} envs are shown." * (len(envs) > most),
+    ]
+    above = 0.27 + 0.14 * (len(metrics) > 1)
+    panels = [Panel(plot.draw, env=plot.title[-1], above=above) for plot in plots]
+    return Chart(name, panels, " ".join(filter(None, caption)), legend)
 
 
 def _bands(series: Sequence[Series], env: str, metric: str) -> list[tuple[Series, Floats]]:
     """Rows of steps, mean, low and high, for each series that has a value."""
     bands = []
     for one in series:
-        steps, values = one.configuration.curves(env, metric)
-        if not np.isnan(values).all():
+        steps, values = one.source.curves(env, metric)
+        known = ~np.isnan(values).all(axis=1)
+        if known.any():
+            steps, values = steps[known], values[known]
             rows = np.unique(np.linspace(0, len(steps) - 1, _MOST_POINTS).round().astype(int))
             bands.append((one, np.array([steps[rows], *mean_interval(values[rows])])))
     return bands
 
 
-def _is_log_spaced(steps: Floats) -> bool:
-    return len(steps) > 3 and np.median(steps) < 0.2 * steps[-1]
+@dataclass(frozen=True)
+class _Plot:
+    bands: Sequence[tuple[Series, Floats]]
+    key: str
+    metric: Metric
+    title: tuple[str, ...]  # its lines; the last is the env
+
+    @cached_property
+    def held(self) -> Floats:
+        """What the y axis holds. A seed on its way to diverging must not flatten everyone else."""
+        sound = [band for one, band in self.bands if one.colour and not one.diverged]
+        return np.hstack(sound or [band for _, band in self.bands])[1:].ravel()
+
+    def overrun(self) -> str:
+        """Why something that has a name leaves the axes, if it does."""
+        logarithmic = self.metric.log_scale and canvas.limits(self.held, log=True)
+        if logarithmic and (self.held < logarithmic[0]).any():
+            return "What comes down to zero, or all but, leaves the log axis at the bottom."
+        low, high = logarithmic or canvas.limits(self.held) or (0, 1)
+        lost = [band[1:] for one, band in self.bands if one.colour and one.diverged]
+        beyond = any(((band < low) | (band > high)).any() for band in lost)
+        return "The axes do not follow those that diverged." * beyond
+
+    def draw(self, axes: Axes) -> None:
+        steps = np.unique(np.concatenate([band[0] for _, band in self.bands]))
+        log_spaced = len(steps) > 3 and np.median(steps) < 0.2 * steps[-1]
+        canvas.fit_axis(axes, "x", steps, log=self.key == ERROR_METRIC or bool(log_spaced))
+        canvas.fit_axis(axes, "y", self.held, log=self.metric.log_scale)
+        canvas.set_title(axes, *self.title)
+        canvas.set_labels(axes, "env steps", self.key)
+        bottom, top = axes.get_ylim()
+        floor = bottom / 10 if axes.get_yscale() == "log" else 2 * bottom - top
+        grey = []
+        for one, band in self.bands:
+            x, (mean, low, high) = band[0], band[1:].clip(floor, top + 10 * (top - bottom))
+            if not one.colour and len(x) > 1:
+                grey.append(np.column_stack([x, mean]))
+                continue
+            colour = one.colour or canvas.FAINT
+            gid, marker = canvas.pickable(colour), "o" if len(x) == 1 else ""
+            axes.add_artist(Line2D(x, mean, lw=1.4, color=colour, marker=marker, ms=4, gid=gid))
+            if one.colour and (known := ~np.isnan(low)).any():
+                outline = [np.r_[x[known], x[known][::-1]], np.r_[low[known], high[known][::-1]]]
+                shade = Polygon(np.column_stack(outline), fc=colour, alpha=0.15, lw=0, gid=gid)
+                axes.add_artist(shade)
+        faint = LineCollection(grey, colors=canvas.FAINT, linewidths=0.7, zorder=0.9)
+        axes.add_collection(faint, autolim=False)
 
 
-def _draw(
-    axes: Axes, bands: Sequence[tuple[Series, Floats]], log_scale: bool, *, log_steps: bool
-) -> None:
-    steps = np.unique(np.concatenate([band[0] for _, band in bands]))
-    canvas.fit_axis(axes, "x", steps, log=log_steps or _is_log_spaced(steps))
-    # A seed on its way to diverging must not flatten everyone else.
-    sound = [band for one, band in bands if one.colour and not one.diverged]
-    sound = sound or [band for _, band in bands]
-    _, means, lows, highs = np.hstack(sound)
-    # Typical bands fit on the axis. The widest, of two or three seeds, may run off it.
-    widths = np.sort(np.nan_to_num(highs - means))
-    room = max(0.2 * (np.nanmax(means) - np.nanmin(means)), 1.2 * widths[len(widths) // 2])
-    lows, highs = lows.clip(np.nanmin(means) - room), highs.clip(None, np.nanmax(means) + room)
-    canvas.fit_axis(axes, "y", canvas.span(means, lows, highs, log=log_scale), log=log_scale)
+def lineage_panel(name: str, knots: Sequence[Sequence[float]], last_step: int) -> Panel:
+    """The value of a setting over the training of one PBT member's weights."""
+    steps, values = np.array([*knots, [max(last_step, knots[-1][0]), knots[-1][1]]]).T
 
-    bottom, top = axes.get_ylim()
-    floor = bottom / 10 if axes.get_yscale() == "log" else 2 * bottom - top
-    lines, shades, shade_colours = [], [], []
-    for one, band in bands:
-        x, (mean, low, high) = band[0], band[1:].clip(floor, top + 10 * (top - bottom))
-        lines.append(np.column_stack([x, mean]))
-        if (known := ~np.isnan(mean)).sum() == 1:
-            axes.plot(x[known], mean[known], "o", color=one.colour or canvas.FAINT, markersize=4)
-        if one.colour and (known := ~np.isnan(low)).any():
-            outline = [np.r_[x[known], x[known][::-1]], np.r_[low[known], high[known][::-1]]]
-            shades.append(np.column_stack(outline))
-            shade_colours.append(one.colour)
-    shading = PolyCollection(shades, facecolors=shade_colours, alpha=0.15, linewidths=0)
-    axes.add_collection(shading, autolim=False)
-    colours = [one.colour or canvas.FAINT for one, _ in bands]
-    thickness = [1.5 if one.colour else 0.7 for one, _ in bands]
-    axes.add_collection(LineCollection(lines, colors=colours, linewidths=thickness), autolim=False)
-
-
-def lineage_figure(knots: Mapping[str, Sequence[Sequence[float]]], last_step: int) -> Figure:
-    """The value of each setting over the training of one PBT member's weights."""
-    figure, grid = canvas.panels(len(knots), height=2.4)
-    for axes, (name, points) in zip(grid, knots.items(), strict=True):
-        steps, values = np.array([*points, [max(last_step, points[-1][0]), points[-1][1]]]).T
+    def draw(axes: Axes) -> None:
         axes.step(steps, values, where="post", color=canvas.INK)
         canvas.fit_axis(axes, "x", steps)
         canvas.fit_axis(axes, "y", values, log=values.max() > 10 * values.min() > 0)
         canvas.set_title(axes, name)
-        axes.set_xlabel("env steps")
-    return figure
+        canvas.set_labels(axes, "env steps")
+
+    return Panel(draw)

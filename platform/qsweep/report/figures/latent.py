@@ -1,7 +1,9 @@
 """What a DeepMDP sweep's encoders have learnt: their latent spaces, and distances in them."""
 
-import textwrap
+import itertools
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,8 @@ from scipy.spatial.distance import cdist
 
 from qsweep.policies.restore import restore_agent, source_folder
 from qsweep.ranking.choice import choose_member
-from qsweep.ranking.leaderboard import leaderboard
+from qsweep.ranking.leaderboard import Leaderboard, leaderboard
+from qsweep.report.figures.chart import Chart, Panel
 from qsweep.report.figures.distances import alike_together, draw_distances
 from qsweep.spec.sources import beside
 from qsweep.store.record import SweepRecord, TrialRecord
@@ -29,50 +32,46 @@ MOST_STATES_IN_A_MAP = 300
 REFERENCES = (4.5j, 3.2 - 3.2j)  # the positions from which a donut's distances are shown
 
 
-def latent_figures(record: SweepRecord) -> dict[str, Figure]:
-    """A figure for each env, by its caption. There is none where states cannot be drawn."""
+def latent_charts(record: SweepRecord, board: Leaderboard) -> list[Chart]:
+    """A chart for each configuration on each env. There is none where states cannot be drawn."""
     if "reward_error" not in record.metrics:  # It is reported for every probed latent model.
-        return {}
-    try:
-        with beside(source_folder(record)):
-            if not issubclass(agent_class(record.spec.algorithm), built_in_agent("DeepMDP")):
-                return {}
-    except InputError:  # The user's module is gone.
-        return {}
-    names = [row.name for row in leaderboard(record).rows]
-    if len(names) > MOST_CONFIGURATIONS:  # the best, the worst, and some between
-        names = [names[i] for i in np.linspace(0, len(names) - 1, MOST_CONFIGURATIONS, dtype=int)]
-    figures = {}
-    for env in record.spec.env[:MOST_ENVS]:
-        panels = [panel for name in names if (panel := _panel(record, name, env))]
-        if not panels:
-            continue
-        figure = Figure(figsize=(11, 3.3 * len(panels)), layout="constrained")
-        rows = figure.subfigures(len(panels), squeeze=False)[:, 0]
-        for row, (title, probe, latents) in zip(rows, panels, strict=True):
-            row.suptitle(title, parse_math=False, x=0.01, ha="left", fontweight="bold", size=10)
-            draw = _draw_listed if probe.positions is None else _draw_donut
-            draw(row.subplots(1, 3), probe, latents)
-        figures[f"The latent space on {env.label}"] = figure
-    return figures
+        return []
+    probed = {t.trial.config_id for t in record.trials if "reward_error" in t.values}
+    rows = [row for row in board.rows if row.name in probed]
+    if len(rows) > MOST_CONFIGURATIONS:  # the best, the worst, and some between
+        rows = [rows[i] for i in np.linspace(0, len(rows) - 1, MOST_CONFIGURATIONS, dtype=int)]
+    charts: list[Chart] = []
+    for env, row in itertools.product(record.spec.env[:MOST_ENVS], rows):
+        if found := _latents(record, row.name, env):
+            seed, probe, latents = found
+            drawings = (_listed if probe.positions is None else _donut)(probe, latents)
+            panels = [Panel(draw, env.label, height=2.7, left=0.5, right=0.4) for draw in drawings]
+            which = f"{row.tag} {row.label}".strip()
+            caption = f"The latent space on {env.label}, of seed {seed} of {which}."
+            charts.append(Chart(f"latents-{len(charts) + 1}", panels, caption))
+    return charts
 
 
-def _panel(record: SweepRecord, config_id: str, env: EnvSpec) -> tuple[str, Probe, Floats] | None:
-    """The first seed's latents. A missing checkpoint or module costs the report only this panel."""
+def latent_figures(record: SweepRecord) -> dict[str, Figure]:
+    panels = [p for chart in latent_charts(record, leaderboard(record)) for p in chart.panels]
+    return {"latents": Chart("latents", panels).figure(11)} if panels else {}
+
+
+def _latents(record: SweepRecord, config_id: str, env: EnvSpec) -> tuple[int, Probe, Floats] | None:
+    """The first seed's. A missing checkpoint or module costs the report only this chart."""
     try:
         stored, member = choose_member(record, config_id, env.label, None)
         with beside(source_folder(record)):
-            if (probe := _drawable_probe(record, stored)) is None:
+            agent_type = agent_class(record.spec.algorithm_of(stored.trial))
+            is_deepmdp = issubclass(agent_type, built_in_agent("DeepMDP"))
+            if not is_deepmdp or (probe := _drawable_probe(record, stored)) is None:
                 return None
             agent: Any = restore_agent(record, stored)
     except InputError:
         return None
     with closing(agent):
         latents = agent.latents(probe.observations, member)
-    if not np.isfinite(latents).all():
-        return None
-    label = textwrap.shorten(stored.trial.label, 100, placeholder=" …")
-    return f"{config_id}, seed {stored.trial.seeds[member]}  {label}", probe, latents
+    return (stored.trial.seeds[member], probe, latents) if np.isfinite(latents).all() else None
 
 
 def _drawable_probe(record: SweepRecord, stored: TrialRecord) -> Probe | None:
@@ -85,42 +84,49 @@ def _drawable_probe(record: SweepRecord, stored: TrialRecord) -> Probe | None:
     return probe
 
 
-def _draw_donut(axes: list[Axes], probe: Probe, latents: Floats) -> None:
+def _donut(probe: Probe, latents: Floats) -> list[Callable[[Axes], None]]:
     assert probe.positions is not None
     tracks = len(latents) // len(probe.positions)
     positions = np.tile(probe.positions, tracks)
     ring = np.abs(positions) >= donut.INNER  # where DonutWorld's episodes start
     angle = np.degrees(np.angle(positions[ring]))
-    _scatter(axes[0], latents[ring], angle, "Angle on the track (degrees)", "hsv")
     # Each observation has one bright pixel, the agent.
     _, _, row, column = np.nonzero(probe.observations == 255)
-    references = [np.abs(probe.positions - position).argmin() for position in REFERENCES]
-    for ax, reference in zip(axes[1:], references, strict=True):
+
+    def draw_from(reference: int, axes: Axes) -> None:
         heat = np.full(probe.observations.shape[2:], np.nan)
         heat[row[ring], column[ring]] = np.linalg.norm(latents - latents[reference], axis=1)[ring]
-        image = ax.imshow(heat, cmap="viridis", vmin=0)
-        ax.plot(column[reference], row[reference], "x", color="red", markersize=7, mew=2)
-        ax.set_title("Latent distance from ×")
-        ax.set_axis_off()
-        ax.figure.colorbar(image, ax=ax, shrink=0.85)
+        image = axes.imshow(heat, cmap="viridis", vmin=0)
+        axes.plot(column[reference], row[reference], "x", color="red", markersize=7, mew=2)
+        axes.set_title("Latent distance from ×")
+        axes.set_axis_off()
+        axes.figure.colorbar(image, ax=axes, shrink=0.85)
+
+    references = [int(np.abs(probe.positions - position).argmin()) for position in REFERENCES]
+    return [
+        partial(_scatter, latents[ring], angle, "Angle on the track (degrees)", "hsv"),
+        *(partial(draw_from, reference) for reference in references),
+    ]
 
 
-def _draw_listed(axes: list[Axes], probe: Probe, latents: Floats) -> None:
+def _listed(probe: Probe, latents: Floats) -> list[Callable[[Axes], None]]:
     assert probe.mdp is not None
     values = solve(probe.mdp, probe.gamma).v
-    _scatter(axes[0], latents[probe.states], values[probe.states], "V*", "viridis")
     some = probe.states[:: -(-probe.states.size // MOST_STATES_IN_A_MAP)]
-    distances = cdist(latents[some], latents[some])
-    truth = probe.metric[np.ix_(some, some)] if probe.has_metric else None
-    order = alike_together(distances if truth is None else truth)
-    draw_distances(axes[1], distances, order, "Latent distance", some)
-    if truth is None:
-        axes[2].set_axis_off()
-    else:
-        draw_distances(axes[2], truth, order, "Bisimulation metric", some)
+    maps = {"Latent distance": cdist(latents[some], latents[some])}
+    if probe.has_metric:
+        maps["Bisimulation metric"] = probe.metric[np.ix_(some, some)]
+    order = alike_together([*maps.values()][-1])
+    return [
+        partial(_scatter, latents[probe.states], values[probe.states], "V*", "viridis"),
+        *(
+            partial(draw_distances, metric=m, order=order, title=t, names=some)
+            for t, m in maps.items()
+        ),
+    ]
 
 
-def _scatter(axes: Axes, latents: Floats, colours: Floats, meaning: str, colour_map: str) -> None:
+def _scatter(latents: Floats, colours: Floats, meaning: str, colour_map: str, axes: Axes) -> None:
     title = "Latent space"
     if (dimensions := latents.shape[1]) > 2:
         centred = latents - latents.mean(axis=0)

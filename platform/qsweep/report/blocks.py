@@ -1,0 +1,110 @@
+"""What a report is made of, apart from its charts."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from qsweep.ranking import wording
+from qsweep.ranking.board import Row
+from qsweep.ranking.standings import Standing
+from qsweep.report.figures.chart import Chart
+
+MOST_ROWS = 1_000
+
+
+@dataclass(frozen=True)
+class Strip:
+    """Where a row's runs and interval lie, in pixels along the leaderboard's shared axis."""
+
+    dots: list[tuple[int, int]]
+    value: int
+    ends: tuple[int, int] | None
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    aside: str = ""  # in lighter type, as an interval
+    numbers: tuple[float, ...] = ()  # in full: the value, and then the ends of its interval
+    mark: str = ""  # the standing that it is styled by
+    hint: str = ""  # shown on hover
+    strip: Strip | None = None
+
+    @property
+    def key(self) -> float:
+        """To sort by."""
+        return self.numbers[0] if self.numbers else math.nan
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    aside: str = ""
+    look: str = "number"  # or prose, standing or strip
+    better: int = 0  # 1 if higher is better, −1 if lower is
+    env: str | None = None  # if it shows this one alone
+    on_page_only: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    corner: str  # the heading over the rows' names
+    columns: Sequence[Column]
+    rows: Sequence[tuple[Row | str, Sequence[Cell]]]
+    caption: str = ""
+
+    @cached_property
+    def marks(self) -> set[str]:
+        """Those that are in sight, unless an env is picked."""
+        shown = [place for place, column in enumerate(self.columns) if not column.on_page_only]
+        return {cells[place].mark for _, cells in self.rows for place in shown}
+
+    def only(self, places: Sequence[int]) -> "Table":
+        """With the columns at these places."""
+        rows = [(row, [cells[place] for place in places]) for row, cells in self.rows]
+        return dataclasses.replace(self, columns=[self.columns[p] for p in places], rows=rows)
+
+    def in_parts(self, most_columns: int) -> Iterator["Table"]:
+        """Of about equal width, so that each fits a sheet of paper."""
+        count = len(self.columns)
+        size = math.ceil(count / math.ceil(count / most_columns))
+        for first in range(0, count, size):
+            yield self.only(range(first, min(count, first + size)))
+
+
+@dataclass(frozen=True)
+class Facts:
+    pairs: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Code:
+    title: str
+    text: str
+    unfolded: bool = False
+
+
+Block = Chart | Table | Facts | Code
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+def interval_cell(value: float, low: float, high: float) -> Cell:
+    return Cell(*wording.value_and_interval(value, low, high), numbers=(value, low, high))
+
+
+def count_cell(count: int) -> Cell:
+    return Cell(f"{count:,}", numbers=(count,))
+
+
+def score_cell(standing: Standing, mark: str = "") -> Cell:
+    cell = interval_cell(*standing.score.interval)
+    aside = wording.remark(standing) if standing.diverged else cell.aside
+    return dataclasses.replace(cell, aside=aside, mark=mark, hint=wording.every_seed(standing, 64))
