@@ -1,7 +1,7 @@
 """`qsweep ui`: the MLflow dashboard, on this machine alone."""
 
-import http.client
-import json
+import contextlib
+import os
 import queue
 import signal
 import socket
@@ -29,19 +29,31 @@ def ui(
 ) -> None:
     """Opens the MLflow dashboard."""
     from qsweep.redaction import redact
-    from qsweep.store.files import Files
     from qsweep.tracking.dashboard import link
-    from qsweep.tracking.uris import SQLITE, absolute_uri, default_uri
+    from qsweep.tracking.uris import SQLITE
 
-    uri = absolute_uri(tracking_uri) if tracking_uri else default_uri(Files(storage))
+    name, uri = _store_of(name, storage, tracking_uri)
     if uri.startswith("http"):
-        _show(link(redact(uri), None), browser)
+        _show(link(redact(uri), _opening_page(uri, name) if name else None), browser)
         return
     if uri.startswith(SQLITE) and not Path(uri.removeprefix(SQLITE)).exists():
         raise InputError(f"there is no MLflow store at {uri}. `qsweep run` or `sync` makes one.")
     if _listening(port):
         raise InputError(f"port {port} is in use. Choose another with --port.")
     _serve(uri, port, name, browser)
+
+
+def _store_of(name: str | None, storage: str, given: str | None) -> tuple[str | None, str]:
+    """The sweep's name and tracking URI. MLflow may hold a sweep that this storage does not."""
+    from qsweep.store.files import Files
+    from qsweep.store.folder import SweepFolder
+    from qsweep.tracking.uris import absolute_uri, default_uri, tracking_uri_for
+
+    if name is not None:
+        with contextlib.suppress(InputError):
+            folder = SweepFolder.open(storage, name)
+            return folder.name, tracking_uri_for(folder, given)
+    return name, absolute_uri(given) if given else default_uri(Files(storage))
 
 
 def _serve(uri: str, port: int, name: str | None, browser: bool) -> None:
@@ -57,10 +69,11 @@ def _serve(uri: str, port: int, name: str | None, browser: bool) -> None:
     server = Child(__name__, env, ended.put)
     try:
         server.send({"port": port})
+        page = _opening_page(uri, name)
         while ended.empty() and not _listening(port):
             time.sleep(0.2)
         if ended.empty():
-            _show(link(f"http://127.0.0.1:{port}", _experiment_id(port, name)), browser)
+            _show(link(f"http://127.0.0.1:{port}", page), browser)
             say("Ctrl-C stops the dashboard.")
         ended.get()
     finally:
@@ -77,16 +90,32 @@ def main() -> None:
     server(["--host", "127.0.0.1", "--port", str(listen().get()["port"]), "--workers", "1"])
 
 
-def _experiment_id(port: int, name: str | None) -> str | None:
-    """That of the named sweep, or of the newest."""
-    connection = http.client.HTTPConnection("127.0.0.1", port)
-    query = "max_results=10000&order_by=creation_time+DESC"
-    connection.request("GET", f"/api/2.0/mlflow/experiments/search?{query}")
-    found = json.load(connection.getresponse()).get("experiments", [])
-    ids = {experiment["name"]: experiment["experiment_id"] for experiment in found}
-    if name is not None and name not in ids:
-        raise InputError(f"MLflow has no sweep named {name!r}. {suggestion(name, ids)}")
-    return ids[name] if name else next(iter(ids.values()), None)
+def _opening_page(uri: str, name: str | None) -> str | None:
+    """That of the named sweep, or of the newest: its leaderboard or, while it runs, its trials."""
+    from qsweep.errors import SweepError
+    from qsweep.tracking import dashboard
+    from qsweep.tracking.keys import OPENING
+    from qsweep.tracking.uris import CLIENT, cause_of
+
+    os.environ.update(CLIENT)
+    from mlflow import MlflowClient
+
+    from qsweep.tracking.experiments import find_moved_artifacts
+
+    try:
+        client = MlflowClient(uri)
+        found = client.search_experiments(order_by=["creation_time DESC"])
+        sweeps = {each.name: each for each in found if " " not in each.name}
+        chosen = client.get_experiment_by_name(name) if name else next(iter(sweeps.values()), None)
+        find_moved_artifacts(uri)
+    except Exception as error:
+        raise SweepError(f"cannot read MLflow at {uri} ({cause_of(error)})") from None
+    if name and (chosen is None or chosen.lifecycle_stage != "active"):
+        hint = suggestion(name, sweeps) or f"`qsweep sync {name}` sends a stored one there."
+        raise InputError(f"MLflow has no sweep named {name!r}. {hint}")
+    if chosen is None:
+        return None
+    return chosen.tags.get(OPENING, dashboard.page(chosen.experiment_id, "env0"))
 
 
 def _listening(port: int) -> bool:

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from qsweep.child import Child, Message
 from qsweep.redaction import redact
 from qsweep.store.folder import SweepFolder
-from qsweep.tracking.uris import PRIVATE, SQLITE, tracking_uri_for
+from qsweep.tracking.dashboard import link
+from qsweep.tracking.uris import CLIENT, SQLITE, command_for, tracking_uri_for
 
 _SLOW_S = 8.0
-# The client's own defaults retry for four minutes. The mirror retries whole steps, which is safe.
-_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
 
 
 class MirrorClient:
@@ -19,13 +18,15 @@ class MirrorClient:
         self, folder: SweepFolder, given_uri: str | None, say: Callable[[str], None]
     ) -> None:
         uri = tracking_uri_for(folder, given_uri)
-        self._uri, self._name, self._say = redact(uri), folder.name, say
+        self._uri, self._say = redact(uri), say
+        self._ui, self._sync = (command_for(verb, folder, uri) for verb in ("ui", "sync"))
+        self._page: str | None = None  # where the dashboard opens
         self._is_remote = not uri.startswith(SQLITE)
         self._seen: dict[str, int | None] = {}
         self._busy_since: float | None = None
         self._trouble: str | None = None  # the cause, from a warning until it is over
         self._ended, self._complete = threading.Event(), False
-        self._child = Child("qsweep.tracking.mirror_process", PRIVATE | _IMPATIENT, self._hear)
+        self._child = Child("qsweep.tracking.mirror_process", CLIENT, self._hear)
         self._child.send({"storage": folder.storage.location, "name": folder.name, "uri": uri})
         threading.Thread(target=self._watch, daemon=True).start()
 
@@ -42,11 +43,12 @@ class MirrorClient:
         while not self._ended.wait(0.1) and not interrupted():
             if self._waited() > 2 * _SLOW_S and time.monotonic() - began > _SLOW_S:
                 break
-        if self._complete:
-            hint = "" if self._uri.startswith("http") else " (open it with `qsweep ui`)"
-            self._say(f"MLflow: {self._uri}{hint}")
+        if not self._complete:
+            self._say(f"MLflow is behind. `{self._sync}` brings it up to date.")
+        elif self._uri.startswith("http"):
+            self._say(f"MLflow: {link(self._uri, self._page)}")
         else:
-            self._say(f"MLflow is behind. `qsweep sync {self._name}` brings it up to date.")
+            self._say(f"MLflow: {self._uri} (open it with `{self._ui}`)")
         return self._complete
 
     def close(self) -> None:
@@ -54,15 +56,19 @@ class MirrorClient:
         self._child.close()
 
     def _hear(self, message: Message) -> None:
+        # Only a wait for MLflow is timed: the mirror says so whenever it turns to the storage.
         self._busy_since = time.monotonic() if "busy" in message else None
         match message:
             case {"trouble": cause}:
                 self._warn(cause)
+            case {"storage_trouble": cause} if self._trouble is None:
+                self._trouble = cause
+                self._say(f"warning: the storage cannot be read to feed MLflow ({redact(cause)}).")
             case {"idle": True} if self._trouble:
                 self._trouble = None
                 self._say("MLflow has caught up.")
-            case {"complete": True}:
-                self._complete = True
+            case {"complete": page}:
+                self._complete, self._page = True, page
                 self._ended.set()
             case {"exit": code}:
                 if code and not self._ended.is_set():

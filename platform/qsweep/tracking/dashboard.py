@@ -1,60 +1,142 @@
-"""Saved views for MLflow's dashboard, whose own first view shows no metric and no setting."""
+"""Saved views and notes for MLflow's dashboard, whose own first view shows no metric or setting."""
 
 import json
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from qsweep.spec.trial import Trial
 from qsweep.store.record import Header
-from qsweep.tracking.keys import area_key, key_for
+from qsweep.tracking.keys import MOST_SEEDS, SWEEP, area_key, env_key, key_for, seed_key, value_text
+
+if TYPE_CHECKING:
+    from qsweep.ranking.leaderboard import Leaderboard
 
 _VIEW_TAG = "mlflow.sharedViewState."  # an experiment's tag; the rest names the view in a link
+# Without this, MLflow opens on its pages for language models, which have no runs.
+_TRAINING = "workflowType=machine_learning"
 _MOST_VIEWS = 60
 _MOST_CHARTS = 4
+_MOST_SETTINGS = 6
 
 
-def link(url: str, experiment_id: str | None) -> str:
-    """Without `workflowType`, MLflow opens on its pages for language models, which have no runs."""
-    page = f"{url.rstrip('/')}/#/experiments"
-    if experiment_id is None:
-        return f"{page}?workflowType=machine_learning"
-    return f"{page}/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey=env0"
+def link(url: str, page: str | None) -> str:
+    return f"{url.rstrip('/')}/#{page or f'/experiments?{_TRAINING}'}"
 
 
-def views(header: Header, swept: Iterable[str]) -> dict[str, str]:
+def page(experiment_id: str, view: str) -> str:
+    return f"/experiments/{experiment_id}/runs?{_TRAINING}&viewStateShareKey={view}"
+
+
+def curve_key(metric: str, env: str) -> str:
+    return env_key(f"curve/{metric}", env)
+
+
+def verdict_note(board: "Leaderboard", limit: int = 5000) -> str:
+    """Indented, so that Markdown shows the user's text as it is."""
+    lines = [board.sentence, *(f"Note: {note}" for note in board.warnings), *board.findings]
+    text = "\n\n".join(textwrap.fill(line, 70) for line in lines)
+    return value_text(textwrap.indent(text, "    "), limit)
+
+
+def experiment_note(board: "Leaderboard", trials_id: str, parent_id: str) -> str:
+    report = f"/experiments/{trials_id}/runs/{parent_id}/artifacts/report.html?{_TRAINING}"
+    pages = {
+        "Open the report": report,
+        "Every trial": page(trials_id, "env0"),
+        "The leader's seeds": page(trials_id, "seeds"),
+    }
+    links = " · ".join(f"[{words}](#{target})" for words, target in pages.items())
+    return f"{links}\n\n{verdict_note(board, 4000)}"
+
+
+def leaderboard_view(header: Header, board: "Leaderboard") -> dict[str, str]:
+    """The tag of the view that `qsweep ui` opens."""
+    metric = header.spec.objective.metric
+    columns = ["metrics.`rank`", "tags.`standing`", "metrics.`score`", "tags.`estimate`"]
+    columns += ["metrics.`seeds`"]
+    columns += ["tags.`scored_on`"] * any(row.is_fresh for row in board.rows)
+    columns += ["tags.`method`", "metrics.`tuning/configurations`"] * bool(board.methods)
+    columns += _settings(name for row in board.rows for name in row.swept)
+    charts = [
+        _chart(header, metric, [curve_key(metric, env)]) for env in board.ranking.scale.envs[:12]
+    ]
+    return _view("leaderboard", "Leaderboard", header, [], columns, True, charts)
+
+
+def trial_views(header: Header, trials: Iterable[Trial], best: str | None) -> dict[str, str]:
     """The experiment's tags: a view for each env, since scores sort only within one."""
-    spec, objective = header.spec, header.spec.objective
+    spec, objective, trials = header.spec, header.spec.objective, list(trials)
     others = [name for name, metric in header.metrics.items() if metric.mode]
-    metrics = {area_key(objective): False} if objective.summary == "auc" else {}
-    for name in list(dict.fromkeys([objective.metric, *others]))[:_MOST_CHARTS]:
-        metrics[key_for(name)] = header.metrics[name].log_scale
-    params = [key_for(name) for name in swept][:6]
+    metrics = list(dict.fromkeys([objective.metric, *others]))[:_MOST_CHARTS]
+    charts = [_chart(header, name, [key_for(name)]) for name in metrics]
+    if objective.summary == "auc":
+        charts.insert(0, _chart(header, None, [area_key(objective)]))
+    keys = [chart["metricKey"] for chart in charts]
+    swept = dict.fromkeys(name for trial in trials for name in trial.swept)
+    columns = [f"metrics.`{keys[0]}`", "tags.`status`", *(f"metrics.`{key}`" for key in keys[1:])]
+    if spec.scheduler.kind == "pbt":  # A param keeps its first value.
+        columns += [f"metrics.`{key_for(f'live_{name}')}`" for name in swept][:_MOST_SETTINGS]
+    else:
+        columns += _settings(swept)
+    ascending = objective.mode == "min"
+    views: dict[str, str] = {}
+    for index, env in enumerate(spec.env[:_MOST_VIEWS]):
+        only = [f"tags.env = '{key_for(env.label)}'"] * (len(spec.env) > 1)
+        views |= _view(f"env{index}", env.label[:100], header, only, columns, ascending, charts)
+
+    best = best or next((trial.config_id for trial in trials), "")
+    only = [f"tags.config_id = '{key_for(best)}'"]
+    own = [trial for trial in trials if trial.config_id == best]
+    groups = list(dict.fromkeys(trial.seeds[:MOST_SEEDS] for trial in own))[:_MOST_CHARTS]
+    charts = [
+        _chart(header, objective.metric, [seed_key(objective.metric, seed) for seed in seeds])
+        for seeds in groups
+    ]
+    return views | _view("seeds", "Single seeds", header, only, columns, ascending, charts)
+
+
+def _settings(names: Iterable[str]) -> list[str]:
+    return [f"params.`{key_for(name)}`" for name in dict.fromkeys(names)][:_MOST_SETTINGS]
+
+
+def _chart(header: Header, metric: str | None, keys: Sequence[str]) -> dict[str, Any]:
+    """Lines against env steps, on the axes that suit the metric and the spacing of the steps."""
+    steps = header.report_steps
+    log_steps = len(steps) > 3 and np.median(steps) < 0.2 * steps[-1]
+    log_values = metric in header.metrics and header.metrics[metric].log_scale
     return {
-        f"{_VIEW_TAG}env{index}": _view(
-            env.label[:100],
-            metrics,
-            objective.mode == "min",
-            params,
-            f"tags.env = '{key_for(env.label)}'" if len(spec.env) > 1 else "",
-        )
-        for index, env in enumerate(spec.env[:_MOST_VIEWS])
+        "uuid": keys[0],
+        "type": "LINE",
+        "metricKey": keys[0],
+        "selectedMetricKeys": keys,
+        "metricSectionId": "curves",
+        "scaleType": "log" if log_values else "linear",
+        "xAxisScaleType": "log" if log_steps else "linear",
+        "xAxisKey": "step",
+        "yAxisKey": "metric",
+        "runsCountToCompare": 20,
+        "lineSmoothness": 0,  # Left out, the curves are smoothed.
+        "useGlobalLineSettings": False,
     }
 
 
 def _view(
-    name: str, metrics: dict[str, bool], ascending: bool, params: list[str], search: str
-) -> str:
-    """The tag's value. `metrics` says which go on a log axis; the first is the objective."""
+    key: str,
+    name: str,
+    header: Header,
+    filters: list[str],
+    columns: list[str],
+    ascending: bool,
+    charts: list[dict[str, Any]],
+) -> dict[str, str]:
+    """Sorted by the first column. An earlier sweep of the same name is filtered out."""
     run_name = "attributes.`Run Name`"
-    columns = [f"metrics.`{key}`" for key in metrics] + [f"params.`{key}`" for key in params]
     section = {"uuid": "curves", "name": "Against env steps", "display": True, "columns": 2}
-    charts = [
-        {"uuid": key, "type": "LINE", "metricKey": key, "selectedMetricKeys": [key]}
-        | {"metricSectionId": "curves", "scaleType": "log" if log else "linear"}
-        | {"xAxisKey": "step", "yAxisKey": "metric", "runsCountToCompare": 20}
-        | {"lineSmoothness": 0}  # Left out, the curves are smoothed.
-        for key, log in metrics.items()
-    ]
     state = {
-        "searchFilter": search,
+        "searchFilter": " and ".join([*filters, f"tags.`{SWEEP}` = '{header.sweep_id}'"]),
         "orderByKey": columns[0],
         "orderByAsc": ascending,
         "selectedColumns": columns,
@@ -64,4 +146,5 @@ def _view(
         "compareRunSections": [section | {"isReordered": True, "cardHeight": 330}],
         "compareRunCharts": charts,
     }
-    return json.dumps({"name": name, "createdAt": 0, "state": json.dumps(state)})
+    value = {"name": value_text(name), "createdAt": 0, "state": json.dumps(state)}
+    return {_VIEW_TAG + key: json.dumps(value)}

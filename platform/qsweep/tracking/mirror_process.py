@@ -1,23 +1,49 @@
 """The process that feeds MLflow. It keeps no backlog but a set of ids: the journal is the queue."""
 
+import contextlib
+import gc
 import queue
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from qsweep.child import Message, listen, tell
-from qsweep.store import lock
+from qsweep.store import lock, outages
+from qsweep.store.files import StorageError
 from qsweep.store.folder import SweepFolder
-from qsweep.tracking.uris import SQLITE
+from qsweep.tracking.uris import SQLITE, cause_of
 
 _RETRY_S = 2.0
+_BATCH = 20  # trials that are sent before the inbox and the plans are looked at again
+
+
+class _StorageTroubleError(Exception):
+    pass
 
 
 def main() -> None:
     inbox = listen()
     order = inbox.get()
-    folder = SweepFolder(order["storage"], order["name"])
+    outages.expect_answers()
+    gc.set_threshold(200_000)  # Importing MLflow makes a million objects, and nearly no garbage.
+    feed(SweepFolder(order["storage"], order["name"]), order["uri"], inbox, tell)
+
+
+def feed(
+    folder: SweepFolder, uri: str, inbox: "queue.SimpleQueue[Message]", tell: Callable[..., None]
+) -> None:
+    """Until the driver says to finish. `busy` is told only while MLflow is waited for."""
     from qsweep.tracking.mirror import Mirror
+
+    @contextlib.contextmanager
+    def reading() -> Iterator[None]:
+        tell(reading=True)
+        try:
+            yield
+        except (StorageError, OSError) as error:
+            raise _StorageTroubleError(cause_of(error)) from None
+        tell(busy=True)
 
     mirror: Mirror | None = None
     changed: dict[str, None] = {}
@@ -28,31 +54,38 @@ def main() -> None:
                 finish = message
             else:
                 changed[message["trial"]] = None
+        is_new = mirror is None
         try:
-            folder.refresh()
-            if mirror is None or finish:
-                # What MLflow holds is looked up anew: a request can succeed and still time out.
-                _create_database(order["uri"])
-                tell(busy=True)
-                mirror = Mirror(folder, order["uri"], lambda: tell(busy=True))
+            with reading():
+                folder.refresh()
+                live = lock.live_start(folder.files)
+            if mirror is None:
+                _create_database(uri)
+                mirror = Mirror(folder, uri, lambda: tell(busy=True), reading)
                 changed = dict.fromkeys(folder.trials)
             if finish:
-                mirror.conclude(folder.read(ended=True), finish["finish"])
-                tell(complete=True)
+                with reading():
+                    record = folder.read(ended=True)
+                tell(complete=mirror.conclude(record, finish["finish"]))
                 return
-            if changed:
-                trial_id = next(iter(changed))
-                tell(busy=True)
-                live = lock.live_start(folder.files)
-                mirror.update(folder.read_trial(trial_id, live), is_live=live is not None)
+            for trial_id in list(changed)[:_BATCH]:
+                with reading():
+                    trial = folder.read_trial(trial_id, live) if trial_id in folder.trials else None
+                if trial:
+                    mirror.update(trial, is_live=live is not None)
                 del changed[trial_id]
             if not changed:
                 tell(idle=True)
         except Exception as error:
-            tell(trouble=_cause(error))
+            mirror = None  # What MLflow holds is looked up anew.
+            if finish and not is_new:
+                continue
+            if isinstance(error, _StorageTroubleError):
+                tell(storage_trouble=str(error))
+            else:
+                tell(trouble=cause_of(error))
             if finish:
                 return
-            mirror = None
             time.sleep(_RETRY_S)
 
 
@@ -76,9 +109,3 @@ def _create_database(uri: str) -> None:
         MlflowClient(f"{SQLITE}{draft}").search_experiments()
         if not path.exists():
             draft.rename(path)
-
-
-def _cause(error: BaseException) -> str:
-    while error.__cause__ or error.__context__:
-        error = error.__cause__ or error.__context__ or error
-    return f"{type(error).__name__}: {' '.join(str(error).split())}"[:300]

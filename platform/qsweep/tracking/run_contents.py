@@ -14,7 +14,7 @@ from qsweep.stats.estimates import mean_interval
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import Header, TrialRecord
 from qsweep.store.results import as_csv, results_frame
-from qsweep.tracking.keys import area_key, digest, key_for
+from qsweep.tracking.keys import MOST_SEEDS, area_key, digest, key_for, seed_key, value_text
 
 
 def fingerprint(record: TrialRecord, rows: int) -> str:
@@ -22,25 +22,24 @@ def fingerprint(record: TrialRecord, rows: int) -> str:
     return f"{rows}:{digest(record.times[:rows].tolist()) if rows else ''}"
 
 
-def _text(value: Any, limit: int = 5000) -> str:
-    text = value if isinstance(value, str) else json.dumps(value)
-    return text if len(text) <= limit else f"{text[: limit - 16]}... {digest(text)}"
-
-
 def _seed_range(seeds: tuple[int, ...]) -> str:
     is_range = len(seeds) > 1 and seeds == tuple(range(seeds[0], seeds[0] + len(seeds)))
     return f"{seeds[0]}-{seeds[-1]}" if is_range else ", ".join(map(str, seeds))
 
 
-def run_name(header: Header, trial: Trial) -> str:
-    parts = [trial.label]
+def run_name(header: Header, record: TrialRecord) -> str:
+    trial = record.trial
+    parts = [f"{trial.method}: {trial.label}" if trial.method else trial.label]
+    if len(record.lineage) > 1:
+        last = ", ".join(f"{name}={value:.3g}" for name, value in record.lineage[-1][1].items())
+        parts.append(f"ends at {last}")
     if len(header.spec.env) > 1:
         parts.append(trial.env.label)
-    if trial.phase == "confirm":
-        parts.append("confirm")
+    if trial.phase != "search":
+        parts.append(trial.phase)
     if trial.seeds != header.spec.seeds:
         parts.append(f"seeds {_seed_range(trial.seeds)}")
-    return _text(" | ".join(parts), 240)
+    return value_text(" | ".join(parts), 240)
 
 
 def params(header: Header, trial: Trial) -> dict[str, str]:
@@ -54,16 +53,17 @@ def params(header: Header, trial: Trial) -> dict[str, str]:
             values |= {name: brief(given), **flattened(given, name)}
         else:
             values |= flattened(value, name)
-    values |= {"algorithm": header.spec.algorithm, "env": trial.env.label}
+    values |= {"algorithm": header.spec.algorithm_of(trial), "env": trial.env.label}
+    values |= {"method": trial.method} if trial.method else {}
     values |= {"seeds": _seed_range(trial.seeds), **trial.facts}
-    return {key_for(name): _text(value) for name, value in values.items()}
+    return {key_for(name): value_text(value) for name, value in values.items()}
 
 
 def versions(header: Header) -> dict[str, str]:
     return {key_for(f"version.{name}"): value for name, value in header.provenance.items()}
 
 
-def trial_tags(header: Header, record: TrialRecord) -> dict[str, str]:
+def trial_tags(record: TrialRecord) -> dict[str, str]:
     trial, convergence = record.trial, record.trial.convergence
     tags = {
         "config_id": trial.config_id,
@@ -76,29 +76,31 @@ def trial_tags(header: Header, record: TrialRecord) -> dict[str, str]:
         "device": record.device,
         "step_size_verdict": f"{convergence.label}: {convergence.reason}" if convergence else "",
         "notes": "\n".join(record.notes),
-        "error": (record.error or "").rstrip().rpartition("\n")[2],
+        "error": record.cause,
     }
-    return {key: _text(value) for key, value in tags.items()}
+    tags |= {"method": trial.method} if trial.method else {}
+    return {key: value_text(value) for key, value in tags.items()}
 
 
 def sweep_tags(folder: SweepFolder) -> dict[str, str]:
     """Tags and not params, which could not follow a sweep that is extended."""
     spec = folder.current.spec
     tags = {
-        "algorithm": spec.algorithm,
+        "algorithm": ", ".join(spec.algorithms),
         "env": ", ".join(env.label for env in spec.env),
         "seeds": _seed_range(spec.seeds),
         "steps": spec.steps,
         "objective": f"{spec.objective.mode} of {spec.objective.summary} {spec.objective.metric}",
         "storage": folder.files.location,
     }
-    return {key: _text(value) for key, value in tags.items()} | versions(folder.current)
+    tags |= {"methods": ", ".join(spec.methods)} if spec.methods else {}
+    return {key: value_text(value) for key, value in tags.items()} | versions(folder.current)
 
 
 def sweep_files(header: Header) -> dict[str, bytes]:
     return {
-        "sweep.yaml": header.text.encode(),
-        "sweep-as-run.yaml": as_yaml(header.document).encode(),
+        "sweep.yaml": header.text.encode(errors="backslashreplace"),
+        "sweep-as-run.yaml": as_yaml(header.document).encode(errors="backslashreplace"),
     }
 
 
@@ -108,11 +110,13 @@ def trial_files(record: TrialRecord) -> dict[str, bytes]:
         files["seeds.csv"] = as_csv(results_frame([record]))
     if record.error:
         files["error.txt"] = record.error
-    return {name: text.encode() for name, text in files.items()}
+    return {name: text.encode(errors="backslashreplace") for name, text in files.items()}
 
 
 def points(header: Header, record: TrialRecord, first: int, last: int) -> list[Metric]:
-    """For these rows: each metric's mean over seeds, and the ends of its 95% interval."""
+    """For these rows: each metric's mean over seeds, the ends of its 95% interval, and the
+    objective of the first seeds alone.
+    """
     if first >= last:
         return []
     curves = {}
@@ -129,6 +133,11 @@ def points(header: Header, record: TrialRecord, first: int, last: int) -> list[M
         if name in header.metrics and header.metrics[name].mode:
             for end, curve in (("low", low), ("high", high)):
                 curves[key_for(f"interval/{name}_{end}")] = (curve, ~broken & np.isfinite(curve))
+    if (objective := header.spec.objective.metric) in record.values:
+        for seed, curve in zip(
+            record.trial.seeds[:MOST_SEEDS], record.values[objective].T, strict=False
+        ):
+            curves[seed_key(objective, seed)] = (curve[first:last], np.isfinite(curve[first:last]))
     if header.spec.objective.summary == "auc":
         areas = np.array([_area(header, record, row + 1) for row in range(first, last)])
         curves[area_key(header.spec.objective)] = (areas, np.ones(len(areas), bool))
