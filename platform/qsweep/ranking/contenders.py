@@ -22,6 +22,7 @@ class Runs:
     seeds: tuple[int | str, ...]
     scores: Floats  # NaN where a run diverged or has no value
     diverged: NDArray[np.bool_]
+    ended_between: tuple[int, int] | None = None  # the last steps, of a score file's runs
 
 
 NO_RUNS = Runs((), np.zeros(0), np.zeros(0, dtype=bool))

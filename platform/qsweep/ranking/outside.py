@@ -43,8 +43,8 @@ class OutsideMethod:
 
     def last_steps(self, envs: Sequence[str]) -> tuple[int, int] | None:
         """The least and the most at which its runs end."""
-        ends = np.concatenate([self.steps[_last_of_runs(self.table, self.rows[e])] for e in envs])
-        return None if np.isnan(ends).any() else (int(ends.min()), int(ends.max()))
+        ends = [end for env in envs for end in self.contender.runs[env].ended_between or ()]
+        return (min(ends), max(ends)) if len(ends) == 2 * len(envs) else None
 
     def curves(self, env: str, metric: str) -> tuple[NDArray[np.int64], Floats]:
         """Runs that were logged at different steps are read off at the same ones."""
@@ -156,4 +156,6 @@ def _runs(table: ScoreRows, rows: Rows, steps: Floats, objective: Objective) -> 
             for run in _by_run(table, rows)
         ]
         scores = np.where(np.isnan(scores), np.nan, areas)
-    return Runs(table.seeds(table.seed[last]), scores, np.isnan(scores))
+    ends = steps[last]
+    ended = None if np.isnan(ends).any() else (int(ends.min()), int(ends.max()))
+    return Runs(table.seeds(table.seed[last]), scores, np.isnan(scores), ended)
