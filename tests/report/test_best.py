@@ -20,4 +20,4 @@ def test_the_best_method_of_a_race_is_repeated_with_its_own_settings(tmp_path):
     (trial,) = extend(plan, None, []).trials
     assert (trial.method, trial.algorithm, trial.seeds) == ("Soft", "SoftQ", (0, 1))
     assert trial.config == {"gamma": 0.9, "temperature": 0.2} and plan.spec.until is None
-    assert "Soft: temperature=0.2 (2 configurations, 4 runs, 160 env steps)" in plan.text
+    assert "Soft (temperature=0.2): 2 configurations, 4 runs, 160 env steps" in plan.text

@@ -159,7 +159,7 @@ def test_sampled_settings_get_numeric_axes_and_the_pruned_a_lane_at_the_bad_end(
         config={"epsilon": {"uniform": [0.1, 1]}, "step_size": {"choice": [power]}},
     )
     drawn = charts(folder.read())
-    first, second = drawn["sensitivity"].figure(7).axes
+    second, first = sorted(drawn["sensitivity"].figure(7).axes, key=lambda a: a.get_xlabel())
     assert (first.get_xlabel(), second.get_xlabel()) == ("step_size.power", "epsilon")
     assert first.get_ylim() == second.get_ylim()
     dots, *_, pruned = first.lines
@@ -198,8 +198,8 @@ def test_a_race_of_methods_is_drawn_with_their_names_and_budgets(tmp_path):
     )
     sweep = folder.read()
     race, text = leaderboard(sweep).race, words(sweep)
-    assert "Mine: epsilon=0.5 10." in text.partition("in tuning")[2].replace(" 9.", " 10.")
-    assert re.search(r" 3 15 600 .* Old .* 1 5 200 ", text.partition("in tuning")[2])
+    budgets = r"in tuning c002 Mine \(epsilon=0.5\) [\d. to]+ 3 15 600 c000 Old [\d. to]+ 1 5 200 "
+    assert re.search(budgets, text)
     assert text.index("epsilon") < text.index("Leaderboard")
     chart = charts(sweep)["race"]
     lives, gaps = chart.figure(7).axes

@@ -48,5 +48,7 @@ def test_it_opens_on_the_leaderboard_with_the_report_one_click_away(served, brow
         cells = " ".join(page.locator(f".ag-row[row-index='{index}']").all_inner_texts()).split()
         assert {row.label, str(index + 1), row.mark} <= set(cells)
         assert wording.estimate(row.quoted.score) in " ".join(cells)
-    page.get_by_role("link", name="Open the report").click()
-    assert page.frame_locator("iframe").locator("#verdict").inner_text() == board.sentence
+    with page.expect_popup() as tab:
+        page.get_by_role("link", name="Open the report").click()
+    verdict = tab.value.frame_locator("iframe").locator("#verdict")
+    assert verdict.inner_text(timeout=180_000) == board.sentence

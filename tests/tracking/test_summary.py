@@ -7,7 +7,7 @@ import shutil
 import pytest
 from mlflow import MlflowClient
 from played import played
-from stored import start
+from stored import advance, resume, start
 
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.outputs import write_outputs
@@ -74,7 +74,7 @@ def test_each_configuration_has_one_row_in_the_leaderboards_order(storage):
     # It is mended, and seeds are added in trials of their own.
     folder = played(storage, lambda trial: 10 * trial.swept["gamma"], seeds=4, **GRID)
     client = synced(folder)
-    assert "error.txt" not in artifacts(client, failed)
+    assert not any("error.txt" in artifacts(client, run) for run in viewed(client, "s", "env0"))
     rows, board = viewed(client, "s leaderboard", "leaderboard"), leaderboard(folder.read())
     assert [run.data.tags["config_id"] for run in rows] == [row.name for row in board.rows]
     assert [run.data.metrics["rank"] for run in rows] == [1, 2, 3, 4]
@@ -86,6 +86,23 @@ def test_each_configuration_has_one_row_in_the_leaderboards_order(storage):
     logged = {k: v for run in viewed(client, "s", "seeds") for k, v in run.data.metrics.items()}
     assert {seed: logged[f"seed/return_{seed}"] for seed in finals} == finals
     assert len(viewed(client, "s", "env0")) == len(folder.trials) + 1
+
+
+def test_a_trial_that_goes_on_from_its_checkpoint_loses_its_error(storage):
+    folder, number = start(storage)
+    attempt, _ = resume(folder, number)
+    advance(attempt, 10, checkpoint=True)
+    attempt.fail(ERROR)
+    failed = by_gamma(client := synced(folder))["0.9"]
+    assert "error.txt" in artifacts(client, failed)
+    folder, number = start(storage)
+    attempt, _ = resume(folder, number)
+    for step in (20, 30, 40):
+        advance(attempt, step)
+    attempt.finish()
+    mended = by_gamma(synced(folder))["0.9"]
+    assert (mended.info.run_id, mended.info.status) == (failed.info.run_id, "FINISHED")
+    assert "error.txt" not in artifacts(client, mended) and not mended.data.tags["error"]
 
 
 def test_a_trial_that_waits_for_more_steps_is_not_finished(storage):

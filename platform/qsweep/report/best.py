@@ -31,8 +31,8 @@ def best_sweep_file(record: SweepRecord, board: Leaderboard | None = None) -> st
         document["methods"] = {method: own}
         lines.append(f"It is one of {method}. Each method's best, and its tuning budget:")
         lines += [
-            f"  {each.row.label} ({count(each.configurations, 'configuration')}, "
-            f"{count(each.runs, 'run')}, {count(each.env_steps, 'env step')})"
+            f"  {each.row.label}: {count(each.configurations, 'configuration')}, "
+            f"{count(each.runs, 'run')}, {count(each.env_steps, 'env step')}"
             for each in board.methods
         ]
     return "".join(f"# {''.join(pieces(line))}\n" for line in lines) + as_yaml(document)

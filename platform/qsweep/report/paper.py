@@ -14,7 +14,10 @@ from qsweep.report.labels import pieces, wrapped
 from qsweep.store.results import as_csv
 
 _BEST = ("winner", "leader")
-_MOST_COLUMNS, _MOST_ROWS = 5, 24  # of one LaTeX table, so that it fits a page
+_MOST_ROWS = 24  # of one LaTeX table, so that it fits a page
+# In points: an article's line, the space between columns, and a digit in each size of type.
+_LINE, _GAP, _DIGIT, _TINY_DIGIT = 345, 8, 4.3, 3.1
+_HEADING = 12  # characters on a line
 _MOST_FLOATS = 10  # that LaTeX is made to hold back
 _LONG = 26  # characters: such a column wraps
 _LATEX = {
@@ -58,7 +61,7 @@ def _in_latex(text: str) -> str:
 def _latex(table: Table) -> str:
     """It needs only booktabs. An interval stands under its value, to keep the columns narrow."""
     floats: list[str] = []
-    for part in table.in_parts(_MOST_COLUMNS):
+    for part in _fitting(table):
         for first in range(0, len(part.rows), _MOST_ROWS):
             caption = _caption(table) if not floats else "Continued."
             floats.append("\n".join(_float(part, slice(first, first + _MOST_ROWS), caption)))
@@ -66,11 +69,33 @@ def _latex(table: Table) -> str:
     return "% Needs \\usepackage{booktabs}.\n" + "\n\n".join(floats) + "\n"
 
 
+def _fitting(table: Table) -> list[Table]:
+    """In as few parts as fit the line."""
+    longest = max(len(_name(row)) for row, _ in table.rows)
+    room = _LINE - _GAP - (0.3 * _LINE if longest > _LONG else max(longest, 13) * _DIGIT)
+    for most in range(len(table.columns), 0, -1):
+        parts = list(table.in_parts(most))
+        if all(sum(_width(part, i) for i in range(len(part.columns))) <= room for part in parts):
+            break
+    return parts
+
+
+def _width(table: Table, place: int) -> float:
+    cells = [cells[place] for _, cells in table.rows]
+    lines = wrapped(table.columns[place].heading, _HEADING).split("\n")
+    lines += [line for cell in cells for line in wrapped(cell.text, _LONG).split("\n")]
+    asides = max(len(cell.aside) for cell in cells)
+    return _GAP + max(_DIGIT * (1 + max(map(len, lines))), _TINY_DIGIT * asides)
+
+
 def _float(table: Table, rows: slice, caption: str) -> Iterator[str]:
     names = [_name(row) for row, _ in table.rows[rows]]
     is_long = max(map(len, names)) > _LONG
     layout = r"p{0.3\linewidth}" if is_long else "l"
-    layout += "".join("r" if column.look == "number" else "l" for column in table.columns)
+    for place, column in enumerate(table.columns):
+        wraps = any(len(cells[place].text) > _LONG for _, cells in table.rows)
+        plain = "r" if column.look == "number" else "l"
+        layout += f"p{{{_LONG * _DIGIT:.0f}pt}}" if wraps else plain
     yield from (r"\begin{table}[htbp]", r"\centering\footnotesize")
     yield rf"\caption{{{_in_latex(caption)}}}"
     yield r"\setlength{\tabcolsep}{4pt}"
@@ -89,7 +114,7 @@ def _float(table: Table, rows: slice, caption: str) -> Iterator[str]:
 
 
 def _stacked(heading: str) -> str:
-    lines = [_in_latex(line) for line in wrapped(heading, 16).split("\n")]
+    lines = [_in_latex(line) for line in wrapped(heading, _HEADING).split("\n")]
     return lines[0] if len(lines) == 1 else r"\shortstack{" + r"\\".join(lines) + "}"
 
 

@@ -34,10 +34,12 @@ def runs_behind(rows: Sequence[Row]) -> str:
     """As in "5 to 20 seeds on each env, after 10,000 env steps"."""
     quoted = [row.quoted for row in rows if row.quoted.runs] or [row.quoted for row in rows]
     envs = quoted[0].scale.envs
-    seeds = [len(s.contender.runs.get(env, NO_RUNS).seeds) for s in quoted for env in envs]
-    steps = [standing.contender.step for standing in quoted if standing.contender.step]
-    words = _span(seeds, "seed") + " on each env" * (len(envs) > 1)
-    return f"{words}, after {_span(steps, 'env step')}" if steps else words
+    runs = [(s.contender.runs.get(env, NO_RUNS), s.contender.step) for s in quoted for env in envs]
+    ends = [end for each, step in runs for end in each.ended_between or (step,)]
+    words = _span([len(each.seeds) for each, _ in runs], "seed") + " on each env" * (len(envs) > 1)
+    if None in ends or not (steps := [end for end in ends if end]):
+        return words
+    return f"{words}, after {_span(steps, 'env step')}"
 
 
 def seeds_note(rows: Sequence[Row]) -> str:

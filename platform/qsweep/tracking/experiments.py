@@ -17,12 +17,24 @@ from qsweep.tracking.uris import SQLITE
 _ARTIFACTS = "mlflow-artifacts"
 _BATCH = 800  # points, which leaves room in a request for 100 params and 100 tags
 
+Reading = Callable[[], contextlib.AbstractContextManager[None]]
+
 
 class Store:
-    """An MLflow store, as one sweep uses it. `alive` is called after each slow request."""
+    """An MLflow store, as one sweep uses it.
 
-    def __init__(self, folder: SweepFolder, uri: str, alive: Callable[[], object] = bool) -> None:
+    `alive` is called after each slow request, and the storage is read within `reading`.
+    """
+
+    def __init__(
+        self,
+        folder: SweepFolder,
+        uri: str,
+        alive: Callable[[], object] = bool,
+        reading: Reading = contextlib.nullcontext,
+    ) -> None:
         self.client, self.folder, self.alive = MlflowClient(uri), folder, alive
+        self._reading = reading
         self.sweep_id, self._uri = folder.current.sweep_id, uri
         find_moved_artifacts(uri)
 
@@ -123,7 +135,7 @@ class Store:
             name = names[parent.info.experiment_id]
             was_here = parent.data.tags.get("storage") == storage.locate(name)
             has_own_store = self._uri == f"{SQLITE}{storage.locate('mlflow.db')}"
-            if (was_here or has_own_store) and not self._is_stored_as(name):
+            if (was_here or has_own_store) and name != self.folder.name and self._is_gone(name):
                 former.append(name)
         return former
 
@@ -145,11 +157,12 @@ class Store:
         found = filter(None, map(self.client.get_experiment_by_name, names))
         return [each.experiment_id for each in found if each.lifecycle_stage == "active"]
 
-    def _is_stored_as(self, name: str) -> bool:
+    def _is_gone(self, name: str) -> bool:
         """A folder that was copied is still there under its first name."""
         storage = self.folder.storage.location
-        header = SweepFolder(storage, name).header if name in sweep_names(storage) else None
-        return header is not None and header.sweep_id == self.sweep_id
+        with self._reading():
+            header = SweepFolder(storage, name).header if name in sweep_names(storage) else None
+        return header is None or header.sweep_id != self.sweep_id
 
 
 def find_moved_artifacts(uri: str) -> None:

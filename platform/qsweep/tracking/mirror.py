@@ -17,7 +17,7 @@ from qsweep.store.journal import trial_file
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep.tracking import dashboard, summary
 from qsweep.tracking import run_contents as contents
-from qsweep.tracking.experiments import Store
+from qsweep.tracking.experiments import Reading, Store
 from qsweep.tracking.keys import DELIVERED, NOTE, OPENING, PARENT, TRIAL, digest
 
 _CLAIMED = "qsweep.claimed"  # set before points are sent: the rows that the run may hold
@@ -53,10 +53,10 @@ class Mirror:
         folder: SweepFolder,
         uri: str,
         alive: Callable[[], object],
-        reading: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext,
+        reading: Reading = contextlib.nullcontext,
     ) -> None:
         self._folder, self._reading = folder, reading
-        self._store = store = Store(folder, uri, alive)
+        self._store = store = Store(folder, uri, alive, reading)
         for former in store.former_names():
             store.follow_rename(former)
         self._experiment = store.experiment(folder.name)
