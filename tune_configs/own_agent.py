@@ -1,8 +1,10 @@
-"""A new agent in one file: SARSA on a table. own_agent.yaml sweeps it."""
+"""A new agent in one file: SARSA on a table, for any discrete env. own_agent.yaml sweeps it."""
+
+from typing import Any
 
 import numpy as np
 
-from qsweep_algos import Agent, Schedule, Settings
+from qsweep_algos import Agent, Numbering, Schedule, Settings, State, Task
 
 
 class SarsaSettings(Settings):
@@ -12,64 +14,41 @@ class SarsaSettings(Settings):
 
 
 class Sarsa(Agent):
-    """Each step is a fresh draw from the env's table `P`, so no env state has to be saved."""
-
     settings_type = SarsaSettings
 
-    def __init__(self, settings, task):
+    def __init__(self, settings: SarsaSettings, task: Task) -> None:
         super().__init__(settings, task)
-        self.env = task.env.make(max_episode_steps=100)
-        self.observation_space, self.action_space = (
-            self.env.observation_space,
-            self.env.action_space,
-        )
-        self.q = np.zeros((len(task.seeds), self.observation_space.n, self.action_space.n))
-        self.rngs = [np.random.default_rng(seed) for seed in task.seeds]
-        self.pairs = [(self.env.reset(seed=seed)[0], 0) for seed in task.seeds]
-        self.steps = 0
+        self.row = Numbering(self.observation_space)
+        self.q = np.zeros((len(task.seeds), self.row.count, self.action_space.n))
+        self.chosen = np.array([self.choose(i, env.observation) for i, env in enumerate(self.envs)])
 
-    def train(self, steps):
-        counts = self.steps + 1 + np.arange(steps)
-        sizes = self.settings.step_size.at(counts, self.settings.gamma, self.task.total_steps)
-        for member, (q, rng) in enumerate(zip(self.q, self.rngs, strict=True)):
-            state, action = self.pairs[member]
-            for size in sizes:
-                outcomes = self.env.unwrapped.P[state][action]
-                drawn = np.searchsorted(np.cumsum([o[0] for o in outcomes[:-1]]), rng.random())
-                _, following, reward, ended = outcomes[drawn]
-                if ended:
-                    following, _ = self.env.reset(seed=int(rng.integers(2**31)))
-                explores = rng.random() < self.settings.epsilon
-                chosen = rng.integers(q.shape[1]) if explores else q[following].argmax()
-                target = reward + (0 if ended else self.settings.gamma * q[following, chosen])
-                q[state, action] += size * (target - q[state, action])
-                state, action = following, chosen
-            self.pairs[member] = (state, action)
-        self.steps += steps
+    def choose(self, member: int, observation: Any) -> int:
+        q, random = self.q[member, self.row(observation)], self.envs[member].random
+        options = np.flatnonzero(~(q < q.max()) | (random.random() < self.settings.epsilon))
+        return int(options[random.integers(len(options))])
 
-    def evaluate(self):
-        return {"return": np.array([self._play(member) for member in range(len(self.q))])}
+    def train(self, steps: int) -> None:
+        gamma, counts = self.settings.gamma, self.envs[0].steps + 1 + np.arange(steps)
+        for size in self.settings.step_size.at(counts, gamma, self.task.total_steps):
+            for i, (q, env) in enumerate(zip(self.q, self.envs, strict=True)):
+                pair = self.row(env.observation), self.chosen[i]
+                step = env.step(self.action_space.start + self.chosen[i])
+                target = step.reward
+                if not step.terminated:  # A time limit does not stop bootstrapping.
+                    self.chosen[i] = self.choose(i, step.observation)
+                    target += gamma * q[self.row(step.observation), self.chosen[i]]
+                q[pair] += size * (target - q[pair])
+                if step.terminated or step.truncated:
+                    self.chosen[i] = self.choose(i, env.observation)
 
-    def _play(self, member):
-        total, episodes = 0.0, self.task.evaluation.episodes
-        for episode in range(episodes):
-            state, _ = self.env.reset(seed=episode)
-            over = False
-            while not over:
-                state, reward, ended, cut, _ = self.env.step(self.act([state], member)[0])
-                total, over = total + reward, ended or cut
-        return total / episodes
+    def q_values(self, observations: Any, member: int = 0) -> np.ndarray:
+        return self.q[member, [self.row(observation) for observation in observations]]
 
-    def act(self, observations, member=0):
-        return self.q[member, observations].argmax(axis=1)
+    def act(self, observations: Any, member: int = 0) -> np.ndarray:
+        return self.action_space.start + self.q_values(observations, member).argmax(axis=1)
 
-    def get_state(self):
-        streams = [rng.bit_generator.state for rng in self.rngs]
-        pairs = np.array(self.pairs)
-        return {"weights/q": self.q, "pairs": pairs, "rngs": streams, "steps": self.steps}
+    def get_state(self) -> State:
+        return {"weights/q": self.q, "chosen": self.chosen}
 
-    def set_state(self, state):
-        self.q, self.steps = state["weights/q"].copy(), state["steps"]
-        self.pairs = state["pairs"].tolist()
-        for rng, stream in zip(self.rngs, state["rngs"], strict=True):
-            rng.bit_generator.state = stream
+    def set_state(self, state: State) -> None:
+        self.q, self.chosen = state["weights/q"].copy(), state["chosen"].copy()

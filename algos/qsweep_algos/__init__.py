@@ -4,10 +4,12 @@ import importlib
 from typing import Any
 
 from qsweep_algos.agent import Agent, Description, Settings, State, Task
+from qsweep_algos.contract import check_agent
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
 from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.metrics import Metric
+from qsweep_algos.numbering import Numbering
 from qsweep_algos.schedules import Schedule
 
 __all__ = [
@@ -21,6 +23,7 @@ __all__ = [
     "Evaluation",
     "InputError",
     "Metric",
+    "Numbering",
     "Schedule",
     "Settings",
     "SoftQ",
@@ -29,6 +32,7 @@ __all__ = [
     "TabularQ",
     "TabularQConfig",
     "Task",
+    "check_agent",
     "register",
 ]
 

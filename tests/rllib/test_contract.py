@@ -9,7 +9,15 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core.rl_module.rl_module import RLModule
 
-from qsweep_algos import DeepMDPConfig, DeepQConfig, InputError, SoftQConfig, TabularQConfig
+from qsweep_algos import (
+    DeepMDPConfig,
+    DeepQConfig,
+    InputError,
+    SoftQConfig,
+    TabularQConfig,
+    check_agent,
+)
+from qsweep_algos.catalog import built_in_agent
 
 DEEP = {"warmup_steps": 32, "batch_size": 8, "hidden": [16], "replay_capacity": 256}
 CASES = {
@@ -61,15 +69,14 @@ def test_it_is_an_rllib_algorithm_that_trains_and_reports(config):
     assert algo.evaluate()["per_seed"]["return"] == result["per_seed"]["return"]
 
 
-def test_the_reporting_interval_changes_nothing(config):
-    once = trained(config.copy().reporting(min_sample_timesteps_per_iteration=600))
-    assert same(once.get_weights(), trained(config, 3).get_weights())
+@pytest.mark.parametrize("name", CASES)
+def test_its_agent_passes_the_checks_that_a_users_must(name):
+    _, env, settings = CASES[name]
+    check_agent(built_in_agent(name), env, settings, steps=150)
 
 
-def test_a_seed_is_the_same_alone_and_in_a_population(config):
-    pair = trained(config).get_weights()
-    alone = trained(config.copy().training(seeds=1).debugging(seed=1)).get_weights()
-    assert same({key: value[1] for key, value in pair.items()}, {k: v[0] for k, v in alone.items()})
+def test_rllibs_seed_is_the_first_of_the_population(config):
+    assert config.debugging(seed=5).task().seeds == (5, 6)
 
 
 def test_a_checkpoint_at_a_relative_path_carries_on_bit_for_bit(config, tmp_path, monkeypatch):
