@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks.command import cost_of
 from benchmarks.table import Row, show
@@ -34,7 +35,7 @@ def command_seconds(steps: int) -> float:
 def agent_rate(algorithm: str, steps: int, **changes: object) -> float:
     kind = built_in_agent(algorithm)
     agent = kind(
-        kind.settings_type(**CONFIG, **changes), Task(EnvSpec(id=ENV), tuple(range(SEEDS)))
+        kind.settings_type(**CONFIG | changes), Task(EnvSpec(id=ENV), tuple(range(SEEDS)))
     )
     agent.train(steps // 4)  # compiles, and gets past the ties of an empty table
     began = time.process_time()
@@ -72,8 +73,31 @@ def measure() -> Iterator[Row]:
     yield row(f"{work}, `qsweep run`", ours, f"Gymnasium and NumPy: {loop / 1e3:.0f}k", loop)
     yield row(f"{work}, `qsweep run`", ours, jax_label, jax)
     yield row(f"{work}, the agent alone", alone, jax_label, jax)
-    yield row("Double Q, the agent alone", agent_rate("TabularQ", 10**6, variant="double"))
-    yield row("Soft Q, the agent alone", agent_rate("SoftQ", 10**6, form="kl", temperature=0.01))
+    yield from variants()
+
+
+def power_law(n: Any) -> Any:
+    return n**-POWER
+
+
+def variants() -> Iterator[Row]:
+    """Each beside plain Q-learning, which is timed just before and after it."""
+    own = {"kind": "custom", "function": "benchmarks.tabular:power_law"}
+    for work, algorithm, changes in [
+        ("Double Q", "TabularQ", {"variant": "double"}),
+        ("Soft Q", "SoftQ", {"form": "kl", "temperature": 0.01}),
+        ("A custom step size, by visits", "TabularQ", {"step_size": own}),
+        ("A custom step size, by steps", "TabularQ", {"step_size": own | {"count": "steps"}}),
+    ]:
+        runs = [("TabularQ", {}), (algorithm, changes), ("TabularQ", {})]
+        before, rate, after = (agent_rate(name, 2 * 10**6, **more) for name, more in runs)
+        plain = (before + after) / 2
+        yield Row(
+            f"{work}, the agent alone",
+            f"{rate / 1e6:.0f}M steps/CPU-s",
+            f"Our plain Q-learning: {plain / 1e6:.0f}M",
+            rate / plain,
+        )
 
 
 if __name__ == "__main__":

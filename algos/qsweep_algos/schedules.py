@@ -5,19 +5,22 @@ visits to the pair for a tabular step size, and env steps for everything else.
 """
 
 import itertools
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from qsweep_algos.errors import InputError
 from qsweep_algos.fields import Count, Model, Number, Positive
+from qsweep_algos.importing import import_named
 
 Floats = NDArray[np.float64]
 NonNegative = Annotated[Number, Field(ge=0)]
+_PROBES = 500  # how many counts a user's function is tried on, evenly and again on a log scale
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class BaseSchedule(Model):
     @property
     def needs_total_steps(self) -> bool:
         return False
+
+    def check(self, total_steps: int | None) -> None:
+        """Raises `InputError` if a value within a run of this length is seen to be unusable."""
 
     @abstractmethod
     def extremes(self) -> tuple[float, float]:
@@ -228,6 +234,66 @@ class Piecewise(BaseSchedule):
         return min(values), max(values)
 
 
+class Custom(BaseSchedule):
+    """The user's `function(n, **other_keys)`, which maps an array of counts to their values."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: Literal["custom"] = "custom"
+    function: str
+    _most: float = math.inf  # that the setting allows
+
+    @model_validator(mode="after")
+    def _callable(self) -> Self:
+        self.check(2)
+        return self
+
+    def at_most(self, most: float) -> "Custom":
+        bounded = self.model_copy()
+        bounded._most = most
+        bounded.check(2)
+        return bounded
+
+    def check(self, total_steps: int | None) -> None:
+        last = total_steps or 2
+        spread = (np.geomspace(1, last, _PROBES), np.linspace(1, last, _PROBES))
+        counts = np.unique(np.rint(spread))
+        whole = self._at(counts, 0.0, None)
+        parts = [self._at(part, 0.0, None) for part in np.array_split(counts, 2) if part.size]
+        if not np.allclose(whole, np.concatenate(parts), rtol=1e-9, atol=0):
+            raise InputError(
+                f"{self.function} gave two values for one count. It is called on any part of the "
+                "counts, so a value must follow from its own count and the schedule's keys alone"
+            )
+
+    def extremes(self) -> tuple[float, float]:
+        return 0.0, self._most
+
+    def _at(self, n: Floats, gamma: float, total_steps: int | None) -> Floats:
+        function = import_named(self.function, ())
+        counts = np.clip(n.ravel(), 1, total_steps)  # Tables of values reach past the run's ends.
+        try:
+            returned = function(counts.copy(), **self.model_extra or {})
+            values = np.broadcast_to(np.asarray(returned, np.float64), counts.shape)
+        except Exception as error:  # The user's code may raise anything.
+            raise InputError(
+                f"{self.function} must map a NumPy array of counts to as many values (so use "
+                f"np.where for `if`), but that raised {type(error).__name__}: {error}"
+            ) from error
+        if (
+            wrong := np.flatnonzero(~((values >= 0) & (values <= self._most) & (values < np.inf)))
+        ).size:
+            allowed = "finite and at least 0" if self._most == math.inf else "between 0 and 1"
+            raise InputError(
+                f"{self.function} gives {values[wrong[0]]:g} at n = {counts[wrong[0]]:,.0f}, "
+                f"but its values must be {allowed}"
+            )
+        return values.reshape(n.shape).copy()
+
+    def _convergence(self, gamma: float) -> Convergence:
+        return Convergence("unproven", "your own function: Σα and Σα² cannot be told from samples")
+
+
 def _number_as_constant(value: Any) -> Any:
     if isinstance(value, dict | BaseSchedule):
         return value
@@ -239,13 +305,23 @@ def _number_as_constant(value: Any) -> Any:
 
 
 def _at_most_one(schedule: BaseSchedule) -> BaseSchedule:
+    if isinstance(schedule, Custom):
+        return schedule.at_most(1.0)
     if (largest := schedule.extremes()[1]) > 1:
         raise ValueError(f"must stay between 0 and 1, but reaches {largest:g}")
     return schedule
 
 
 _Kinds = (
-    Constant | Polynomial | RescaledLinear | Harmonic | Exponential | Linear | Cosine | Piecewise
+    Constant
+    | Polynomial
+    | RescaledLinear
+    | Harmonic
+    | Exponential
+    | Linear
+    | Cosine
+    | Piecewise
+    | Custom
 )
 Schedule = Annotated[
     _Kinds,

@@ -32,10 +32,15 @@ def power(w, **more):
     return {"kind": "polynomial", "power": w, **more}
 
 
+def comb(n, period):
+    return np.where(n % period == 0, 0.5, 0.1) / n**0.2
+
+
 class Tabulated(gym.Env):
     """Has a model: `P[s][a]` lists (probability, next state, reward, terminated)."""
 
-    def __init__(self, outcomes, first=0):
+    def __init__(self, outcomes, first=0, legal=None):
+        self.legal = legal
         self.P = {
             first + s: {
                 first + a: [(p, first + n, r, t) for p, n, r, t in o] for a, o in enumerate(row)
@@ -49,13 +54,20 @@ class Tabulated(gym.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.state = int(self.observation_space.start)
-        return self.state, {}
+        return self.state, self.info()
 
     def step(self, action):
+        assert not self.legal or self.legal[self.state][action], "illegal move"
         outcomes = self.P[self.state][action]
         pick = self.np_random.choice(len(outcomes), p=[outcome[0] for outcome in outcomes])
         _, self.state, reward, terminated = outcomes[pick]
-        return self.state, reward, terminated, False, {}
+        return self.state, reward, terminated, False, self.info()
+
+    def info(self):
+        return {"action_mask": self.action_mask(self.state)} if self.legal else {}
+
+    def action_mask(self, state):
+        return np.array(self.legal[state], np.int8)
 
 
 class Opaque(gym.Env):
@@ -76,7 +88,10 @@ def env_of(outcomes, model=True, **args):
     return EnvSpec(id=f"tabular-tests/{name}-v0", args={"outcomes": outcomes, **args})
 
 
-def ragged(model=True):
+LEGAL = [[0, 1, 0, 1], [1, 1, 1, 1], [0, 0, 1, 0], [1, 0, 1, 1], [1, 1, 0, 0], [0, 1, 1, 0]]
+
+
+def ragged(model=True, **args):
     """6 states, 4 actions, 1 to 4 outcomes a pair, some of them endings, and a time limit."""
     random = np.random.default_rng(0)
 
@@ -87,4 +102,6 @@ def ragged(model=True):
             for p in weights
         ]
 
-    return env_of([[pair() for _ in range(4)] for _ in range(6)], model, max_episode_steps=7)
+    return env_of(
+        [[pair() for _ in range(4)] for _ in range(6)], model, max_episode_steps=7, **args
+    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tabular.cases import env_of, power, ragged, table, trained
+from tabular.cases import LEGAL, env_of, power, ragged, table, trained
 from tabular.twin import Twin
 
 from qsweep_algos.envs.spec import EnvSpec
@@ -13,6 +13,7 @@ BACKUPS = {
     "entropy": {"temperature": 0.5},
     "kl": {"temperature": COOLING, "form": "kl", "prior": [0.1, 0.2, 0.3, 0.4]},
 }
+COMB = {"kind": "custom", "function": "tabular.cases:comb", "period": 3}
 BY_STATE = power(0.3, count="visits")
 
 
@@ -46,12 +47,23 @@ def test_synchronous(variant, backup):
     compare(ragged(), 25, variant=variant, sampling="synchronous", initial_q=1, **BACKUPS[backup])
 
 
+@pytest.mark.parametrize("backup", BACKUPS)
+@pytest.mark.parametrize("variant", ["standard", "double"])
+@pytest.mark.parametrize("way", [{}, {"exploration": "boltzmann"}, {"sampling": "synchronous"}])
+def test_masks(way, variant, backup):
+    # Illegal entries keep their first value, which is far above any other.
+    config = {"variant": variant, "initial_q": 9, "action_mask": True, **way, **BACKUPS[backup]}
+    compare(ragged(legal=LEGAL), 25 if "sampling" in way else 400, **config)
+
+
 @pytest.mark.parametrize(
     "config",
     [
         {"step_size": power(0.6, count="steps")},
         {"step_size": {"kind": "cosine", "steps": 30}, "initial_q": 3},
         {"epsilon": {"kind": "linear", "steps": 400}},
+        {"step_size": COMB, "epsilon": COMB | {"count": "visits"}, "variant": "double"},
+        {"step_size": COMB | {"count": "steps"}, "epsilon": COMB, "temperature": COMB},
         {"epsilon": BY_STATE},
         {"epsilon": BY_STATE, "variant": "double"},
         {"exploration": "boltzmann", "exploration_temperature": BY_STATE},

@@ -12,7 +12,7 @@ STEP, TIE, COIN, RESET = range(4)
 
 class Twin:
     def __init__(self, env, seed, settings):
-        self.mdp, self.settings = model_of(env), settings
+        self.mdp, self.settings = model_of(env, settings.action_mask), settings
         self.key = int(seeding.sequence(seed, "training").generate_state(1, np.uint64)[0])
         shape = self.mdp.states, self.mdp.actions
         self.q, self.other_q = np.full((2, *shape), settings.initial_q)
@@ -20,6 +20,9 @@ class Twin:
         self.prior = np.ones(shape)
         if getattr(settings, "form", None) == "kl":
             self.prior = self.prior * (settings.prior or 1 / shape[1])
+        self.legal = self.mdp.legal if settings.action_mask else np.ones(shape, bool)
+        if getattr(settings, "form", None) == "kl":
+            self.prior /= (self.prior * self.legal).sum(axis=1, keepdims=True)
         self.returns = []
 
     def draw(self, t, use):
@@ -44,17 +47,20 @@ class Twin:
         reward, s, terminated = outcome
         if terminated:
             return reward
+        q, judge, prior = (table[s, self.legal[s]] for table in (q, judge, self.prior))
         if not hasattr(self.settings, "temperature"):
-            return reward + self.settings.gamma * judge[s, q[s].argmax()]
+            return reward + self.settings.gamma * judge[q.argmax()]
         tau = self.at(self.settings.temperature, t + 1)
-        logits = q[s] / tau + np.log(self.prior[s])
+        logits = q / tau + np.log(prior)
         log_policy = logits - logsumexp(logits)
-        value = np.exp(log_policy) @ (judge[s] - tau * (log_policy - np.log(self.prior[s])))
+        value = np.exp(log_policy) @ (judge - tau * (log_policy - np.log(prior)))
         return reward + self.settings.gamma * value
 
     def choose(self, t, s):
         settings, random = self.settings, self.draw(t, STEP)[0]
         row = (self.q[s] + self.other_q[s]) / 2 if settings.variant == "double" else self.q[s]
+        legal = np.flatnonzero(self.legal[s])
+        row = row[legal]
         boltzmann = settings.exploration == "boltzmann"
         schedule = settings.epsilon
         if boltzmann:
@@ -63,12 +69,12 @@ class Twin:
             schedule, 1 + (self.visits[:, s].sum() if schedule.count == "visits" else t)
         )
         if boltzmann:
-            policy = softmax(row / level + np.log(self.prior[s]))
-            return np.searchsorted(policy.cumsum(), random / 2**32)
+            policy = softmax(row / level + np.log(self.prior[s, legal]))
+            return legal[np.searchsorted(policy.cumsum(), random / 2**32)]
         action, chance = divmod(random * len(row), 2**32)
         if chance / 2**32 < level:
-            return action
-        best = np.flatnonzero(row == row.max())
+            return legal[action]
+        best = legal[row == row.max()]
         return best[self.draw(t, TIE)[0] * len(best) // 2**32]
 
     def walk(self, steps):
@@ -111,6 +117,7 @@ class Twin:
                 previous = self.backup(t, first, other, other)
                 self.q = q + alpha * (previous - q) + (1 - alpha) * (backup - previous)
                 self.other_q = q
+            self.q, self.other_q = np.where(self.legal, [self.q, self.other_q], [q, other])
 
     def backup(self, t, outcomes, q, judge):
         return np.reshape([self.target(t, outcome, q, judge) for outcome in outcomes], q.shape)

@@ -12,16 +12,18 @@ from qsweep_algos.metrics import RETURN, TRAIN_RETURN, Metric
 from qsweep_algos.schedules import BaseSchedule
 from qsweep_algos.tabular.layout import (
     ACTOR,
+    EXACT_SLOT_BITS,
     OUTCOME,
     RECENT_EPISODES,
+    SLOT_BITS,
     Floats,
-    Ints,
     Population,
     Rule,
-    slot_counts,
+    greedy,
 )
 from qsweep_algos.tabular.problem import Problem, problem_of
 from qsweep_algos.tabular.settings import SoftQSettings, TabularQSettings
+from qsweep_algos.tabular.visit_tables import VisitTables
 from qsweep_algos.truth.values import exact_metrics
 
 __all__ = ["SoftQAgent", "TabularQAgent"]
@@ -60,12 +62,13 @@ class TabularQAgent(Agent):
 
         super().__init__(settings, task)
         self._metrics = self.describe(settings, task).metrics
-        self._problem = problem = problem_of(task.env)
+        self._problem = problem = problem_of(task.env, settings.action_mask)
         self.observation_space, self.action_space = problem.observation_space, problem.action_space
         self._steps = 0
         self._weights = np.array(
             settings.action_weights(problem.states, problem.actions), order="C"
         )
+        self._legal = None if problem.mdp is None else problem.mdp.legal
 
         shape, unused = (len(task.seeds), problem.states, problem.actions), (len(task.seeds), 0, 0)
         self._population = population = Population(
@@ -81,8 +84,9 @@ class TabularQAgent(Agent):
             ),
         )
         population.actors["key"] = stream_keys(task.seeds, "training")
+        self._visit_tables = VisitTables(settings, task.total_steps, population)
         self._world = (
-            SteppedWorld(problem, task, population)
+            SteppedWorld(problem, task, population, settings)
             if problem.mdp is None
             else SimulatedWorld(problem.mdp, task, population, settings.synchronous)
         )
@@ -90,7 +94,7 @@ class TabularQAgent(Agent):
     @classmethod
     def describe(cls, settings: TabularQSettings, task: Task) -> Description:
         settings.check(task.total_steps)
-        problem = problem_of(task.env)
+        problem = problem_of(task.env, settings.action_mask)
         mdp = problem.mdp
         if settings.synchronous and mdp is None:
             raise InputError(
@@ -102,9 +106,11 @@ class TabularQAgent(Agent):
         tables = 4 if settings.variant == "standard" else 8
         seed_bytes = 8 * tables * problem.states * problem.actions + ACTOR.itemsize
         model_bytes = 0 if mdp is None else mdp.nbytes + OUTCOME.itemsize * len(mdp.reward)
+        # At worst one state has all the visits, and the function makes a few arrays of them.
+        schedule_bytes = 32 * (task.total_steps or 0) * settings.counts_visits_exactly
         return Description(
             metrics=_metrics(settings, problem),
-            memory_bytes=len(task.seeds) * seed_bytes + model_bytes,
+            memory_bytes=len(task.seeds) * seed_bytes + model_bytes + schedule_bytes,
             verdict=settings.convergence(),
             facts={
                 "table": f"{problem.states:,} states, {problem.actions} actions",
@@ -114,30 +120,36 @@ class TabularQAgent(Agent):
 
     def train(self, steps: int) -> None:
         end = self._steps + steps
-        rule, by_step = self._rule(end), self.settings.kernel_schedules(by_visits=False)
+        rule, by_step = self._rule(), self.settings.kernel_schedules(by_visits=False)
         while self._steps < end:
             n = np.arange(self._steps + 1.0, min(self._steps + _CHUNK_STEPS, end) + 1)
             tables: Any = {name: self._at(schedule, n) for name, schedule in by_step.items()}
+            tables |= self._visit_tables.covering(self._steps, len(n))
             self._world.advance(rule._replace(first_step=self._steps, steps=len(n), **tables))
             self._steps += len(n)
 
     def evaluate(self) -> dict[str, NDArray[np.float64]]:
         q, mdp = self._estimate(), self._problem.mdp
-        policies = q.argmax(axis=2)
-        returns = self._world.returns(policies, self._steps)
+        returns = self._world.returns(q, self._steps)
+        self.notes += self._world.take_notes()
         values: dict[str, Any] = {"return": returns.mean(axis=1)}
         if mdp is not None:
-            values |= self._exact(mdp, q, policies)
+            values |= self._exact(mdp, q)
         if not self.settings.synchronous:
             values |= self._experience()
         diverged: Any = ~np.isfinite(q).all(axis=(1, 2))
         values = {name: np.where(diverged, np.nan, values[name]) for name in self._metrics}
         return values | {"diverged": diverged.astype(np.float64)}
 
-    def act(self, observations: Any, member: int = 0) -> NDArray[Any]:
-        states = [self._problem.state_of(observation) for observation in observations]
-        greedy = self._estimate((member, states)).argmax(axis=1)
-        return greedy + self._problem.action_space.start
+    def act(self, observations: Any, member: int = 0, masks: Any = None) -> NDArray[Any]:
+        """`masks` (N, actions) says which are legal. With `action_mask`, a model knows by itself."""
+        if masks is None and self._legal is not None:
+            masks = self._legal[list(map(self._problem.state_of, observations))]
+        return greedy(self.q_values(observations, member), masks) + self._problem.action_space.start
+
+    def q_values(self, observations: Any, member: int = 0) -> Floats:
+        """(N, actions)"""
+        return self._estimate((member, list(map(self._problem.state_of, observations))))
 
     def get_state(self) -> State:
         return {"steps": self._steps, **self._arrays(), **self._world.get_state()}
@@ -149,6 +161,7 @@ class TabularQAgent(Agent):
         for key, array in self._arrays().items():
             array[...] = state[key]
         self._steps = int(state["steps"])
+        self._visit_tables.forget()
         self.notes += self._world.set_state(state)
 
     def close(self) -> None:
@@ -169,14 +182,15 @@ class TabularQAgent(Agent):
     def _at(self, schedule: BaseSchedule, n: Any) -> Floats:
         return schedule.at(n, self.settings.gamma, self.task.total_steps)
 
-    def _rule(self, last_step: int) -> Rule:
-        """Still without the steps, and the schedules that count them."""
+    def _rule(self) -> Rule:
+        """Still without the steps and the schedules."""
         settings, by_visits = self.settings, self.settings.kernel_schedules(by_visits=True)
-        counts = slot_counts(last_step)
-        tables: Any = {name: self._at(schedule, counts) for name, schedule in by_visits.items()}
+        weights, legal = self._weights, self._legal
         return Rule(
             gamma=settings.gamma,
-            weights=self._weights,
+            weights=weights if legal is None else settings.among_legal(weights, legal),
+            masked=settings.action_mask,
+            slot_bits=EXACT_SLOT_BITS if settings.counts_visits_exactly else SLOT_BITS,
             double=settings.variant == "double",
             speedy=settings.variant == "speedy",
             averaged=settings.variant == "averaged",
@@ -184,7 +198,6 @@ class TabularQAgent(Agent):
             boltzmann=settings.exploration == "boltzmann",
             step_size_by_visits="step_size" in by_visits,
             exploration_by_visits="exploration" in by_visits,
-            **tables,
         )
 
     def _estimate(self, index: Any = ...) -> Floats:
@@ -197,7 +210,8 @@ class TabularQAgent(Agent):
     def _fixed_point(self, mdp: FiniteMDP) -> Floats:
         return solve(mdp, self.settings.gamma).q
 
-    def _exact(self, mdp: FiniteMDP, q: Floats, policies: Ints) -> dict[str, Floats]:
+    def _exact(self, mdp: FiniteMDP, q: Floats) -> dict[str, Floats]:
+        policies = greedy(q, mdp.legal)
         gamma, limit = self.settings.gamma, self._fixed_point(mdp)
         values = {"q_error": q_error(mdp, q, limit), "regret": regret(mdp, gamma, policies)}
         if "limit_regret" in self._metrics:
@@ -213,6 +227,8 @@ class TabularQAgent(Agent):
         )
         if mdp is not None and mdp.live.any():
             visits = visits[:, mdp.live]
+            if mdp.legal is not None:
+                visits = visits[:, None, mdp.legal[mdp.live]]
         episodes = np.minimum(population.actors["episodes"], RECENT_EPISODES)
         return {
             "train_return": population.actors["recent"].sum(axis=1)

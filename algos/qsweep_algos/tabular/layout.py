@@ -63,6 +63,8 @@ class Rule(NamedTuple):
 
     gamma: float
     weights: Floats  # (S, A): w in the policy ∝ w·exp(q/τ), and in v = τ·log Σ w·exp(q/τ)
+    masked: bool  # whether a weight may be 0, which makes its action illegal
+    slot_bits: int
     double: bool
     speedy: bool
     averaged: bool
@@ -70,6 +72,7 @@ class Rule(NamedTuple):
     boltzmann: bool
     step_size_by_visits: bool
     exploration_by_visits: bool
+    weights_by_member: bool = False  # (seeds, A), for the state in which each seed's env stands
     step_size: Floats = np.zeros(0)
     exploration: Floats = np.zeros(0)  # ε, or Boltzmann's temperature
     temperature: Floats = np.zeros(0)
@@ -77,10 +80,16 @@ class Rule(NamedTuple):
     steps: int = 0
 
 
+def greedy(q: Floats, legal: Any = None) -> Ints:
+    """The first of the best legal actions, for each row of `q`."""
+    return (q if legal is None else np.where(legal, q, -np.inf)).argmax(axis=-1)
+
+
 # A schedule that counts visits needs α(n) for any n at any time. Its table has a slot for every n
 # below 2^SLOT_BITS, and above that one for each value of n's leading SLOT_BITS bits. So it stays
 # under 4 MB however long the run, and n is off by less than one part in 2^SLOT_BITS.
 SLOT_BITS = 14
+EXACT_SLOT_BITS = 62  # a slot for every n, as a user's function needs: it may have any shape
 
 
 def slot_counts(largest: int) -> Floats:

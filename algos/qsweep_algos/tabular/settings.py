@@ -9,10 +9,12 @@ from pydantic import Field
 from qsweep_algos.agent import Settings
 from qsweep_algos.errors import InputError
 from qsweep_algos.fields import Number, Positive
+from qsweep_algos.mdp.finite import Mask
 from qsweep_algos.schedules import (
     BaseSchedule,
     Constant,
     Convergence,
+    Custom,
     Harmonic,
     Polynomial,
     RescaledLinear,
@@ -34,6 +36,7 @@ class TabularQSettings(Settings):
     epsilon: UnitSchedule = Constant(value=0.3)
     exploration_temperature: Schedule = Constant(value=1.0)
     initial_q: Number = 0.0
+    action_mask: bool = False
 
     @property
     def synchronous(self) -> bool:
@@ -50,6 +53,14 @@ class TabularQSettings(Settings):
     def action_weights(self, states: int, actions: int) -> NDArray[np.float64]:
         """(S, A): w in the policy ∝ w·exp(q/τ), and in v = τ·log Σ w·exp(q/τ)."""
         return np.broadcast_to(1.0, (states, actions))
+
+    def among_legal(self, weights: NDArray[np.float64], legal: Mask) -> NDArray[np.float64]:
+        """Rows of `action_weights`, with 0 for the illegal actions."""
+        return weights * legal
+
+    @property
+    def counts_visits_exactly(self) -> bool:
+        return any(isinstance(s, Custom) for s in self.kernel_schedules(by_visits=True).values())
 
     def _in_use(self) -> dict[str, BaseSchedule]:
         if self.synchronous:
@@ -143,3 +154,7 @@ class SoftQSettings(TabularQSettings):
         if (wrong := sums[np.abs(sums - 1) > 0.0101]).size:
             raise InputError(f"prior must sum to 1, not {wrong[0]:g}", ("config", "prior"))
         return np.broadcast_to(prior / sums if self.form == "kl" else 1.0, (states, actions))
+
+    def among_legal(self, weights: NDArray[np.float64], legal: Mask) -> NDArray[np.float64]:
+        kept = weights * legal
+        return kept / kept.sum(axis=1, keepdims=True) if self.form == "kl" else kept

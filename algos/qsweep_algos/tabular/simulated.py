@@ -8,10 +8,10 @@ import numpy as np
 
 from qsweep_algos import seeding
 from qsweep_algos.agent import State, Task
-from qsweep_algos.evaluation import evaluation_rules
+from qsweep_algos.evaluation import cap_note, evaluation_rules
 from qsweep_algos.mdp import FiniteMDP
 from qsweep_algos.tabular import kernels
-from qsweep_algos.tabular.layout import OUTCOME, Floats, Ints, Population, Rule, Sampler
+from qsweep_algos.tabular.layout import OUTCOME, Floats, Ints, Population, Rule, Sampler, greedy
 
 _MASK_BITS = 32  # the plain choice holds a bit for each action
 
@@ -22,7 +22,10 @@ class SimulatedWorld:
     ) -> None:
         self._task, self._population, self._synchronous = task, population, synchronous
         self._sampler = sampler_of(mdp)
-        self._rules = evaluation_rules(task.env, task.evaluation)
+        self._legal = mdp.legal
+        self._rules = evaluation_rules(task.env, task.evaluation, mdp.legal is not None)
+        self._notes: list[str] = []
+        self._told = False
 
     def advance(self, rule: Rule) -> None:
         seeds = len(self._task.seeds)
@@ -42,21 +45,24 @@ class SimulatedWorld:
         if self._synchronous:
             kernels.sweep(rule, population, self._sampler, np.empty((2, states + 8)), spare)
             return
-        special_choice = rule.double or rule.boltzmann or rule.exploration_by_visits
-        walk = kernels.walk(
-            actions,
-            plain_choice=not special_choice and actions <= _MASK_BITS,
-            plain_update=not (rule.double or rule.averaged or rule.soft),
-        )
-        walk(rule, population, self._sampler, spare)
+        kernels.walk(actions, *_fastest_form(rule, actions))(rule, population, self._sampler, spare)
 
-    def returns(self, policies: Ints, step: int) -> Floats:
+    def returns(self, q: Floats, step: int) -> Floats:
         """(seeds, episodes), drawn from the model under the rules that stepped episodes have."""
-        epsilon, cap = float(self._rules.epsilon), self._rules.cap
+        rules, policies = self._rules, greedy(q, self._legal)
+        legal = np.zeros((0, 0)) if self._legal is None else self._legal.astype(np.float64)
         keys = stream_keys(self._task.seeds, "evaluation", step)
         returns = np.empty((len(keys), self._task.evaluation.episodes))
-        kernels.play(self._sampler, policies, keys, epsilon, cap, returns)
+        capped = kernels.play(
+            self._sampler, legal, policies, keys, float(rules.epsilon), rules.cap, returns
+        )
+        if capped and rules.cuts_short and not self._told:
+            self._notes, self._told = [cap_note(capped, returns.size, step, rules)], True
         return returns
+
+    def take_notes(self) -> list[str]:
+        notes, self._notes = self._notes, []
+        return notes
 
     def get_state(self) -> State:
         return {}
@@ -66,6 +72,18 @@ class SimulatedWorld:
 
     def close(self) -> None:
         pass
+
+
+def _fastest_form(rule: Rule, actions: int) -> tuple[bool, kernels.Backup]:
+    """The last two arguments of `kernels.walk`."""
+    if rule.masked:
+        return False, "any"
+    if actions > _MASK_BITS:
+        return False, "any" if rule.double or rule.averaged or rule.soft else "hard"
+    plain_choice = not (rule.boltzmann or rule.exploration_by_visits)
+    if rule.double:
+        return (True, "double") if plain_choice and not rule.soft else (False, "any")
+    return plain_choice, "any" if rule.averaged else "soft" if rule.soft else "hard"
 
 
 def stream_keys(seeds: tuple[int, ...], name: str, *index: int) -> np.ndarray:

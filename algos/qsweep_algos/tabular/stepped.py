@@ -10,9 +10,11 @@ from qsweep_algos import seeding
 from qsweep_algos.agent import State, Task
 from qsweep_algos.envs.lanes import make_lanes
 from qsweep_algos.evaluation import Evaluator
+from qsweep_algos.stepping import STRAYED
 from qsweep_algos.tabular import kernels
-from qsweep_algos.tabular.layout import OUTCOME, Floats, Ints, Population, Rule
+from qsweep_algos.tabular.layout import OUTCOME, Floats, Population, Rule, greedy
 from qsweep_algos.tabular.problem import Problem
+from qsweep_algos.tabular.settings import TabularQSettings
 
 
 class SteppedWorld:
@@ -22,10 +24,13 @@ class SteppedWorld:
     the state holds the actions that lead from there to the present.
     """
 
-    def __init__(self, problem: Problem, task: Task, population: Population) -> None:
+    def __init__(
+        self, problem: Problem, task: Task, population: Population, settings: TabularQSettings
+    ) -> None:
         self._problem, self._task, self._population = problem, task, population
-        self._lanes = make_lanes(task.env, len(task.seeds))
-        self._evaluator = Evaluator(task.env, task.evaluation)
+        self._settings = settings
+        self._lanes = make_lanes(task.env, len(task.seeds), settings.action_mask)
+        self._evaluator = Evaluator(task.env, task.evaluation, settings.action_mask)
         self._first_action = int(problem.action_space.start)
         self._actions: list[list[int]] = [[] for _ in task.seeds]
         for member in range(len(task.seeds)):
@@ -37,7 +42,7 @@ class SteppedWorld:
         outcomes = np.zeros(len(actors), OUTCOME)
         everyone, spare = range(len(actors)), np.empty(self._problem.actions)
         for i in range(rule.steps):
-            kernels.choose(rule, i, population, chosen, spare)
+            kernels.choose(self._in(actors["state"], rule), i, population, chosen, spare)
             step = self._lanes.step(everyone, (chosen + self._first_action).tolist())
             for history, action in zip(self._actions, chosen.tolist(), strict=True):
                 history.append(action)
@@ -48,20 +53,40 @@ class SteppedWorld:
                 for observation, over in zip(step.observations, step.terminated, strict=True)
             ]
             ended = step.terminated | step.truncated
-            kernels.learn(rule, i, population, chosen, outcomes, ended, spare)
+            kernels.learn(
+                self._in(outcomes["next_state"], rule),
+                i,
+                population,
+                chosen,
+                outcomes,
+                ended,
+                spare,
+            )
             for member in np.flatnonzero(ended).tolist():
                 self._begin_episode(member)
 
-    def returns(self, policies: Ints, step: int) -> Floats:
-        """(seeds, episodes)"""
-        each = zip(policies + self._first_action, self._task.seeds, strict=True)
-        return np.vstack([self._returns(actions, seed, step) for actions, seed in each])
+    def _in(self, states: Any, rule: Rule) -> Rule:
+        """With what is legal now in each seed's env, which may not follow from its state."""
+        if not rule.masked:
+            return rule
+        legal = self._lanes.masks(range(len(states)))
+        weights = self._settings.among_legal(rule.weights[states], legal)
+        return rule._replace(weights=weights, weights_by_member=True)
 
-    def _returns(self, actions: Ints, seed: int, step: int) -> Floats:
-        def policy(_: list[int], observations: Sequence[Any]) -> list[int]:
-            return [int(actions[self._problem.state_of(each)]) for each in observations]
+    def returns(self, q: Floats, step: int) -> Floats:
+        """(seeds, episodes)"""
+        each = zip(q, self._task.seeds, strict=True)
+        return np.vstack([self._returns(table, seed, step) for table, seed in each])
+
+    def _returns(self, q: Floats, seed: int, step: int) -> Floats:
+        def policy(_: list[int], observations: Sequence[Any], masks: Any = None) -> Any:
+            rows = q[list(map(self._problem.state_of, observations))]
+            return (greedy(rows, masks) + self._first_action).tolist()
 
         return self._evaluator.returns(lambda: policy, [seed], step)
+
+    def take_notes(self) -> list[str]:
+        return self._evaluator.take_notes()
 
     def get_state(self) -> State:
         """The seeds' actions end to end; their actors' `length` says where each stops."""
@@ -76,8 +101,7 @@ class SteppedWorld:
             if self._replay(member) != actors["state"][member]:
                 self._begin_episode(member)
                 strayed = True
-        note = "the env does not repeat from its reset seed, so episodes in progress were restarted"
-        return [note] if strayed else []
+        return [STRAYED] if strayed else []
 
     def close(self) -> None:
         self._lanes.close()
