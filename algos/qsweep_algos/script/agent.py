@@ -61,7 +61,6 @@ class ScriptAgent(Agent):
         super().__init__(settings, task)
         if len(task.seeds) != 1 or task.total_steps is None:
             raise InputError("a script's trial has one seed, and a number of steps", ("command",))
-        self.notes += self.describe(settings, task).notes
         self._total, self._steps = task.total_steps, 0
         self._curves = {ours: Curve(theirs) for ours, theirs in settings.metrics.items()}
         self._names: set[str] = set()  # of all that it reported
