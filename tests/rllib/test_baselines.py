@@ -95,6 +95,22 @@ def test_baselines_take_any_grid_and_are_capped_as_we_are(space, cap, expected):
     agent = kind(kind.settings_type.from_config(PPO), task)
     assert agent.evaluate()["return"].tolist() == [expected]
     assert agent.act(np.array([space.sample()])).shape == (1,)
+    (note,) = agent.notes
+    assert note.startswith("1 of 1 evaluation episodes") and "max_episode_steps" in note
+
+
+def test_a_baseline_takes_actions_that_do_not_start_at_0():
+    class PaysItsAction(Endless):
+        action_space = gym.spaces.Discrete(2, start=5)
+
+        def step(self, action):
+            return 0, float(action), True, False, {}
+
+    env = EnvSpec(id="Pays", factory=lambda _: PaysItsAction(gym.spaces.Discrete(1)))
+    kind = agent_class("PPO")
+    agent = kind(kind.settings_type.from_config(PPO), Task(env, (0,), 1000, Evaluation(episodes=1)))
+    assert agent.evaluate()["return"].tolist() == agent.act([0]).tolist() in ([5], [6])
+    assert not agent.notes
 
 
 def test_ataris_bytes_reach_a_baseline_channels_last_and_from_0_to_1():

@@ -18,9 +18,9 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from qsweep_algos import seeding
 from qsweep_algos.agent import Agent, Description, Settings, State, Task
 from qsweep_algos.errors import InputError, suggestion
-from qsweep_algos.evaluation import evaluation_rules
+from qsweep_algos.evaluation import cap_note, evaluation_rules
 from qsweep_algos.metrics import RETURN, TRAIN_RETURN, Metric
-from qsweep_algos.rllib.baseline_env import BaselineEnv, ModelInput
+from qsweep_algos.rllib.baseline_env import CAPPED, BaselineEnv, ModelInput, first_action
 from qsweep_algos.rllib.rllib_private import NoLogFolder, given_model_config, without_ray
 
 # What the sweep file decides for every algorithm alike.
@@ -100,7 +100,7 @@ class BaselineAgent(Agent):
             self.observation_space, self.action_space = env.observation_space, env.action_space
         own_filters = self._base.env_config["own_filters"]
         self._input = ModelInput(self.observation_space, own_filters=own_filters)
-        self._cap = evaluation_rules(task.env, task.evaluation).cap
+        self._rules, self._told_of_cap = evaluation_rules(task.env, task.evaluation), False
         quiet = type(self.algorithm_type.__name__, (NoLogFolder, self.algorithm_type), {})
         self._algorithms, self._streams = [], []
         for seed in task.seeds:
@@ -135,7 +135,12 @@ class BaselineAgent(Agent):
 
     def evaluate(self) -> dict[str, NDArray[np.float64]]:
         diverged = np.array([not _finite(algorithm) for algorithm in self._algorithms])
-        returns = [np.nan if bad else self._play(member) for member, bad in enumerate(diverged)]
+        played = [[] if bad else self._play(member) for member, bad in enumerate(diverged)]
+        returns = [np.mean([episode.get_return() for episode in own] or np.nan) for own in played]
+        cut = [CAPPED in episode.get_infos(-1) for own in played for episode in own]
+        if any(cut) and self._rules.cuts_short and not self._told_of_cap:
+            self.notes.append(cap_note(sum(cut), len(cut), self._steps, self._rules))
+            self._told_of_cap = True
         return {
             "return": np.array(returns),
             "train_return": self._train_return.copy(),
@@ -143,16 +148,16 @@ class BaselineAgent(Agent):
             "diverged": diverged.astype(np.float64),
         }
 
-    def _play(self, member: int) -> float:
+    def _play(self, member: int) -> list[Any]:
         """Through a new env runner, so that its connectors and any recurrent state apply."""
         evaluation = self.task.evaluation
-        config = self._base.copy().environment(env_config={"cap": self._cap})
+        config = self._base.copy().environment(env_config={"cap": self._rules.cap})
         config.debugging(seed=seeding.integer(self.task.seeds[member], "evaluation", self._steps))
         runner = SingleAgentEnvRunner(config=config.env_runners(num_envs_per_env_runner=1))
         runner.set_state(self._algorithms[member].env_runner.get_state())
         episodes = runner.sample(num_episodes=evaluation.episodes, explore=False)
         runner.stop()
-        return float(np.mean([episode.get_return() for episode in episodes]))
+        return episodes
 
     def act(self, observations: Any, member: int = 0) -> NDArray[Any]:
         module = self._algorithms[member].get_module()
@@ -161,12 +166,12 @@ class BaselineAgent(Agent):
             batch = {Columns.OBS: torch.as_tensor(observations, dtype=torch.float32)}
             output = module.forward_inference(batch)
         if Columns.ACTIONS in output:
-            return output[Columns.ACTIONS].numpy()
+            return output[Columns.ACTIONS].numpy() + first_action(self.action_space)
         policy = module.get_inference_action_dist_cls().from_logits(output["action_dist_inputs"])
         actions = policy.to_deterministic().sample().numpy()
         if isinstance(box := self.action_space, gym.spaces.Box) and self._base.normalize_actions:
             return box.low + (actions.clip(-1, 1) + 1) / 2 * (box.high - box.low)
-        return actions
+        return actions + first_action(self.action_space)
 
     def get_state(self) -> State:
         states = [algorithm.get_state() for algorithm in self._algorithms]

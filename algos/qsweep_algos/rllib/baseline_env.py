@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+CAPPED = "qsweep_capped"  # in the last `info` of an episode that we ended, and the env did not
 _CONVOLVED_SIDES = (10, 42, 64, 84, 96)  # of the square images that RLlib has filters for
 
 
@@ -40,7 +41,26 @@ class BaselineEnv(gym.Wrapper):
 
     def __init__(self, config: dict[str, Any]) -> None:
         env = config["spec"].make()
-        if config.get("cap"):
-            env = gym.wrappers.TimeLimit(env, config["cap"])
         seen = ModelInput(env.observation_space, own_filters=config["own_filters"])
         super().__init__(gym.wrappers.TransformObservation(env, seen, seen.space))
+        self._cap, self._steps = config.get("cap"), 0
+        self._first_action = first_action(env.action_space)
+        if self._first_action:
+            self.action_space = spaces.Discrete(env.action_space.n)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self._steps = 0
+        return super().reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        own = action + self._first_action if self._first_action else action
+        observation, reward, terminated, truncated, info = super().step(own)
+        self._steps += 1
+        if self._steps == self._cap and not (terminated or truncated):
+            truncated, info = True, {**info, CAPPED: True}
+        return observation, reward, terminated, truncated, info
+
+
+def first_action(space: gym.Space) -> int:
+    """RLlib counts actions from 0, wherever their space starts."""
+    return int(space.start) if isinstance(space, spaces.Discrete) else 0

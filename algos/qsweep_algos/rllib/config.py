@@ -41,7 +41,7 @@ _HONOURED = {
     "__stdout_file__",
     "__stderr_file__",
 }
-_OWN = ("_settings_type", "_agent_settings", "_trial")
+_OWN = ("_settings_type", "_agent_settings", "_given", "_trial")
 _INSTEAD = {
     "_model_config": "A deep agent's network is set by `hidden` and `encoder`.",
     "num_gpus": "Write .learners(num_gpus_per_learner=...).",
@@ -76,6 +76,7 @@ class AgentConfig(AlgorithmConfig):
         self._settings_type: type[Settings] = agent.settings_type
         self._agent_settings: dict[str, Any] = {}  # for names that AlgorithmConfig has methods for
         self._trial: tuple[Settings, Task] | None = None
+        self._given: list[str] = []  # by name: these override a preset even at their defaults
         self._set(_defaults(self._settings_type))
 
     def training(self, **settings: Any) -> Self:
@@ -84,6 +85,7 @@ class AgentConfig(AlgorithmConfig):
             if name not in known:
                 raise InputError(f"unknown setting {name!r}. {suggestion(name, known)}")
         self._set(settings)
+        self._given = [*self._given, *settings]
         return self
 
     def of_trial(self, settings: Settings, task: Task) -> Self:
@@ -95,6 +97,7 @@ class AgentConfig(AlgorithmConfig):
         # RLlib would hand its `model` and `optimizer` to `training`, even at their defaults.
         direct = {*self._settings_type.model_fields, "model", "optimizer"}
         self._set({key: value for key, value in config_dict.items() if key in direct})
+        self._given = [*self._given, *config_dict]  # unless that is a config's, and has its own
         return super().update_from_dict({k: v for k, v in config_dict.items() if k not in direct})
 
     def _set(self, settings: dict[str, Any]) -> None:
@@ -130,7 +133,11 @@ class AgentConfig(AlgorithmConfig):
                 )
 
     def own_keys(self) -> dict[str, Any]:
-        """What describes the experiment, as the user gave it."""
+        """What describes the experiment: as the user gave it, or as a preset makes it."""
+        values = self._attributes()
+        return values | self.settings().model_dump(mode="json") if values.get("preset") else values
+
+    def _attributes(self) -> dict[str, Any]:
         values = {**vars(self), **self._agent_settings}
         names = ("env", "env_config", "seeds", "seed", "lr", *self._settings_type.model_fields)
         return {name: values[name] for name in names if name in values}
@@ -139,10 +146,12 @@ class AgentConfig(AlgorithmConfig):
         if self._trial:
             return self._trial[0]
         defaults, fields = _defaults(self._settings_type), self._settings_type.model_fields
+        values = self._attributes()
+        named = self._given if values.get("preset") else ()
         given = {
             name: value
-            for name, value in self.own_keys().items()
-            if name in fields and (name not in defaults or value != defaults[name])
+            for name, value in values.items()
+            if name in fields and (name in named or name not in defaults or value != defaults[name])
         }
         if self.lr is not None and "lr" not in fields:
             if "step_size" in given:
