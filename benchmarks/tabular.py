@@ -34,9 +34,7 @@ def command_seconds(steps: int) -> float:
 
 def agent_rate(algorithm: str, steps: int, **changes: object) -> float:
     kind = built_in_agent(algorithm)
-    agent = kind(
-        kind.settings_type(**CONFIG | changes), Task(EnvSpec(id=ENV), tuple(range(SEEDS)))
-    )
+    agent = kind(kind.settings_type(**CONFIG | changes), Task(EnvSpec(id=ENV), tuple(range(SEEDS))))
     agent.train(steps // 4)  # compiles, and gets past the ties of an empty table
     began = time.process_time()
     agent.train(steps)

@@ -13,6 +13,7 @@ from qsweep_algos.numbering import Numbering
 from qsweep_algos.schedules import Schedule
 
 __all__ = [
+    "PQN",
     "Agent",
     "DeepMDP",
     "DeepMDPConfig",
@@ -24,6 +25,7 @@ __all__ = [
     "InputError",
     "Metric",
     "Numbering",
+    "PQNConfig",
     "Schedule",
     "Settings",
     "SoftQ",

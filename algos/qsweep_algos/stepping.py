@@ -1,5 +1,6 @@
 """Training envs for an agent of the user's own: they reset themselves, and can be saved."""
 
+import copy
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsweep_algos import seeding
-from qsweep_algos.envs.lanes import Lanes, make_lanes
+from qsweep_algos.envs.choosing import make_lanes
+from qsweep_algos.envs.lanes import Lanes
 from qsweep_algos.envs.spec import EnvSpec
 
 STRAYED = "the env does not repeat from its reset seed, so episodes in progress were restarted"
@@ -55,9 +57,7 @@ class SeedEnv:
 
     def _arrive(self, observation: Any) -> None:
         # Copied, since an env may write its next observation into the same array.
-        self.observation = (
-            observation.copy() if isinstance(observation, np.ndarray) else observation
-        )
+        self.observation = copy.deepcopy(observation)
         self.mask = self._lanes.masks([self._lane])[0] if self._masked else None
 
     def _replay(self, actions: NDArray[Any] | list[Any]) -> bool:

@@ -13,6 +13,7 @@ from qsweep_algos import (
     DeepMDPConfig,
     DeepQConfig,
     InputError,
+    PQNConfig,
     SoftQConfig,
     TabularQConfig,
     check_agent,
@@ -25,6 +26,7 @@ CASES = {
     "SoftQ": (SoftQConfig, "Taxi-v3", {}),
     "DeepQ": (DeepQConfig, "CartPole-v1", DEEP),
     "DeepMDP": (DeepMDPConfig, "CartPole-v1", DEEP),
+    "PQN": (PQNConfig, "CartPole-v1", {"lanes": 3, "rollout_steps": 8, "hidden": [16]}),
 }
 
 
@@ -167,7 +169,7 @@ def test_nothing_is_silently_ignored(config, change, message):
 
 
 def test_the_resource_request_has_the_gpu_share_and_the_memory(config):
-    asked = config.learners(num_gpus_per_learner=0.25 if "Deep" in type(config).__name__ else 0)
+    asked = config.learners(num_gpus_per_learner=0.25 if config.env == "CartPole-v1" else 0)
     (bundle,) = config.algo_class.default_resource_request(asked.to_dict()).bundles
     assert bundle.get("GPU", 0) == asked.num_gpus_per_learner
     assert bundle["memory"] > 0

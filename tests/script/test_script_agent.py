@@ -3,8 +3,6 @@
 import json
 import os
 import pickle
-import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -17,10 +15,7 @@ import numpy as np
 import psutil
 import pytest
 
-from qsweep.spec.building import agent_arguments
-from qsweep.spec.plan import plan_sweep
 from qsweep_algos import EnvSpec, InputError, Task
-from qsweep_algos.metrics import reported_as
 from qsweep_algos.script.agent import ScriptAgent
 from qsweep_algos.script.reports import Reports, ScriptError
 from qsweep_algos.script.settings import ScriptSettings
@@ -212,36 +207,3 @@ def test_no_process_and_no_folder_is_left_behind(folder, ending):
     while Path(logdir).exists() and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not Path(logdir).exists() and not any(map(psutil.pid_exists, pids))
-
-
-def of_sweep(file, *overrides):
-    plan = plan_sweep(file, overrides)
-    trial = plan.trials[-1]
-    assert [len(each.seeds) for each in plan.trials] == [1] * len(plan.trials)
-    return trial, *run(*agent_arguments(ScriptAgent, plan.spec, trial, plan.folder, {}), points=2)
-
-
-def test_the_shipped_script_gives_the_means_of_the_returns_that_it_prints():
-    trial, agent, values = of_sweep(HERE.parents[1] / "tune_configs/own_script.yaml", "steps=600")
-    steps, returns = np.array(re.findall(r"step (\d+): return (\S+)", agent.output()), float).T
-    assert values["return"] == pytest.approx(
-        [returns[half].mean() for half in (steps <= 300, steps > 300)]
-    )
-    assert reported_as("return", trial.resolved) == "charts/episodic_return"
-    assert agent.cpu_seconds > 0
-
-
-def test_stable_baselines3_gives_the_means_of_the_tables_that_it_prints(folder):
-    shutil.copy(HERE / "sb3_dqn.py", folder)
-    sweep = {
-        "command": ["python", "sb3_dqn.py", "{env}", "{seed}", "{steps}"],
-        "metrics": {"return": "rollout/ep_rew_mean"},
-    }
-    (folder / "sb3.yaml").write_text(json.dumps(sweep | {"env": "CartPole-v1", "steps": 400}))
-    _, agent, values = of_sweep(folder / "sb3.yaml")
-    returns, steps = (
-        np.array(re.findall(rf"{name} +\| (\S+)", agent.output()), float)
-        for name in ("ep_rew_mean", "total_timesteps")
-    )
-    printed = [returns[half].mean() for half in (steps <= 200, steps > 200)]
-    assert values["return"] == pytest.approx(printed, abs=0.05)

@@ -8,7 +8,7 @@ import numpy as np
 
 from qsweep_algos import seeding
 from qsweep_algos.agent import State, Task
-from qsweep_algos.envs.lanes import make_lanes
+from qsweep_algos.envs.choosing import make_lanes
 from qsweep_algos.evaluation import Evaluator
 from qsweep_algos.stepping import STRAYED
 from qsweep_algos.tabular import kernels

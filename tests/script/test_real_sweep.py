@@ -1,0 +1,89 @@
+"""The shipped agent, schedule and script, and two scripts more, as the methods of a real sweep."""
+
+import contextlib
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from qsweep.cli.prepare import init
+
+HERE = Path(__file__).parent
+STEPS, ARGUMENTS = 600, ["{env}", "{seed}", "{steps}"]
+
+
+def example(name):
+    """As a method, at the first point of its grid."""
+    init(name)
+    file = yaml.safe_load(Path(f"{name}.yaml").read_text())
+    method = {key: file[key] for key in ("algorithm", "command", "metrics") if key in file}
+    first = file["config"]["step_size"]["grid_search"][0]
+    return method | {"config": file["config"] | {"step_size": first}}
+
+
+def halves(output, step_pattern, value_pattern):
+    """The means of what a script printed in each half of its run."""
+    steps, values = (np.array(re.findall(p, output), float) for p in (step_pattern, value_pattern))
+    return [values[half].mean() for half in (steps <= STEPS / 2, steps > STEPS / 2)]
+
+
+def test_it_survives_a_failure_and_ctrl_c_and_records_what_the_scripts_printed(lab):
+    with contextlib.chdir(lab.folder):
+        methods = {name: example(name) for name in ("own_agent", "own_schedule", "own_script")}
+    for name, tag in {"sb3_dqn": "rollout/ep_rew_mean", "plain": "eval/return"}.items():
+        shutil.copy(HERE / f"{name}.py", lab.folder)
+        methods[name] = {
+            "command": ["python", f"{name}.py", *ARGUMENTS],
+            "metrics": {"return": tag},
+        }
+    lab.write(
+        methods=methods,
+        env="coin:Coin-v0",
+        seeds=2,
+        steps=STEPS,
+        objective="return",
+        evaluation={"points": 2, "episodes": 2, "spacing": "linear"},
+    )
+    shutil.copy(HERE / "coin.py", lab.folder)
+
+    def by_method(name):
+        return [each for each in lab.trials() if each.trial.method == name]
+
+    lab.touch("trouble")
+    driver = lab.start()
+    lab.until(lambda: any(p.name() == "sleep" for p in lab.leftovers()), driver, every_s=1)
+    driver.send_signal(signal.SIGINT)
+    lab.ends(driver, 130)
+    assert not lab.leftovers()
+    assert [each.status for each in lab.trials()] == ["finished"] * 6 + ["failed", "killed"]
+    assert re.search(r"(?s)exit code 7.*the simulator has no licence", driver.said())
+    finished = [each.times.tolist() for each in lab.trials()[:6]]
+
+    lab.remove("trouble")
+    printed = " ".join(lab.run().printed().split())
+    assert [each.times.tolist() for each in lab.trials()[:6]] == finished
+    assert (lab.folder / "started").read_text().split() == ["0", "1", "0", "1"]
+
+    assert [each.values["return"].ravel().tolist() for each in by_method("plain")] == [
+        [2, 5],
+        [3, 6],
+    ]
+    for name, patterns in {
+        "own_script": (r"step (\d+): ", r": return (\S+)"),
+        "sb3_dqn": (r"total_timesteps +\| (\S+)", r"ep_rew_mean +\| (\S+)"),
+    }.items():
+        curves = [each.values["return"].ravel().tolist() for each in by_method(name)]
+        outputs = [Path(each.kept["output.txt"]).read_text() for each in by_method(name)]
+        assert curves[0] != curves[1] and all(each.train_seconds for each in by_method(name))
+        for curve, output in zip(curves, outputs, strict=True):
+            assert curve == pytest.approx(halves(output, *patterns), abs=0.01)
+    lab.mirrored()
+
+    page = (lab.storage / "s/report.html").read_text("utf-8")
+    for text in (printed, page):
+        assert "These are unlike returns" in text and "charts/episodic_return" in text
+    assert "<svg" in page
