@@ -14,7 +14,7 @@ from qsweep_algos.errors import InputError
 class Numbering:
     """Call it with an observation for its number, from 0 to `count` − 1.
 
-    The space is Discrete, MultiDiscrete, MultiBinary, a Box of integers, or a Tuple or Dict of them.
+    The space is Discrete, MultiDiscrete, MultiBinary, an integer Box, or a Tuple or Dict of them.
     """
 
     def __init__(self, space: gym.Space) -> None:

@@ -142,7 +142,7 @@ class TabularQAgent(Agent):
         return values | {"diverged": diverged.astype(np.float64)}
 
     def act(self, observations: Any, member: int = 0, masks: Any = None) -> NDArray[Any]:
-        """`masks` (N, actions) says which are legal. With `action_mask`, a model knows by itself."""
+        """`masks` (N, actions) says which are legal. With `action_mask`, a model has its own."""
         if masks is None and self._legal is not None:
             masks = self._legal[list(map(self._problem.state_of, observations))]
         return greedy(self.q_values(observations, member), masks) + self._problem.action_space.start
