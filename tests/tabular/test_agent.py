@@ -202,8 +202,9 @@ def test_an_env_that_ignores_its_seed_is_restored_with_a_note():
     assert "restarted" in agent.notes[0]
 
 
-def test_a_reward_that_is_no_number_counts_as_divergence():
-    values = trained(shaped(spaces.Discrete(2), reward=np.nan), 20).evaluate()
+def test_values_that_overflow_count_as_divergence():
+    env, once = shaped(spaces.Discrete(2), reward=1e308), {"episodes": 1, "max_episode_steps": 1}
+    values = trained(env, 50, step_size=1, evaluation=once).evaluate()
     assert values["diverged"] == 1 and np.isnan(values["return"])
 
 

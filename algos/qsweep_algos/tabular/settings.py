@@ -86,6 +86,7 @@ class TabularQSettings(Settings):
                 ("config", "variant"),
             )
         for name, schedule in self.schedules().items():
+            schedule.check(total_steps)
             if schedule.needs_total_steps and total_steps is None:
                 raise InputError(
                     f"give {name} its `steps`: the run has no length", ("config", name)
