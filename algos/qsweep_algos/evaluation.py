@@ -21,7 +21,7 @@ from qsweep_algos.fields import Count, Model, Probability
 STEP_CAP = 1_000  # for an env with no time limit, in which a greedy policy may loop for ever
 _ATARI_EPSILON = 0.001
 _EPISODES_AT_ONCE = 10
-_EPISODES_PER_SLOW_SEEDING = 5
+_EPISODES_PER_SLOW_SEEDING = 5  # at least, since a seed reloads Atari's ROM
 
 Policy = Callable[..., Any]
 """From the lanes that still play and their observations, to their greedy actions.
@@ -177,8 +177,9 @@ class Evaluator:
         """A seed's episodes, and how many of them a lane plays in a row."""
         left = range(self._evaluation.episodes)
         atari = self._env.factory is None and game_of(self._env.registration())
+        in_a_row = max(_EPISODES_PER_SLOW_SEEDING, len(left) // _EPISODES_AT_ONCE) if atari else 1
         while left:
-            each = min(len(left), _EPISODES_PER_SLOW_SEEDING if atari else 1)
+            each = min(len(left), in_a_row)
             taken = each * min(len(left) // each, _EPISODES_AT_ONCE)
             yield left[:taken], each
             left = left[taken:]

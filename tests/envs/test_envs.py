@@ -128,3 +128,20 @@ def test_the_pixel_grids_classes_are_its_cells(slip, reward):
     assert bisimulate(env.mdp, 0.9).classes.tolist() == [state // 3 for state in range(48)]
     assert len(np.unique(env.observations(), axis=0)) == 48
     assert {after % 3 for _, after, _, _ in env.P[0][1]} == {0, 1, 2}
+
+
+def test_distractors_move_and_show_but_change_no_value():
+    env = gym.make("qsweep/PixelGrid-v0", size=3, colours=2, distractors=2, slip=0.1).unwrapped
+    plain = model("qsweep/PixelGrid-v0", size=3, colours=1, slip=0.1)
+    cells = np.arange(env.mdp.states) // (2 * 3**2)
+    assert len(np.unique(env.observations(), axis=0)) == env.mdp.states == 9 * 2 * 3**2
+    np.testing.assert_allclose(solve(env.mdp, 0.9).q, solve(plain, 0.9).q[cells], atol=1e-12)
+    metric = bisimulate(plain, 0.9).metric[np.ix_(cells, cells)]
+    np.testing.assert_allclose(bisimulate(env.mdp, 0.9).metric, metric, atol=1e-9)
+    # From columns (2, 0), each stays or moves one to the right, under either colour.
+    looks = Counter()
+    for probability, after, *_ in env.P[2 * 3][0]:
+        looks[np.unravel_index(after % 18, (2, 3, 3))] += probability
+    assert looks == pytest.approx(
+        {(c, x, y): 1 / 8 for c in (0, 1) for x in (2, 0) for y in (0, 1)}
+    )

@@ -3,12 +3,15 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from envs.learners import learner, quirk, trained
+from envs.quirks import Drifts
 from gymnasium.envs.classic_control import CartPoleEnv
 
 from qsweep_algos import EnvSpec
 from qsweep_algos.envs import choosing, pcg
 from qsweep_algos.envs.choosing import make_lanes
 from qsweep_algos.envs.lanes import PythonLanes
+from qsweep_algos.envs.vector_lanes import VectorLanes
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2**31 - 1, 2**32, 2**62 + 12345])
@@ -23,7 +26,7 @@ def balance(seen):
     return (seen[:, 2] + 0.3 * seen[:, 3] > 0).astype(int)
 
 
-def compare(spec, lanes, steps, policy=None, count=4, together=False):
+def compare(spec, lanes, steps, policy=None, count=4, together=False, seeded=False):
     """Gives the terminations and the truncations. Some lanes pause, and some resets go unseeded."""
     envs = PythonLanes([spec.make() for _ in range(count)])
     random, everyone, endings = np.random.default_rng(1), np.arange(count), np.zeros(2, int)
@@ -40,7 +43,7 @@ def compare(spec, lanes, steps, policy=None, count=4, together=False):
         seen[some] = theirs.observations
         endings += theirs.terminated.sum(), theirs.truncated.sum()
         if len(over := some[theirs.terminated | theirs.truncated]):
-            seeds = [step if step % 2 else None] * len(over)
+            seeds = [step if seeded or step % 2 else None] * len(over)
             seen[over] = envs.reset(over, seeds)
             assert np.array_equal(lanes.reset(over, seeds), seen[over])
     return endings
@@ -109,5 +112,24 @@ def test_a_twin_is_not_used_where_gymnasiums_physics_differs(monkeypatch):
 def test_atari_lanes_play_as_single_games(together):
     args = {"protocol": "atari100k" if together else "sticky", "max_num_frames_per_episode": 300}
     spec = EnvSpec(id="ALE/Breakout-v5", args=args)
-    lanes = make_lanes(spec, 2, threads=2, lockstep=together)
+    lanes = make_lanes(spec, 2, threads=2, pauses="never" if together else "often")
     assert compare(spec, lanes, 160, count=2, together=together).any()
+
+
+def test_a_users_vector_env_is_used_where_it_gives_the_same_episodes():
+    lanes = make_lanes(quirk("Drift-v0"), 4, pauses="seldom")
+    assert type(lanes) is VectorLanes
+    assert compare(quirk("Drift-v0"), lanes, 100, seeded=True).all()
+    assert type(make_lanes(quirk("Drift-v0"), 4)) is PythonLanes
+    for other in (quirk("Drift-v1"), quirk("Drift-v0", wrappers=["envs.quirks:Scaled"])):
+        assert type(make_lanes(other, 4, pauses="never")) is PythonLanes
+
+
+def test_a_vector_env_changes_no_result_and_resumes_exactly():
+    single = trained("DeepQ", quirk("Drift", max_episode_steps=12), 80)
+    before, after = trained("DeepQ", quirk("Drift-v0"), 55), learner("DeepQ", quirk("Drift-v0"))
+    after.set_state(before.get_state())
+    steps = Drifts.steps
+    after.train(25)
+    assert (Drifts.steps - steps, after.notes) == (25, [])
+    np.testing.assert_equal(after.get_state(), single.get_state())

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import gymnasium as gym
 import numpy as np
@@ -132,6 +133,8 @@ def test_a_random_lake_is_one_map_in_every_process():
         ("qsweep/Table-v0", {}, "path: this argument is required"),
         ("qsweep/RandomDense-v0", {"states": 10**6}, "the limit is 20,000,000"),
         ("qsweep/GridWorld-v0", {"layout": ["S.", "G"]}, "rows of one length"),
+        ("qsweep/PixelGrid-v0", {"distractors": 5}, "at most 4"),
+        ("qsweep/PixelGrid-v0", {"size": 12, "distractors": 12}, "the limit is 20,000,000"),
         ("qsweep/DonutWorld-v0", {"tracks": 2}, "tracks: Input should be 1 or 4"),
     ],
 )
@@ -224,3 +227,19 @@ def test_a_saved_mdp_loads_as_it_was(tmp_path):
     again = load_mdp(tmp_path / "taxi")
     for one, other in zip((*tables(taxi), taxi.start), (*tables(again), again.start), strict=True):
         np.testing.assert_allclose(one, other)
+
+
+@pytest.mark.parametrize(
+    ("fill", "limit", "message"),
+    [(0, 4 * 10**6, "its arrays take"), (1, 9 * 10**6, "its 1,000,000 outcomes take")],
+)
+def test_a_small_file_cannot_ask_for_much_memory(tmp_path, monkeypatch, fill, limit, message):
+    P, R = np.full((1_000, 1, 1_000), fill, np.uint8), np.zeros((1_000, 1))
+    np.savez_compressed(tmp_path / "bytes.npz", P=P, R=R)
+    monkeypatch.setattr(npz, "MAX_BYTES", limit)
+    tracemalloc.start()
+    with pytest.raises(InputError, match=message):
+        load_mdp(tmp_path / "bytes.npz")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < limit / 4

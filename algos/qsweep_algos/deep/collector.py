@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from qsweep_algos import seeding
 from qsweep_algos.agent import State
 from qsweep_algos.deep.architecture import Architecture
-from qsweep_algos.envs.choosing import make_lanes
+from qsweep_algos.envs.choosing import Pauses, make_lanes
 
 Ints = NDArray[np.int64]
 
@@ -41,11 +41,9 @@ class Collector:
     ) -> None:
         self._architecture, self._store, self._members = architecture, store, len(seeds)
         self._pack, task = architecture.packer.pack, architecture.task
-        count, masked = (
-            len(seeds) * lanes_per_seed,
-            architecture.settings.action_mask,
-        )
-        self._lanes = make_lanes(task.env, count, masked, task.threads, lanes_per_seed == 1)
+        count, masked = len(seeds) * lanes_per_seed, architecture.settings.action_mask
+        pauses: Pauses = "never" if lanes_per_seed == 1 else "seldom"
+        self._lanes = make_lanes(task.env, count, masked, task.threads, pauses)
         self._everyone = self._stepping = np.arange(count)
         words = [seeding.sequence(seed, "env").generate_state(2 * lanes_per_seed) for seed in seeds]
         self._first_seed, stride = np.reshape(words, (count, 2)).astype(np.int64).T

@@ -1,18 +1,17 @@
 """Atari games as lanes of ALE's vector emulator, which runs on threads of its own."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium.utils.seeding import np_random
 
 from qsweep_algos.envs.atari import Rules
-from qsweep_algos.envs.lanes import Batch, Lanes, Reached, Step
+from qsweep_algos.envs.lanes import Batch, Lanes, LockstepLanes, Step
 
 _UNSEEDED = -1
 
 
-class AtariLanes(Lanes):
+class AtariLanes(LockstepLanes):
     """One emulator, which steps all its lanes at once. Each plays as an `AtariGame` would."""
 
     # A seed reloads the ROM, which costs as much as 400 steps. A restore replays all steps since.
@@ -48,20 +47,6 @@ class AtariLanes(Lanes):
         before, self._lives = self._lives, info["lives"]
         lost = (self._lives < before) & self._rules.protocol.life_loss_is_terminal
         return Step(observations, rewards.astype(np.float64), terminated, truncated, lost)
-
-    def restore_all(self, seeds: Sequence[int], actions: Sequence[Batch]) -> list[Reached]:
-        """The actions may span several games. Shorter replays start later, and all end together."""
-        everyone, longest = np.arange(len(seeds)), max(map(len, actions))
-        starts = np.array([longest - len(each) for each in actions])
-        moves = np.array([[0] * start + list(a) for start, a in zip(starts, actions, strict=True)])
-        observations, scores = self.reset(everyone, seeds), np.zeros(len(seeds))
-        for done, column in enumerate(moves.T, 1):
-            step = self.step(everyone, column)
-            observations, scores = step.observations, scores + step.rewards
-            if len(over := everyone[step.terminated | step.truncated | (starts == done)]):
-                again = [seeds[lane] if starts[lane] == done else None for lane in over]
-                observations[over], scores[over] = self.reset(over, again), 0
-        return list(zip(observations, scores.tolist(), strict=True))
 
     def close(self) -> None:
         self._emulator = None  # ALE stops an emulator's threads when the object is freed.

@@ -3,36 +3,65 @@
 import functools
 from collections.abc import Callable
 from contextlib import closing
+from typing import Literal
 
 import gymnasium as gym
 import numpy as np
 
+from qsweep_algos.envs import registry
 from qsweep_algos.envs.atari import game_of
 from qsweep_algos.envs.atari_lanes import AtariLanes, SeparateEmulators
 from qsweep_algos.envs.lanes import Lanes, PythonLanes
 from qsweep_algos.envs.listed import ListedEnv
 from qsweep_algos.envs.model import model_of
 from qsweep_algos.envs.spec import EnvSpec, is_stock
+from qsweep_algos.envs.vector_lanes import VectorLanes
 from qsweep_algos.mdp.finite import FiniteMDP
 
 _COMPARED_STEPS = 60
+_COMPARED_VECTOR_STEPS = 300
 _COMPARED_LANES = 3
 _MOST_PICTURE_BYTES = 2**27
 _TOY_TEXT = ("frozen_lake:FrozenLakeEnv", "cliffwalking:CliffWalkingEnv", "taxi:TaxiEnv")
 
 Maker = Callable[[int], Lanes]
+Pauses = Literal["never", "seldom", "often"]
 
 
 def make_lanes(
-    spec: EnvSpec, count: int, masked: bool = False, threads: int = 1, lockstep: bool = False
+    spec: EnvSpec, count: int, masked: bool = False, threads: int = 1, pauses: Pauses = "often"
 ) -> Lanes:
-    """`lockstep` promises that every step is of all lanes, and that they are restored together."""
+    """`pauses` says how often a step leaves out some lanes.
+
+    Unless that is often, the caller must restore all lanes together.
+    """
     if spec.factory is None and not masked:
         if game := game_of(spec.registration()):
-            return (AtariLanes if lockstep else SeparateEmulators)(game, spec.args, count, threads)
+            kind = AtariLanes if pauses == "never" else SeparateEmulators
+            return kind(game, spec.args, count, threads)
         if maker := _compiled(spec, model_of(spec)) if is_stock(spec) else None:
             return maker(count)
+        if pauses != "often" and count > 1 and offers_vector(spec) and not why_not_vector(spec):
+            return VectorLanes(spec, count)
     return PythonLanes([spec.make() for _ in range(count)])
+
+
+def offers_vector(spec: EnvSpec) -> bool:
+    """Whether it is a user's env that registers a vector entry point."""
+    entry = None if spec.factory else spec.registration()
+    return bool(entry and entry.vector_entry_point and not registry.is_stock(entry))
+
+
+def why_not_vector(spec: EnvSpec) -> str | None:
+    """None if its vector env gives the very episodes of the single one."""
+    if spec.args.get("wrappers") or spec.registration().additional_wrappers:
+        return "wrappers apply to single envs"
+    try:
+        if plays_as(spec, lambda count: VectorLanes(spec, count), _COMPARED_VECTOR_STEPS):
+            return None
+    except Exception as error:  # The user's code, asked for what it may not offer.
+        return f"trying it raised {type(error).__name__}: {error!s:.200}"
+    return "its episodes differ from the single env's"
 
 
 @functools.lru_cache(maxsize=16)
@@ -68,14 +97,14 @@ def _twin(spec: EnvSpec, mdp: FiniteMDP | None) -> Maker | None:
     return lambda count: TableLanes(mdp, pictures, count)
 
 
-def plays_as(spec: EnvSpec, maker: Maker) -> bool:
+def plays_as(spec: EnvSpec, maker: Maker, steps: int = _COMPARED_STEPS) -> bool:
     """Whether these lanes give the same episodes as the env itself, to the bit, in a short run."""
     envs = PythonLanes([spec.make() for _ in range(_COMPARED_LANES)])
     with closing(envs), closing(maker(_COMPARED_LANES)) as lanes:
         everyone = over = np.arange(_COMPARED_LANES)
         space, random = envs.action_space, np.random.default_rng(0)
         assert isinstance(space, gym.spaces.Discrete)
-        for step in range(_COMPARED_STEPS):
+        for step in range(steps):
             if len(over):
                 seeds = random.integers(2**31, size=len(over))
                 if not np.array_equal(envs.reset(over, seeds), lanes.reset(over, seeds)):
@@ -84,5 +113,6 @@ def plays_as(spec: EnvSpec, maker: Maker) -> bool:
             theirs, ours = envs.step(everyone, actions), lanes.step(everyone, actions)
             if not all(map(np.array_equal, theirs, ours)):
                 return False
-            over = everyone[theirs.terminated | theirs.truncated | (everyone == step % 20)]
+            early = (everyone == step % 20) & (everyone > 0)  # Lane 0 plays whole episodes.
+            over = everyone[theirs.terminated | theirs.truncated | early]
     return True

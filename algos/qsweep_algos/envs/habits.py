@@ -17,6 +17,7 @@ from gymnasium.utils import passive_env_checker
 from gymnasium.utils.env_checker import data_equivalence
 
 from qsweep_algos.envs import masks
+from qsweep_algos.envs.choosing import offers_vector, why_not_vector
 from qsweep_algos.envs.guard import Guard, shown
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
@@ -50,9 +51,7 @@ def notes_on(spec: EnvSpec, masked: bool) -> Iterator[str]:
             after = _generators()
             _set_generators(made)
             again = first.play(len(alone))
-            neighbour = player(first_seed=10**6)
-            beside = player().play(len(alone), neighbour=neighbour)
-            disturbed = not _same(alone, beside)
+            disturbed = not _repeats_beside(alone, player(first_seed=10**6), player())
             if disturbed and _same(alone, player().play(len(alone))):
                 raise InputError(
                     f"instances of the env {spec.label} share state: stepping one changed "
@@ -79,6 +78,12 @@ def notes_on(spec: EnvSpec, masked: bool) -> Iterator[str]:
             "super().reset(seed=seed), and let reset clear all that the last episode left"
         )
     yield from first.notes.values()
+    if not masked and offers_vector(spec) and (why := why_not_vector(spec)):
+        yield (
+            f"the vector entry point of {spec.label} is not used, which costs only speed: {why}. "
+            "As Gymnasium's SyncVectorEnv does, it must take a list with a seed for each copy, "
+            'reset only those of options["reset_mask"], and give arrays'
+        )
 
 
 class _Player:
@@ -186,6 +191,14 @@ def _check_spaces(env: gym.Env, label: str) -> None:
         except (AssertionError, AttributeError) as error:
             message = f"Gymnasium's checker refuses the env {label}: {error}"
             raise InputError(message, ("env",)) from error
+
+
+def _repeats_beside(alone: Trace, neighbour: _Player, player: _Player) -> bool:
+    try:
+        return _same(alone, player.play(len(alone), neighbour=neighbour))
+    except (InputError, _Raised):  # Shared state may lead where no episode would.
+        neighbour.play(len(alone))  # Unless the neighbour meets the same by itself.
+        return False
 
 
 def _same(one: Trace, other: Trace) -> bool:

@@ -108,6 +108,25 @@ def make_lanes(*args: Any, **options: Any) -> Lanes:
     return choosing.make_lanes(*args, **options)
 
 
+class LockstepLanes(Lanes):
+    """Lanes of one simulator, which can only step them all."""
+
+    def restore_all(self, seeds: Sequence[int], actions: Sequence[Batch]) -> list[Reached]:
+        """The actions may span several games. Shorter replays start later, and all end together."""
+        assert isinstance(self.action_space, gym.spaces.Discrete)
+        everyone, longest = np.arange(len(seeds)), max(map(len, actions))
+        starts, idle = np.array([longest - len(each) for each in actions]), self.action_space.start
+        moves = np.array([[idle] * n + list(a) for n, a in zip(starts, actions, strict=True)])
+        observations, scores = self.reset(everyone, seeds), np.zeros(len(seeds))
+        for done, column in enumerate(moves.T, 1):
+            step = self.step(everyone, column)
+            observations, scores = step.observations, scores + step.rewards
+            if len(over := everyone[step.terminated | step.truncated | (starts == done)]):
+                again = [seeds[lane] if starts[lane] == done else None for lane in over]
+                observations[over], scores[over] = self.reset(over, again), 0
+        return list(zip(observations, scores.tolist(), strict=True))
+
+
 def _plain(batch: Batch) -> Any:
     """Envs expect Python's own numbers."""
     return batch.tolist() if isinstance(batch, np.ndarray) and batch.ndim == 1 else batch

@@ -38,7 +38,7 @@ def table(*, path: Path) -> FiniteMDP:
 @_as_env
 def random_dense(*, states: Count = 100, actions: Count = 2, mdp_seed: Whole = 0) -> FiniteMDP:
     """Normalised uniform transition weights, and a fixed reward in [0, 10] for each pair."""
-    _check_size(states * actions * states)
+    check_outcomes(states * actions * states)
     rng = np.random.default_rng(mdp_seed)
     weights = rng.random((states, actions, states))
     weights /= weights.sum(axis=2, keepdims=True)
@@ -52,7 +52,7 @@ def garnet(
     """Each pair has `branching` distinct successors, and a fixed reward in [0, 1]."""
     if branching > states:
         raise InputError(f"branching is {branching:,}, but there are only {states:,} states")
-    _check_size(states * actions * branching)
+    check_outcomes(states * actions * branching)
     rng, pairs = np.random.default_rng(mdp_seed), states * actions
     after = np.zeros((pairs, branching), np.int64)
     for taken, last in enumerate(range(states - branching, states)):  # Floyd's sampling
@@ -78,7 +78,7 @@ def hard(*, gamma: Annotated[Number, Field(ge=0.25, lt=1)] = 0.9) -> FiniteMDP:
 @_as_env
 def chain(*, states: AtLeastTwo = 10, slip: Probability = 0.1, lure: Number = 0.001) -> FiniteMDP:
     """The right end pays 1 and ends the episode. Pushing against the left end pays `lure`."""
-    _check_size(states * 4)
+    check_outcomes(states * 4)
     s, a, slipped = np.indices((states, 2, 2)).reshape(3, -1)
     last = states - 1
     after = np.where(s == last, last, np.maximum(s + 2 * (a ^ slipped) - 1, 0))
@@ -98,7 +98,7 @@ def grid_world(
     """
     if layout is None:
         size = size or 8
-        _check_size(size * size * 12)
+        check_outcomes(size * size * 12)
         cells = np.full((size, size), ".")
         cells[0, 0], cells[-1, -1] = "S", "G"
     elif size is not None:
@@ -121,6 +121,6 @@ def grid_world(
     return FiniteMDP.from_outcomes(s, a, after, probability, reward, ends[after], start)
 
 
-def _check_size(outcomes: int) -> None:
+def check_outcomes(outcomes: int) -> None:
     if outcomes > MAX_OUTCOMES:
         raise InputError(f"it would have {outcomes:,} outcomes, and the limit is {MAX_OUTCOMES:,}")

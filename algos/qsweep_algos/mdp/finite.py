@@ -16,6 +16,7 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 SUM_TOLERANCE = 1e-5  # admits float32 tables and six printed digits; rows are then rescaled
+BYTES_PER_OUTCOME = 64  # with the derived arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +71,13 @@ class FiniteMDP:
                 f"R has shape {rewards.shape}, but P asks for {table.shape[:2]} or {table.shape}"
             )
         ends = np.zeros(states, bool) if terminal is None else _flags("terminal", terminal, states)
-        table = np.where(ends[:, None, None], 0.0, table)
-        table[ends, :, ends] = 1.0
-        s, a, t = np.nonzero(table)
+        possible = table != 0
+        possible[ends] = False
+        possible[ends, :, ends] = True
+        s, a, t = np.nonzero(possible)
         paid = np.where(ends[s], 0.0, rewards[s, a] if rewards.ndim == 2 else rewards[s, a, t])
-        return cls.from_outcomes(
-            s, a, t, table[s, a, t], paid, ends[t], start, shape=(states, actions)
-        )
+        chance = np.where(ends[s], 1.0, table[s, a, t])
+        return cls.from_outcomes(s, a, t, chance, paid, ends[t], start, shape=(states, actions))
 
     @classmethod
     def from_outcomes(
@@ -231,7 +232,7 @@ class FiniteMDP:
     @property
     def nbytes(self) -> int:
         """An estimate that includes the derived arrays."""
-        return 64 * self.next_state.size + 24 * self.indptr.size
+        return BYTES_PER_OUTCOME * self.next_state.size + 24 * self.indptr.size
 
     @cached_property
     def _acted_in(self) -> Mask:

@@ -1,17 +1,20 @@
 """Reads and writes an MDP as an `.npz` file: full tables, or a list of outcomes."""
 
+import math
 import zipfile
 import zlib
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from qsweep_algos.errors import InputError, suggestion
-from qsweep_algos.mdp.finite import FiniteMDP
+from qsweep_algos.mdp.finite import BYTES_PER_OUTCOME, FiniteMDP
 
-MAX_BYTES = 2**31
+MAX_BYTES = 2**31  # of the arrays as 8-byte numbers, and again of the model made from them
 TABLES = ("P", "R")
 OUTCOMES = ("state", "action", "next_state", "probability", "reward")
 
@@ -52,30 +55,49 @@ def checksums(path: str | Path) -> tuple[tuple[str, int, int], ...]:
 @lru_cache(maxsize=4)
 def _load(path: Path, members: tuple[tuple[str, int, int], ...]) -> FiniteMDP:
     try:
-        if (size := sum(size for _, size, _ in members)) > MAX_BYTES:
-            raise InputError(
-                f"its arrays take {size / 2**30:.1f} GiB, and the limit is {MAX_BYTES >> 30} GiB. "
-                f"Save a sparse MDP as a list of outcomes: {', '.join(OUTCOMES)}."
-            )
         return _build(_read(path))
     except InputError as error:
         raise InputError(f"{path}: {error}", ("env",)) from error
 
 
 def _read(path: Path) -> dict[str, Any]:
-    arrays = {}
-    with np.load(path, allow_pickle=False) as file:
-        for name in file.files:
-            try:
-                arrays[name] = file[name]
-            except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-                if "allow_pickle" in str(error):
-                    raise InputError(
-                        f"{name} holds pickled Python objects, which could run code and are not "
-                        "loaded. Save it as an array of numbers."
-                    ) from error
-                raise InputError(f"{name} is damaged: {error}") from error
-    return arrays
+    with zipfile.ZipFile(path) as archive:
+        _check_size(
+            "its arrays take",
+            sum(_each(archive, _bytes_as_floats).values()),
+            f"Save a sparse MDP as a list of outcomes: {', '.join(OUTCOMES)}.",
+        )
+        return _each(archive, npy.read_array)
+
+
+def _each(archive: zipfile.ZipFile, read: Callable[[IO[bytes]], Any]) -> dict[str, Any]:
+    found = {}
+    for member in archive.namelist():
+        name = member.removesuffix(".npy")
+        try:
+            with archive.open(member) as file:
+                found[name] = read(file)
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            if "allow_pickle" in str(error):
+                raise InputError(
+                    f"{name} holds pickled Python objects, which could run code and are not "
+                    "loaded. Save it as an array of numbers."
+                ) from error
+            raise InputError(f"{name} is damaged: {error}") from error
+    return found
+
+
+def _bytes_as_floats(file: IO[bytes]) -> int:
+    """From its header alone. A file's own size says little: it may hold bytes, and compressed."""
+    old = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    return abs(math.prod(shape)) * max(8, dtype.itemsize)
+
+
+def _check_size(what: str, size: int, cure: str) -> None:
+    if size > MAX_BYTES:
+        limit = f"the limit is {MAX_BYTES >> 30} GiB"
+        raise InputError(f"{what} {size / 2**30:,.1f} GiB in memory, and {limit}. {cure}")
 
 
 def _build(arrays: dict[str, Any]) -> FiniteMDP:
@@ -89,4 +111,10 @@ def _build(arrays: dict[str, Any]) -> FiniteMDP:
         )
     if unknown := [name for name in arrays if name not in known]:
         raise InputError(f"unknown array {unknown[0]!r}. {suggestion(unknown[0], known)}")
+    outcomes = int(arrays["state"].size if listed else np.count_nonzero(arrays["P"]))
+    _check_size(
+        f"its {outcomes:,} outcomes take",
+        outcomes * BYTES_PER_OUTCOME,
+        "Leave out the least likely ones.",
+    )
     return FiniteMDP.from_outcomes(**arrays) if listed else FiniteMDP.from_arrays(**arrays)

@@ -28,7 +28,7 @@ MOST_ACTIONS = 8
 MOST_CLASSES = 10
 
 Env = Annotated[
-    str, typer.Argument(metavar="ENV", help="A Gymnasium id, module:Id, or an .npz file.")
+    str, typer.Argument(metavar="ENV", help="A Gymnasium id, module:Id, module:Class or .npz file.")
 ]
 Gamma = Annotated[float, typer.Option(help="The discount, below 1.")]
 EnvArgs = Annotated[
@@ -63,6 +63,9 @@ def solve(
         Form | None, typer.Option(help="entropy (the default), or kl to the uniform prior.")
     ] = None,
     as_json: AsJson = False,
+    action_mask: Annotated[
+        bool, typer.Option("--action-mask", help='Allows only what info["action_mask"] does.')
+    ] = False,
 ) -> None:
     """Solves a finite MDP exactly."""
     import numpy as np
@@ -71,11 +74,12 @@ def solve(
 
     if form and temperature is None:
         raise InputError("--form chooses among soft values, so it needs --temperature")
-    spec, mdp = _model(env, env_arg)
+    spec, mdp = _model(env, env_arg, action_mask)
     best = planning.solve(mdp, gamma, temperature, "kl" if form == Form.kl else "entropy")
     policy = best.q.argmax(axis=1)
     if as_json:
-        tables = {"v": best.v.tolist(), "q": best.q.tolist(), "policy": policy.tolist()}
+        q = np.where(np.isfinite(best.q), best.q.astype(object), None)  # type: ignore[call-overload]
+        tables = {"v": best.v.tolist(), "q": q.tolist(), "policy": policy.tolist()}
         print(json.dumps({"value": best.value, **tables}))
         return
     soft = f", {form or Form.entropy} form at temperature {temperature:g}" if temperature else ""
@@ -159,7 +163,7 @@ def certify(
     print(json.dumps(audited.as_data()) if as_json else audited.as_text())
 
 
-def _model(env: str, pairs: list[str] | None) -> tuple[EnvSpec, "FiniteMDP"]:
+def _model(env: str, pairs: list[str] | None, masked: bool = False) -> tuple[EnvSpec, "FiniteMDP"]:
     from qsweep.spec.document import read_document
     from qsweep.spec.sources import beside
     from qsweep_algos.envs.model import require_model
@@ -175,7 +179,7 @@ def _model(env: str, pairs: list[str] | None) -> tuple[EnvSpec, "FiniteMDP"]:
         env, args = "qsweep/Table-v0", {"path": env, **args}
     spec = EnvSpec(id=env, args=args)
     with beside(Path.cwd()):
-        mdp = require_model(spec.beside(Path()))
+        mdp = require_model(spec.beside(Path()), masked)
     if mdp.start_is_estimated:
         say("The env has no initial_state_distrib, so its start is estimated from resets.")
     return spec, mdp
