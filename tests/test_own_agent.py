@@ -125,6 +125,11 @@ class Idle(Sarsa):
         pass
 
 
+class TakesMore(Sarsa):
+    def train(self, steps):
+        super().train(2 * steps)
+
+
 class Unseeded(Sarsa):
     def choose(self, member, observation):
         return int(np.random.default_rng().integers(4))
@@ -170,6 +175,7 @@ class Averages(Sarsa):
     ("kind", "message"),
     [
         (Idle, "change nothing"),
+        (TakesMore, r"train\(100\) took \[200, 200\] steps"),
         (Unseeded, "two equal runs differ"),
         (SharesAGenerator, "beside seed 3 than alone"),
         (IgnoresItsSeed, "the very same run"),

@@ -27,7 +27,7 @@ __all__ = ["Agent", "Description", "Evaluation", "Metric", "Settings", "State", 
 State = dict[str, Any]
 """Flat: each value is a NumPy array or JSON. Keys under `weights/` are the policy's parameters."""
 
-_ENVS = "qsweep/envs/"  # before the keys of a state that hold `Agent.envs`
+ENVS = "qsweep/envs/"  # before the keys of a state that hold `Agent.envs`
 
 
 class Settings(Model):
@@ -166,16 +166,16 @@ class Agent(ABC):
     def __saving(get_state: Callable[..., State]) -> Callable[..., State]:
         def with_envs(self: Agent, *args: Any, **kwargs: Any) -> State:
             envs = self.__envs.get_state() if self.__envs else {}
-            return {**get_state(self, *args, **kwargs), **{_ENVS + k: v for k, v in envs.items()}}
+            return {**get_state(self, *args, **kwargs), **{ENVS + k: v for k, v in envs.items()}}
 
         return with_envs
 
     @staticmethod
     def __restoring(set_state: Callable[..., None]) -> Callable[..., None]:
         def with_envs(self: Agent, state: State, *args: Any, **kwargs: Any) -> None:
-            if envs := {k.removeprefix(_ENVS): v for k, v in state.items() if k.startswith(_ENVS)}:
+            if envs := {k.removeprefix(ENVS): v for k, v in state.items() if k.startswith(ENVS)}:
                 self.notes += (self.__envs or self.envs).set_state(envs)
-            own = {key: value for key, value in state.items() if not key.startswith(_ENVS)}
+            own = {key: value for key, value in state.items() if not key.startswith(ENVS)}
             set_state(self, own, *args, **kwargs)
 
         return with_envs

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qsweep_algos.agent import Agent, State, Task, obeys_masks
+from qsweep_algos.agent import ENVS, Agent, State, Task, obeys_masks
 from qsweep_algos.checkpoint import read_checkpoint, write_checkpoint
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
@@ -56,6 +56,10 @@ class _Suite:
         whole = self._trained(steps)
         if not _difference(untrained, whole):
             self._fail(f"{steps:,} steps change nothing", "Give more `steps`, or another `config`")
+        counts = whole.get(_of_state(f"{ENVS}counts"))
+        if counts is not None and (taken := counts[:, 0].tolist()) != [steps] * len(_SEEDS):
+            advice = "Step each seed's env exactly that often, or methods get unlike budgets"
+            self._fail(f"train({steps}) took {taken} steps on the seeds' envs", advice)
         self._expect(whole, self._trained(steps), "two equal runs differ", _OWN_RANDOMS)
         self._check_seeds(whole, steps)
         self._expect(
@@ -134,7 +138,7 @@ class _Suite:
                 advice = "Return an array under every metric's name, with NaN for no value yet"
                 self._fail(f"evaluate() has no {name!r} for each of {seeds} seeds", advice)
         observations, *masks = self._batch
-        outcome = {f"the state's {key!r}": value for key, value in state.items()}
+        outcome = {_of_state(key): value for key, value in state.items()}
         outcome |= {f"the metric {name!r}": np.array(values) for name, values in metrics.items()}
         outcome["the actions"] = np.array(
             [agent.act(observations, m, *masks) for m in range(seeds)]
@@ -163,6 +167,10 @@ class _Suite:
         raise AssertionError(
             f"{self._type.__name__} on {self._task.env.label}: {broken}. {advice}."
         )
+
+
+def _of_state(key: str) -> str:
+    return f"the state's {key!r}"
 
 
 def _of_member(outcome: Outcome, member: int) -> Outcome:

@@ -93,7 +93,10 @@ def test_baselines_take_any_grid_and_are_capped_as_we_are(space, cap, expected):
         agent_class("PPO"),
     )
     agent = kind(kind.settings_type.from_config(PPO), task)
-    assert agent.evaluate()["return"].tolist() == [expected]
+    steps = 0 if space.dtype == np.uint8 else 128  # Atari's network is slow to train.
+    agent.train(steps)
+    values = agent.evaluate()
+    assert (values["return"], values["sampled"]) == (expected, steps)
     assert agent.act(np.array([space.sample()])).shape == (1,)
     (note,) = agent.notes
     assert note.startswith("1 of 1 evaluation episodes") and "max_episode_steps" in note

@@ -72,6 +72,7 @@ def test_values_reach_it_as_arguments_and_no_shell_reads_them(folder):
     (folder / "table.csv").touch()
     (folder / "runs").mkdir()
     (folder / "helper.py").touch()
+    (folder / "resource.py").touch()  # which must not hide Python's own from us
     text = f"$(touch {folder}/x); `id` * 'é' {{seed}}"
     values = {"text": text, "net": {"rate": 1e-5, "deep": True}, "sizes": [64, 32], "flag": []}
     more = ["{env}", "--seed={seed}", "{steps}", "{text}", "{net.rate}", "{net.deep}", "{sizes}"]

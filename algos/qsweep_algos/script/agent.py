@@ -168,7 +168,6 @@ def _environment(task: Task, logdir: Path) -> dict[str, str]:
         if path and not any(Path(path).is_relative_to(Path(prefix, "lib")) for prefix in prefixes)
     ]
     return {
-        **os.environ,
         "PYTHONPATH": os.pathsep.join([*paths, str(task.folder.absolute())]),
         "PYTHONUNBUFFERED": "1",
         "OMP_NUM_THREADS": str(task.threads),

@@ -1,13 +1,14 @@
 """One run of a script under its supervisor: its exit code, and what it printed."""
 
 import contextlib
+import json
 import os
 import select
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
@@ -16,16 +17,19 @@ _LAST_OUTPUT_S = 5.0
 
 
 class ScriptProcess:
-    """Takes over `scratch`, the script's working folder, which is gone after `close`."""
+    """Takes over `scratch`, the script's working folder, which is gone after `close`.
 
-    def __init__(self, arguments: Sequence[str], scratch: Path, env: Mapping[str, str]) -> None:
+    `env` is added to our own variables for the script alone: under its PYTHONPATH, a user's
+    `resource.py` would stand in for a module that the supervisor imports.
+    """
+
+    def __init__(self, arguments: Sequence[str], scratch: Path, env: dict[str, str]) -> None:
         reader, writer = os.pipe()
         self._launcher = subprocess.Popen(
-            [sys.executable, "-P", _SUPERVISOR, str(writer), scratch, *arguments],
+            [sys.executable, "-P", _SUPERVISOR, str(writer), scratch, json.dumps(env), *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=env,
             pass_fds=[writer],
             start_new_session=True,  # so that whatever kills the worker spares the supervisor
         )

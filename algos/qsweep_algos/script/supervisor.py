@@ -1,12 +1,13 @@
 """Runs a script, and leaves none of its processes behind. It is itself run as a file.
 
-Arguments: a descriptor for the script's exit code, its scratch folder, and its command. When
-standard input closes, as it does however the trial's worker ends, the script is killed and the
-folder deleted.
+Arguments: a descriptor for the script's exit code, its scratch folder, its own environment
+variables as JSON, and its command. When standard input closes, as it does however the trial's
+worker ends, the script is killed and the folder deleted.
 """
 
 import contextlib
 import ctypes
+import json
 import os
 import resource
 import select
@@ -64,4 +65,5 @@ def _kill_descendants() -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2], sys.argv[3:])
+    os.environ.update(json.loads(sys.argv[3]))
+    main(int(sys.argv[1]), sys.argv[2], sys.argv[4:])
