@@ -6,6 +6,7 @@ that the command starts: the driver, Ray's services and the worker.
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,12 +18,13 @@ from typing import Any
 from benchmarks.command import cost_of
 from benchmarks.table import Row, show
 from benchmarks.tabular_peers import ENV, EPSILON, GAMMA, POWER, SEEDS
-from qsweep_algos.agent import Task
+from qsweep_algos.agent import Agent, Task
 from qsweep_algos.catalog import built_in_agent
 from qsweep_algos.envs.spec import EnvSpec
 
 CONFIG = {"gamma": GAMMA, "epsilon": EPSILON, "step_size": {"kind": "polynomial", "power": POWER}}
 SHORT_STEPS, LONG_STEPS = 10**6, 150 * 10**6
+WARMUP_STEPS, TURN_STEPS, TURNS = 10**6, 10**5, 20
 
 
 def command_seconds(steps: int) -> float:
@@ -32,10 +34,14 @@ def command_seconds(steps: int) -> float:
         return cost_of("run", "speed.yaml", cwd=folder).cpu_s
 
 
-def agent_rate(algorithm: str, steps: int, **changes: object) -> float:
+def warm_agent(algorithm: str, **changes: object) -> Agent:
     kind = built_in_agent(algorithm)
     agent = kind(kind.settings_type(**CONFIG | changes), Task(EnvSpec(id=ENV), tuple(range(SEEDS))))
-    agent.train(steps // 4)  # compiles, and gets past the ties of an empty table
+    agent.train(WARMUP_STEPS)  # compiles, and gets past the ties of an empty table
+    return agent
+
+
+def rate_of(agent: Agent, steps: int) -> float:
     began = time.process_time()
     agent.train(steps)
     return SEEDS * steps / (time.process_time() - began)
@@ -52,7 +58,7 @@ def measure() -> Iterator[Row]:
     def peers() -> tuple[float, float]:
         return peer_rate("loop"), max(peer_rate("jax"), peer_rate("jax-bulk"))
 
-    alone = agent_rate("TabularQ", 8 * 10**6)  # first, so that neither command compiles
+    alone = rate_of(warm_agent("TabularQ"), 8 * 10**6)  # first, so that neither command compiles
     before = peers()
     extra_seconds = command_seconds(LONG_STEPS) - command_seconds(SHORT_STEPS)
     # A shared machine's speed drifts, so the peers run on both sides of us.
@@ -79,7 +85,7 @@ def power_law(n: Any) -> Any:
 
 
 def variants() -> Iterator[Row]:
-    """Each beside plain Q-learning, which is timed just before and after it."""
+    """Each takes short turns with plain Q-learning, so that the machine's drift falls on both."""
     own = {"kind": "custom", "function": "benchmarks.tabular:power_law"}
     for work, algorithm, changes in [
         ("Double Q", "TabularQ", {"variant": "double"}),
@@ -87,9 +93,9 @@ def variants() -> Iterator[Row]:
         ("A custom step size, by visits", "TabularQ", {"step_size": own}),
         ("A custom step size, by steps", "TabularQ", {"step_size": own | {"count": "steps"}}),
     ]:
-        runs = [("TabularQ", {}), (algorithm, changes), ("TabularQ", {})]
-        before, rate, after = (agent_rate(name, 2 * 10**6, **more) for name, more in runs)
-        plain = (before + after) / 2
+        agents = warm_agent(algorithm, **changes), warm_agent("TabularQ")
+        turns = [[rate_of(agent, TURN_STEPS) for agent in agents] for _ in range(TURNS)]
+        rate, plain = map(statistics.harmonic_mean, zip(*turns, strict=True))
         yield Row(
             f"{work}, the agent alone",
             f"{rate / 1e6:.0f}M steps/CPU-s",
