@@ -13,6 +13,6 @@ config:
     grid_search:
       - 0.01
       - 0.1
-      - {kind: polynomial, power: {grid_search: [0.5, 0.6, 0.75, 1]}}
+      - {kind: polynomial, power: {grid_search: [0.5, 0.65, 0.75, 1]}}
       - {kind: rescaled_linear}
       - {kind: exponential, half_life: 100}

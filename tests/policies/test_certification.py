@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 
 from qsweep.cli import app
 from qsweep.ranking.choice import choose_member
-from qsweep.report.figures.latent import latent_figures
+from qsweep.ranking.leaderboard import leaderboard
+from qsweep.report.figures.latent import latent_charts
 from qsweep.spec.building import task_of
 from qsweep.spec.plan import plan_sweep
 from qsweep_algos import InputError
@@ -78,9 +79,13 @@ def test_choosing_what_is_not_there(grid):
     assert choose_member(grid, "c001", "qsweep/PixelGrid-v0", 0) == (grid.trials[1], 0)
 
 
+def latent_maps(record):
+    figures = [chart.figure(11) for chart in latent_charts(record, leaderboard(record))]
+    return [image.get_array() for f in figures for axes in f.axes for image in axes.images]
+
+
 def test_latent_distances_are_drawn_beside_the_metric(grid):
-    (figure,) = latent_figures(grid).values()
-    maps = [axes.images[0].get_array() for axes in figure.axes if axes.images]
+    maps = latent_maps(grid)
     assert [heat.shape for heat in maps] == [(24, 24)] * 4
     assert np.count_nonzero(maps[1] == 0) == 8 * 3 * 3  # The colours of a cell are bisimilar.
 
@@ -92,10 +97,7 @@ def test_the_donut_is_learnt_with_a_light_transition_loss_and_collapses_with_a_h
     assert light["position_r2"] > 0.8
     assert light["reward_error"] < 0.06 < 0.11 < heavy["reward_error"]
     assert (light["collapsed"], heavy["collapsed"]) == (0, 1)
-    (figure,) = latent_figures(record).values()
-    assert [axes.images[0].get_array().shape for axes in figure.axes if axes.images] == [
-        (32, 32)
-    ] * 4
+    assert [heat.shape for heat in latent_maps(record)] == [(32, 32)] * 4
     with pytest.raises(InputError, match="needs an env such as qsweep/DonutGrid-v0"):
         certify(tmp_path)
 
@@ -103,6 +105,6 @@ def test_the_donut_is_learnt_with_a_light_transition_loss_and_collapses_with_a_h
 def test_a_tabular_sweep_has_no_latent_space(tmp_path):
     folder, number = start(tmp_path)
     advance(resume(folder, number)[0], 10, checkpoint=True)
-    assert latent_figures(folder.read()) == {}
+    assert latent_maps(folder.read()) == []
     with pytest.raises(InputError, match="needs a DeepMDP sweep"):
         certify(tmp_path)

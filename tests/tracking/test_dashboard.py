@@ -7,6 +7,7 @@ import pytest
 from harness import COMMAND
 from pages import browser as browser
 from played import played
+from playwright.sync_api import expect
 
 from qsweep.cli.ui import ui
 from qsweep.ranking import wording
@@ -48,6 +49,10 @@ def test_it_opens_on_the_leaderboard_with_the_report_one_click_away(served, brow
         cells = " ".join(page.locator(f".ag-row[row-index='{index}']").all_inner_texts()).split()
         assert {row.label, str(index + 1), row.mark} <= set(cells)
         assert wording.estimate(row.quoted.score) in " ".join(cells)
+    first = page.locator(".ag-row[row-index='0']").get_by_text(board.rows[0].mark)
+    score = page.get_by_text(wording.estimate(board.rows[0].quoted.score)).last
+    for cell in (first, score):
+        expect(cell).to_be_in_viewport(ratio=0.9)
     with page.expect_popup() as tab:
         page.get_by_role("link", name="Open the report").click()
     verdict = tab.value.frame_locator("iframe").locator("#verdict")

@@ -1,5 +1,6 @@
 """What the dashboard shows of whole sweeps, against a real MLflow database."""
 
+import dataclasses
 import json
 import queue
 import shutil
@@ -139,6 +140,42 @@ def test_runs_and_artifacts_follow_a_moved_storage_and_a_renamed_folder(storage)
 
     shutil.copytree(storage / "t", storage / "u")  # A copy takes nothing from its original.
     assert len(by_gamma(synced(SweepFolder.open(storage, "u")), "t")) == 2
+
+
+def test_methods_have_their_names_and_budgets_under_the_note_on_edited_code(storage):
+    methods = {"Old": {}, "Mine": {"config": {"epsilon": {"grid_search": [0.1, 0.5, 0.9]}}}}
+    folder = played(storage, lambda t: 30 * t.swept.get("epsilon", 0), methods=methods)
+    record = dataclasses.replace(folder.read(), code_note="env.py was edited.")
+    Mirror(folder, uri_of(folder), bool).conclude(record, "a verdict")
+    client = MlflowClient(uri_of(folder))
+    first, second, *_ = (run.data for run in viewed(client, "s leaderboard", "leaderboard"))
+    assert (first.tags["method"], first.params) == ("Mine", {"epsilon": "0.9"})
+    assert (first.tags["scored_on"], second.tags["method"]) == ("fresh seeds", "Old")
+    assert [data.metrics["tuning/env_steps"] for data in (first, second)] == [240, 80]
+    for tags in (
+        client.get_experiment_by_name("s leaderboard").tags,
+        by_gamma(client)[None].data.tags,
+    ):
+        assert "Note: env.py was edited." in tags["mlflow.note.content"]
+
+
+def test_a_checkpoint_costs_the_mirror_only_its_new_files(storage, monkeypatch):
+    folder, number = start(storage)
+    attempt, _ = resume(folder, number)
+    inbox, steps, names, read = queue.SimpleQueue(), [10, 20, 30, 40], [], Files.read
+
+    def go_on(**message):
+        if "idle" in message and steps:
+            advance(attempt, steps.pop(0), checkpoint=True)
+            inbox.put({"trial": next(iter(folder.trials))})
+        elif "idle" in message:
+            inbox.put({"finish": None})
+
+    monkeypatch.setattr(Files, "read", lambda *args: names.append(args[1]) or read(*args))
+    feed(SweepFolder.open(storage, "s"), uri_of(folder), inbox, go_on)
+    rows = [name for name in names if ".rows-" in name]
+    assert len(rows) == len(set(rows)) == 4
+    assert by_gamma(MlflowClient(uri_of(folder)))["0.9"].data.metrics["return"] == 40.5
 
 
 def test_the_storage_is_never_read_on_mlflows_time_nor_blamed_on_it(storage, monkeypatch):

@@ -14,7 +14,9 @@ from typing import Annotated
 import typer
 
 from qsweep.cli.options import DEFAULT_STORAGE, Storage, TrackingUri
+from qsweep.errors import SweepError
 from qsweep.messages import say
+from qsweep.redaction import redact
 from qsweep_algos.errors import InputError, suggestion
 
 
@@ -28,13 +30,17 @@ def ui(
     browser: Annotated[bool, typer.Option(help="Open it in a browser.")] = True,
 ) -> None:
     """Opens the MLflow dashboard."""
-    from qsweep.redaction import redact
     from qsweep.tracking.dashboard import link
     from qsweep.tracking.uris import SQLITE
 
     name, uri = _store_of(name, storage, tracking_uri)
     if uri.startswith("http"):
-        _show(link(redact(uri), _opening_page(uri, name) if name else None), browser)
+        try:
+            page = _opening_page(uri, name) if name else None
+        except (InputError, SweepError) as error:  # A browser may get in where we cannot.
+            say(f"warning: {error}")
+            page = None
+        _show(link(redact(uri), page), browser)
         return
     if uri.startswith(SQLITE) and not Path(uri.removeprefix(SQLITE)).exists():
         raise InputError(f"there is no MLflow store at {uri}. `qsweep run` or `sync` makes one.")
@@ -58,7 +64,6 @@ def _store_of(name: str | None, storage: str, given: str | None) -> tuple[str | 
 
 def _serve(uri: str, port: int, name: str | None, browser: bool) -> None:
     from qsweep.child import Child, Message
-    from qsweep.errors import SweepError
     from qsweep.tracking.dashboard import link
     from qsweep.tracking.uris import PRIVATE
 
@@ -92,7 +97,6 @@ def main() -> None:
 
 def _opening_page(uri: str, name: str | None) -> str | None:
     """That of the named sweep, or of the newest: its leaderboard or, while it runs, its trials."""
-    from qsweep.errors import SweepError
     from qsweep.tracking import dashboard
     from qsweep.tracking.keys import OPENING
     from qsweep.tracking.uris import CLIENT, cause_of
@@ -109,7 +113,7 @@ def _opening_page(uri: str, name: str | None) -> str | None:
         chosen = client.get_experiment_by_name(name) if name else next(iter(sweeps.values()), None)
         find_moved_artifacts(uri)
     except Exception as error:
-        raise SweepError(f"cannot read MLflow at {uri} ({cause_of(error)})") from None
+        raise SweepError(redact(f"cannot read MLflow at {uri} ({cause_of(error)})")) from None
     if name and (chosen is None or chosen.lifecycle_stage != "active"):
         hint = suggestion(name, sweeps) or f"`qsweep sync {name}` sends a stored one there."
         raise InputError(f"MLflow has no sweep named {name!r}. {hint}")

@@ -22,10 +22,11 @@ def best_sweep_file(record: SweepRecord, board: Leaderboard | None = None) -> st
     best = board.configurations[board.best]
     document = {key: v for key, v in record.document.items() if key not in _SEARCH_KEYS}
     name = f"{record.spec.name[: _LONGEST_NAME - len('-best')]}-best"
-    document = {"name": name} | document | {"name": name, "config": replay_config(best.trials[0])}
+    document = {"name": name} | document | {"name": name, "steps": record.spec.steps}
+    document["config"] = replay_config(best.trials[0])
     if any(each.code for each in best.trials) or any("path" in e.args for e in record.spec.env):
         document["folder"] = record.folder  # This file is not beside the user's own.
-    lines = [f"The best configuration of {record.spec.name} ({board.best}), on the search's seeds."]
+    lines = [f"The best configuration of {record.spec.name} ({board.best}), with the same seeds."]
     if method := best.first.method:
         own = (document["methods"][method] or {}) | {"config": document.pop("config")}
         document["methods"] = {method: own}

@@ -22,7 +22,7 @@ def summary(record: SweepRecord, board: Leaderboard) -> list[str]:
         wording.some_of([*spec.methods]) if spec.methods else spec.algorithms[0],
         ", ".join(envs) if len(envs) <= 3 else f"{len(envs)} envs",
         wording.count(len(board.rows), "configuration"),
-        wording.count(len(spec.seeds), "seed"),
+        wording.count(len(spec.seeds), "search seed" if board.fresh else "seed"),
         wording.count(spec.steps, "step"),
     ]
     return words if record.status == "finished" else [*words, record.status]

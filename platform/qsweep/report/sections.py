@@ -13,7 +13,7 @@ from qsweep.report import tables
 from qsweep.report.best import best_sweep_file, lineage_knots
 from qsweep.report.blocks import MOST_ROWS, Block, Cell, Code, Column, Facts, Table
 from qsweep.report.figures.chart import Chart
-from qsweep.report.figures.curves import ERROR_METRIC, lineage_panel
+from qsweep.report.figures.curves import ERROR_METRIC, PROBED, lineage_panel
 from qsweep.report.figures.heat_map import HeatMap
 from qsweep.report.figures.race import race_chart
 from qsweep.report.figures.sensitivity import Sensitivity
@@ -53,7 +53,9 @@ def report_page(record: SweepRecord, board: Leaderboard | None = None) -> Page:
 
     page.add("Methods", tables.methods_table(board))
     if race := board.race:
-        page.add("Race", race_chart(race, page.named, page.quantity), tables.race_table(race))
+        page.add(
+            "Race", race_chart(race, page.named, page.quantity), tables.race_table(race, board.rows)
+        )
     if objective != ERROR_METRIC:
         page.add("Learning curves", page.curves("learning-curves", {objective: metrics[objective]}))
     if ERROR_METRIC in metrics:
@@ -62,13 +64,8 @@ def report_page(record: SweepRecord, board: Leaderboard | None = None) -> Page:
     page.add("Fresh seeds", tables.fresh_table(board))
     page.add("Sensitivity", tables.importance_table(board), *_sensitivity_charts(board))
     page.add("Schedule found", _lineage_chart(board))
-    if latent:
-        from qsweep.report.figures.latent import (
-            latent_charts,  # It imports far more than most need.
-        )
-
-        losses = page.curves("deepmdp-losses", {k: m for k, m in latent.items() if k != objective})
-        page.add("DeepMDP", tables.collapse_table(board), losses, *latent_charts(record, board))
+    losses = page.curves("deepmdp-losses", {k: m for k, m in latent.items() if k != objective})
+    page.add("Representation", tables.collapse_table(board), losses, *_latents(record, board))
     title = "Learning curves" if objective == ERROR_METRIC else "Other metrics"
     page.add(title, page.curves("other-metrics", rest))
     if text := best_sweep_file(record, board):
@@ -76,6 +73,14 @@ def report_page(record: SweepRecord, board: Leaderboard | None = None) -> Page:
     page.add("Notes from trials", *_trial_blocks(record), *_script_outputs(record, board))
     page.add("Method", *method_blocks(record, board))
     return page
+
+
+def _latents(record: SweepRecord, board: Leaderboard) -> list[Chart]:
+    if not record.metrics.keys() & PROBED:
+        return []
+    from qsweep.report.figures.latent import latent_charts  # It imports far more than most need.
+
+    return latent_charts(record, board)
 
 
 def _error_blocks(page: Page, metric: Metric) -> tuple[Chart | None, Table | None]:

@@ -84,7 +84,8 @@ def leaderboard_table(board: Board, *, log: bool) -> Table:
         Cell(row.mark, hint=wording.MEANINGS.get(row.mark, "")) for row in rows
     ]
     if any(row.gap for row in rows):
-        columns[Column("Gap to leader", _INTERVAL, better=-1)] = [
+        kind = "the race's interval" if rows[0].source == "race" else _INTERVAL
+        columns[Column("Gap to leader", kind, better=-1)] = [
             interval_cell(gap.value, gap.low, gap.high) if (gap := row.gap) else Cell("")
             for row in rows
         ]
@@ -185,18 +186,19 @@ def fresh_table(board: Leaderboard) -> Table | None:
         Column("Fresh seeds", "", "remark"),
     ]
     caption = (
-        f"Scores after {wording.count(board.step, 'env step')}, with 95% intervals. The search's "
-        "flatter its leaders, which were picked for them. The fresh seeds played no part in that, "
-        "so theirs is the score to quote."
+        f"Scores after {wording.count(board.step, 'env step')}, with 95% intervals. A search "
+        "flatters its leaders, since it picks them by these scores. Quote those on fresh seeds."
     )
     return Table("fresh-seeds", _corner(board), columns, lines, caption) if lines else None
 
 
-def race_table(race: Race) -> Table | None:
-    lines = []
+def race_table(race: Race, rows: Sequence[Row]) -> Table | None:
+    names, lines = {row.name: row.method or row.label for row in rows}, []
     for each in race.rounds:
-        cells = [count_cell(each.seeds), count_cell(len(each.scores)), Cell(each.leader or "")]
-        lines.append((str(each.number), [*cells, Cell(wording.some_of(each.dropped, 12))]))
+        cells = [count_cell(each.seeds), count_cell(len(each.scores))]
+        for who in (filter(None, [each.leader]), each.dropped):
+            cells.append(Cell(wording.some_of([names.get(name, name) for name in who], 8)))
+        lines.append((str(each.number), cells))
     columns = [Column("Seeds"), Column("In the race"), Column("Leader", look="remark")]
     caption = f"The race's rounds, of at most {wording.count(race.max_seeds, 'fresh seed')}."
     columns.append(Column("Dropped", look="prose"))

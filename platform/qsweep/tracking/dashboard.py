@@ -20,6 +20,7 @@ _TRAINING = "workflowType=machine_learning"
 _MOST_VIEWS = 60
 _MOST_CHARTS = 4
 _MOST_SETTINGS = 6
+_RUN_NAME, _NAME_WIDTH = "attributes.`Run Name`", 430  # in pixels
 
 
 def link(url: str, page: str | None) -> str:
@@ -42,14 +43,18 @@ def verdict_note(board: "Leaderboard", limit: int = 5000) -> str:
 
 
 def experiment_note(board: "Leaderboard", trials_id: str, parent_id: str) -> str:
+    from qsweep.ranking.wording import count
+
     report = f"/experiments/{trials_id}/runs/{parent_id}/artifacts/report.html?{_TRAINING}"
     pages = {
         "Open the report": report,
         "Every trial": page(trials_id, "env0"),
-        "The leader's seeds": page(trials_id, "seeds"),
+        "The leader's seeds": page(trials_id, "seeds") + "&compareRunsMode=CHART",
     }
     links = " · ".join(f"[{words}](#{target})" for words, target in pages.items())
-    return f"{links}\n\n{verdict_note(board, 4000)}"
+    notes = f" and **{count(len(board.warnings), 'note')}**" * bool(board.warnings)
+    # MLflow folds all but the first line away.
+    return f"{links} · Unfold for the verdict{notes}\n\n{verdict_note(board, 4000)}"
 
 
 def leaderboard_view(header: Header, board: "Leaderboard") -> dict[str, str]:
@@ -63,7 +68,10 @@ def leaderboard_view(header: Header, board: "Leaderboard") -> dict[str, str]:
     charts = [
         _chart(header, metric, [curve_key(metric, env)]) for env in board.ranking.scale.envs[:12]
     ]
-    return _view("leaderboard", "Leaderboard", header, [], columns, True, charts)
+    longest = max((len(row.label) for row in board.rows), default=0)
+    widths = dict(zip(columns, (80, 100, 100, 200, 80), strict=False))  # The score stays in sight.
+    widths[_RUN_NAME] = min(_NAME_WIDTH, 80 + 7 * longest)
+    return _view("leaderboard", "Leaderboard", header, [], columns, True, charts, widths)
 
 
 def trial_views(header: Header, trials: Iterable[Trial], best: str | None) -> dict[str, str]:
@@ -131,19 +139,19 @@ def _view(
     columns: list[str],
     ascending: bool,
     charts: list[dict[str, Any]],
+    widths: dict[str, int] | None = None,
 ) -> dict[str, str]:
     """Sorted by the first column. An earlier sweep of the same name is filtered out."""
-    run_name = "attributes.`Run Name`"
-    section = {"uuid": "curves", "name": "Against env steps", "display": True, "columns": 2}
+    section = {"uuid": "curves", "name": "Against env steps", "display": True, "isReordered": True}
     state = {
         "searchFilter": " and ".join([*filters, f"tags.`{SWEEP}` = '{header.sweep_id}'"]),
         "orderByKey": columns[0],
         "orderByAsc": ascending,
         "selectedColumns": columns,
-        "columnOrder": [run_name, *columns],  # Widths count only beside an order.
-        "columnWidths": {run_name: 430},
+        "columnOrder": [_RUN_NAME, *columns],  # Widths count only beside an order.
+        "columnWidths": widths or {_RUN_NAME: _NAME_WIDTH},
         "runsHiddenMode": "FIRST_20_RUNS",
-        "compareRunSections": [section | {"isReordered": True, "cardHeight": 330}],
+        "compareRunSections": [section | {"columns": 1 + (len(charts) > 1), "cardHeight": 360}],
         "compareRunCharts": charts,
     }
     value = {"name": value_text(name), "createdAt": 0, "state": json.dumps(state)}

@@ -137,6 +137,7 @@ class Mirror:
         with self._reading():
             outputs = {name: stored.read(name) for name in set(stored.names()) & set(OUTPUTS)}
             board = leaderboard(record) if verdict else None
+            note = dashboard.verdict_note(board) if board else ""  # slow, for a large sweep
         store.upload(self._parent.artifacts, outputs)
         for trial in record.trials:
             self.update(trial, is_live=False)
@@ -145,7 +146,7 @@ class Mirror:
         opening = dashboard.page(self._experiment, "env0")
         if board:
             opening = summary.publish(store, record, board, self._experiment, self._parent.run_id)
-            store.log(self._parent.run_id, tags={NOTE: dashboard.verdict_note(board)})
+            store.log(self._parent.run_id, tags={NOTE: note})
         self._set_views(opening, board.best if board else None)
         store.client.set_terminated(self._parent.run_id, _STATUS.get(record.status, "KILLED"))
         return opening

@@ -125,7 +125,7 @@ def fit_axis(axes: Axes, which: Literal["x", "y"], values: Floats, *, log: bool 
 
 
 def set_ticks(axis: Axis, low: float, high: float, *, log: bool) -> None:
-    locator: ticker.Locator = ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
+    locator: ticker.Locator = ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3)
     if log and high > 8 * low:
         subs = (1,) if high > 200 * low else (1, 3) if high > 30 * low else (1, 2, 5)
         locator = ticker.LogLocator(subs=subs, numticks=6)

@@ -17,6 +17,8 @@ from qsweep.stats.estimates import Floats, mean_interval
 from qsweep_algos.metrics import Metric
 
 ERROR_METRIC = "q_error"  # always drawn on log-log axes
+# Metrics that show that a latent was measured on listed states, and so can be drawn.
+PROBED = {"reward_error", "bisimulation_agreement", "position_r2"}
 _MOST_PANELS = 60  # for one metric; several get as many envs as fit in half of these
 _MOST_GREY = 100
 _MOST_POINTS = 200

@@ -1,4 +1,4 @@
-"""What a DeepMDP sweep's encoders have learnt: their latent spaces, and distances in them."""
+"""What a deep sweep's encoders have learnt: their latent spaces, and distances in them."""
 
 import itertools
 from collections.abc import Callable
@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from scipy.spatial.distance import cdist
 
 from qsweep.policies.restore import restore_agent, source_folder
 from qsweep.ranking.choice import choose_member
-from qsweep.ranking.leaderboard import Leaderboard, leaderboard
+from qsweep.ranking.leaderboard import Leaderboard
 from qsweep.report.figures.chart import Chart, Panel
+from qsweep.report.figures.curves import PROBED
 from qsweep.report.figures.distances import alike_together, draw_distances
 from qsweep.spec.sources import beside
 from qsweep.store.record import SweepRecord, TrialRecord
@@ -34,9 +34,7 @@ REFERENCES = (4.5j, 3.2 - 3.2j)  # the positions from which a donut's distances 
 
 def latent_charts(record: SweepRecord, board: Leaderboard) -> list[Chart]:
     """A chart for each configuration on each env. There is none where states cannot be drawn."""
-    if "reward_error" not in record.metrics:  # It is reported for every probed latent model.
-        return []
-    probed = {t.trial.config_id for t in record.trials if "reward_error" in t.values}
+    probed = {t.trial.config_id for t in record.trials if t.values.keys() & PROBED}
     rows = [row for row in board.rows if row.name in probed]
     if len(rows) > MOST_CONFIGURATIONS:  # the best, the worst, and some between
         rows = [rows[i] for i in np.linspace(0, len(rows) - 1, MOST_CONFIGURATIONS, dtype=int)]
@@ -52,19 +50,14 @@ def latent_charts(record: SweepRecord, board: Leaderboard) -> list[Chart]:
     return charts
 
 
-def latent_figures(record: SweepRecord) -> dict[str, Figure]:
-    panels = [p for chart in latent_charts(record, leaderboard(record)) for p in chart.panels]
-    return {"latents": Chart("latents", panels).figure(11)} if panels else {}
-
-
 def _latents(record: SweepRecord, config_id: str, env: EnvSpec) -> tuple[int, Probe, Floats] | None:
     """The first seed's. A missing checkpoint or module costs the report only this chart."""
     try:
         stored, member = choose_member(record, config_id, env.label, None)
         with beside(source_folder(record)):
             agent_type = agent_class(record.spec.algorithm_of(stored.trial))
-            is_deepmdp = issubclass(agent_type, built_in_agent("DeepMDP"))
-            if not is_deepmdp or (probe := _drawable_probe(record, stored)) is None:
+            has_latents = issubclass(agent_type, built_in_agent("DeepQ"))
+            if not has_latents or (probe := _drawable_probe(record, stored)) is None:
                 return None
             agent: Any = restore_agent(record, stored)
     except InputError:

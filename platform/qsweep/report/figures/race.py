@@ -70,7 +70,8 @@ def race_chart(race: Race, named: Sequence[Named], quantity: str) -> Chart | Non
     panels = [Panel(draw_lives, rows=[one.label for one in entrants])]
     caption = [
         "Each round gives those that are left more fresh seeds.",
-        "A cross: dropped there." * any(one.row.name in dropped for one in entrants),
+        "A cross: dropped there, as surely behind another entrant or for want of a score."
+        * any(one.row.name in dropped for one in entrants),
         f"The best {len(entrants)} of the {len(race.entrants):,} entrants are drawn."
         * (len(entrants) < len(race.entrants)),
     ]
