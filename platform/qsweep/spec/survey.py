@@ -1,6 +1,7 @@
 """What is known of a sweep's trials before they run: asks each agent, and tries each env."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,11 +15,14 @@ from qsweep.spec.model import SweepSpec
 from qsweep.spec.space import Point
 from qsweep_algos.agent import Description, Settings, Task
 from qsweep_algos.catalog import undeclared_metrics
+from qsweep_algos.envs.model import why_no_model
 from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.envs.trial import try_env
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.metrics import Metric
 
 _EXACT = ("q_error", "regret")
+_MOST_TRIES = 8  # of one id with other arguments, since each takes a process
 
 
 class Survey:
@@ -30,7 +34,9 @@ class Survey:
         self.notes: dict[str, None] = {}  # in order, each once
         # For each method and env: the metrics that all its trials have, and a point of it.
         self._shared: dict[tuple[MethodPlan, EnvSpec], tuple[set[str], Point]] = {}
-        self._tried: dict[tuple[str, EnvSpec, bool], list[str]] = {}
+        self._env_notes: dict[tuple[MethodPlan, EnvSpec, bool], list[str]] = {}
+        self._habits: dict[tuple[EnvSpec, bool, tuple[str, ...]], list[str]] = {}
+        self._tries: Counter[tuple[str, bool, tuple[str, ...]]] = Counter()
 
     def describe(
         self,
@@ -42,17 +48,31 @@ class Survey:
     ) -> Description:
         task = self._task(env, seeds)
         with self._locating(method, point, env):
-            if (key := (method.algorithm, env, _is_masked(settings))) not in self._tried:
-                self._tried[key] = _try_env(method, settings, task)
+            if (key := (method, env, _is_masked(settings))) not in self._env_notes:
+                self._env_notes[key] = _lookalike_notes(env) + self._try_env(method, settings, task)
             description = method.agent_type.describe(settings, task)
             self._check_schedules(settings)
-        notes = (*method.notes, *self._tried[key], *description.notes)
+        notes = (*method.notes, *self._env_notes[key], *description.notes)
         self.notes |= dict.fromkeys(notes)
         self._add(method, description.metrics)
         shared, _ = self._shared.setdefault((method, env), (set(description.metrics), point))
         shared.intersection_update(description.metrics)
         self.memory_bytes = max(self.memory_bytes, description.memory_bytes)
         return replace(description, notes=notes)
+
+    def _try_env(self, method: MethodPlan, settings: Settings, task: Task) -> list[str]:
+        env, masked = task.env, _is_masked(settings)
+        if method.method.command:  # which makes its own env, perhaps in another Python
+            return []
+        if ":" in method.algorithm and not _is_known(env) and _runs_without(method, settings, task):
+            return []
+        # A bare id may be one that the module of the agent, or of a part of it, registers.
+        imports = () if ":" in env.id else tuple(_modules([method.algorithm, method.config]))
+        if (env, masked, imports) not in self._habits:
+            self._tries[env.id, masked, imports] += 1
+            is_due = self._tries[env.id, masked, imports] <= _MOST_TRIES
+            self._habits[env, masked, imports] = try_env(env, masked, imports) if is_due else []
+        return self._habits[env, masked, imports]
 
     def _check_schedules(self, settings: Settings) -> None:
         for name, schedule in settings.schedules().items():
@@ -81,9 +101,8 @@ class Survey:
             return f"is not among the `metrics` of {who}. Add {{{name}: the script's name for it}}."
         if name not in self.metrics and name not in _EXACT:
             return f"is unknown. {suggestion(name, usable)}"
-        why = ""
-        cause = f"{who} does not report it on {task.env.label}"
-        if why:
+        cause, masked = f"{who} does not report it on {task.env.label}", _is_masked(settings)
+        if name in _EXACT and _is_known(task.env) and (why := why_no_model(task.env, masked)):
             cause = f"{task.env.label} has no exact model: {why.rstrip('.')}"
         elif name in _EXACT and ":" in method.algorithm:
             cause += ". An agent needs a `gamma` setting for that, and `q_values` for q_error"
@@ -111,17 +130,11 @@ def _is_masked(settings: Settings) -> bool:
     return getattr(settings, "action_mask", False) is True
 
 
-def _try_env(method: MethodPlan, settings: Settings, task: Task) -> list[str]:
-    env = task.env
-    notes = [
+def _lookalike_notes(env: EnvSpec) -> list[str]:
+    return [
         f"{env.id} gets {{{kind}: [...]}} as its `{name}`. Only `grid_search` makes several envs"
         for name, kind in lookalikes(env.args)
     ]
-    if method.method.command:  # which makes its own env, perhaps in another Python
-        return notes
-    if ":" in method.algorithm and not _is_known(env) and _runs_without(method, settings, task):
-        return notes
-    return notes
 
 
 def _modules(node: Any) -> list[str]:
