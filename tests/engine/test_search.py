@@ -174,16 +174,15 @@ def test_a_method_is_pruned_only_against_itself(tmp_path):
 def test_optuna_tunes_each_method_in_turn_on_the_suites_score(tmp_path):
     sweep = SUITE | {"config": {"gamma": {"uniform": [0, 0.99]}}, "seeds": 1}
     sweep |= {"search": {"method": "optuna", "samples": 16}}
-    sweep |= {
-        "methods": {"A": {}, "Fixed": {"config": {"gamma": 0.5}}, "B": {"algorithm": "SoftQ"}}
-    }
+    grid = {"config": {"gamma": {"grid_search": [0.4, 0.5]}}}
+    sweep |= {"methods": {"A": {}, "Grid": grid, "B": {"algorithm": "SoftQ"}}}
     pool = Pool(tmp_path, sweep, slots=1)
     assert trials_to_propose(pool.folder.read()) == 2 * 16 * len(SCALE)
     assert not pool.run(random.Random(0), 40)
     pool = Pool(tmp_path, sweep, slots=1)
     assert pool.run(random.Random(0))
     points = list({t.config_id: t for t in pool.folder.trials.values()}.values())
-    assert [trial.method for trial in points] == ["Fixed", *["A", "B"] * 16]
+    assert [trial.method for trial in points] == ["Grid", "Grid", *["A", "B"] * 16]
     assert len(pool.folder.trials) == len(points) * len(SCALE)
     # After 10 random ones it goes where the scaled mean is high, and the raw mean low.
-    assert np.mean([trial.config["gamma"] for trial in points[21:]]) > 0.7
+    assert np.mean([trial.config["gamma"] for trial in points[22:]]) > 0.7

@@ -1,9 +1,14 @@
 """Several methods in one file: what each runs, and where a mistake in one is pointed at."""
 
+from collections import Counter
+
 import pytest
+import stored
+from harness import ROOT
 
 from qsweep.cli.plan_text import plan_lines
 from qsweep.spec.building import agent_arguments
+from qsweep.spec.document import read_document
 from qsweep.spec.plan import plan_sweep
 from qsweep.store.extension import point_of
 from qsweep_algos import InputError
@@ -162,3 +167,24 @@ def test_check_prints_the_methods_their_budgets_and_what_follows_the_search(plan
     assert "budgets differ" in text
     text = "\n".join(plan_lines(plan(FILE, "until={max_seeds: 64, within: 0.1}")))
     assert "none is more than 0.1 better. At most 64 seeds each, 192 runs in all" in text
+
+
+def test_the_shipped_example_runs_and_a_method_added_to_it_is_the_only_new_work(tmp_path):
+    example = read_document(ROOT / "tune_configs/methods.yaml", ["steps=200", "seeds=2"]).data
+    example |= {"name": "s", "evaluation": {"points": 2, "episodes": 1}}
+    first = stored.run(tmp_path, **example)
+    assert Counter((each.trial.method, each.trial.phase) for each in first.trials) == {
+        ("Q-learning", "search"): 6,
+        ("Soft Q", "search"): 6,
+        ("Q-learning", "confirm"): 1,
+        ("Soft Q", "confirm"): 1,
+    }
+    example["methods"]["Greedy"] = {"config": {"epsilon": 0, "step_size": 0.5}}
+    second = stored.run(tmp_path, **example)
+    assert {each.status for each in second.trials} == {"finished"}
+    old, new = second.trials[:14], second.trials[14:]
+    assert [each.times.tolist() for each in old] == [each.times.tolist() for each in first.trials]
+    assert [(each.trial.method, each.trial.seeds) for each in new] == [
+        ("Greedy", (0, 1)),
+        ("Greedy", first.trials[-1].trial.seeds),
+    ]

@@ -9,7 +9,9 @@ import jsonschema
 import numpy as np
 import pytest
 from harness import ROOT, qsweep
+from stored import forget_modules
 
+from qsweep.cli.prepare import init
 from qsweep.spec.document import read_document
 from qsweep.spec.plan import plan_sweep
 from qsweep.spec.schema import sweep_schema
@@ -207,8 +209,12 @@ def test_output_is_utf8_in_any_locale():
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.stem)
-def test_every_shipped_sweep_is_valid_also_by_the_schema(path):
-    plan = plan_sweep(path)
+def test_init_writes_every_example_whole_and_valid_also_by_the_schema(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    forget_modules(path.parent)
+    init(path.stem)
+    plan = plan_sweep(path.name)
+    forget_modules(tmp_path)
     assert plan.trials or plan.spec.search.method == "optuna"
     assert plan.text.startswith("# ")
     jsonschema.validate(plan.document, json.loads((ROOT / "docs/sweep.schema.json").read_text()))

@@ -58,8 +58,9 @@ def test_a_method_that_is_added_is_the_only_new_work(tmp_path):
 
 
 def test_a_grid_may_gain_a_method_that_optuna_tunes(tmp_path):
-    first, _ = start(tmp_path)
-    methods = {"Old": {}, "New": {"config": {"epsilon": {"uniform": [0.1, 1]}}}}
+    grid = {"config": {"gamma": {"grid_search": [0.5, 0.9]}}}
+    first, _ = start(tmp_path, **grid)
+    methods = {"Old": grid, "New": {"config": {"epsilon": {"uniform": [0.1, 1]}}}}
     folder, _ = start(tmp_path, methods=methods, search={"method": "optuna", "samples": 5})
     assert list(folder.trials) == list(first.trials)
     assert samples_left(folder.read()) == 5

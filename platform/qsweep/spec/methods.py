@@ -70,10 +70,11 @@ class MethodPlan:
             self.space = Space(self.config)
         except InputError as error:
             raise self.located(error) from None
-        # Optuna picks among all domains. Without one to sample, a method runs once.
+        # Without a domain to sample, a method runs its grid once, whatever the search.
         is_random = any(domain.kind != "grid_search" for domain in self.space.domains)
         self.samples = (spec.search.samples or 1) if is_random else 1
         self.is_adaptive = is_random and spec.search.method == "optuna"
+        self.spared_by_optuna = not is_random and spec.search.method == "optuna"
 
     @property
     def placeholders(self) -> set[str]:

@@ -194,6 +194,7 @@ class Plan:
                     left_open={n: given[n] for n, value in settled.items() if given[n] != value},
                     swept=point.swept,
                     draws=point.draws,
+                    spared_by_optuna=method.spared_by_optuna,
                     verdict=description.verdict,
                     facts=description.facts,
                     notes=description.notes,

@@ -123,7 +123,8 @@ def _check_sampling(spec: SweepSpec, methods: list[MethodPlan]) -> None:
     if search.samples is None:
         raise InputError(f"a search by {search.method} needs `samples`", ("search",))
     for method, domain in domains:
-        if search.method == "optuna" and domain.kind == "grid_search":
+        is_optunas = method.is_adaptive or (search.method == "optuna" and not random)
+        if is_optunas and domain.kind == "grid_search":
             message = "Optuna picks its own points: write `choice` here"
             raise method.located(InputError(message, domain.place))
     if not random:

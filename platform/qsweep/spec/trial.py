@@ -35,6 +35,7 @@ class Trial(BaseModel, frozen=True, serialize_by_alias=True):
     # inside the chosen one follow: {"step_size": "polynomial(power=0.6)", "step_size.power": 0.6}
     swept: dict[str, Any]
     draws: dict[str, float] = {}  # what each domain drew, for the searcher to learn from
+    spared_by_optuna: bool = False  # its method has nothing to sample, and runs its grid
     convergence: Convergence | None = Field(None, alias="verdict")
     facts: dict[str, str] = {}
     notes: tuple[str, ...] = ()  # what planning found: a habit of the env, say

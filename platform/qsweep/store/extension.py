@@ -138,11 +138,12 @@ def _trials(plan: Plan, old: SweepSpec, stored: list[Trial]) -> list[Trial]:
             own = known.get(key, [])
             config = own[0].config_id if own else config_id(count)
             count += not own
-            shown = {"label": point.label, "swept": point.swept, "method": method.name}
+            shown: dict[str, Any] = {"label": point.label, "swept": point.swept}
+            shown |= {"method": method.name, "spared_by_optuna": method.spared_by_optuna}
             added += [
                 trial.model_copy(update=shown)
                 for trial in own
-                if (trial.swept, trial.method) != (point.swept, method.name)
+                if any(getattr(trial, name) != shown[name] for name in shown.keys() - {"label"})
             ]
             done = {(trial.env, seed) for trial in own for seed in trial.seeds}
             for env in plan.spec.env:

@@ -52,7 +52,7 @@ def _samples_left(record: SweepRecord) -> dict[str | None, int]:
     drawn, fixed = defaultdict(set), set()
     for each in record.trials:
         drawn[each.trial.method].add(each.trial.config_id)
-        if not each.trial.draws:  # A method without domains was planned, and runs once.
+        if each.trial.spared_by_optuna:
             fixed.add(each.trial.method)
     samples = spec.search.samples or 0
     return {name: samples - len(drawn[name]) for name in spec.method_names if name not in fixed}
