@@ -29,6 +29,9 @@ class Old(Paid):
 class Lazy(gym.ActionWrapper):
     def action(self, action):
         return 0
+
+def falling(n):
+    return 0.1 - n / 50
 """
 
 
@@ -79,6 +82,16 @@ def test_a_missing_exact_metric_names_the_wrapper_that_costs_it(plan, tried):
     env = "{id: FrozenLake-v1, wrappers: [{class: 'surveyed:Lazy'}]}"
     with pytest.raises(InputError, match=r"s.yaml:4: .*no exact model: the wrapper Lazy"):
         plan(env, "objective: regret")
+
+
+def test_a_networks_schedule_that_goes_wrong_late_in_the_run_is_refused(tmp_path, plan):
+    text = "algorithm: DeepQ\nenv: CartPole-v1\nsteps: %s\nconfig:\n  lr: %s"
+    schedule = "{kind: custom, function: 'surveyed:falling'}"
+    (tmp_path / "s.yaml").write_text(text % (4, schedule))
+    assert plan_sweep(tmp_path / "s.yaml").trials
+    (tmp_path / "s.yaml").write_text(text % (9, schedule))
+    with pytest.raises(InputError, match=r"s.yaml:5: config.step_size: .*falling"):
+        plan_sweep(tmp_path / "s.yaml")
 
 
 class Local(gym.Env):

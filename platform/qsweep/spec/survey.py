@@ -78,6 +78,10 @@ class Survey:
         for name, schedule in settings.schedules().items():
             if schedule.needs_total_steps:
                 self.needs_total_steps = name
+            try:
+                schedule.check(self._spec.steps)
+            except InputError as error:
+                raise InputError(f"config.{name}: {error}", ("config", *name.split("."))) from None
 
     def require(self, name: str) -> None:
         """Refuses an objective that some trial lacks, and says which and why."""
