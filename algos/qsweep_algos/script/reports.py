@@ -1,5 +1,6 @@
 """Reads what a script reports as it runs: TensorBoard's event files, and lines of JSON."""
 
+import contextlib
 import json
 import math
 import struct
@@ -91,5 +92,9 @@ def _of_line(line: str) -> list[Report]:
             'each line of $QSWEEP_METRICS must be JSON such as {"step": 1000, "return": 21.5}, '
             f"but the script wrote {line:.200}"
         )
-    numbers = {name: value for name, value in values.items() if isinstance(value, int | float)}
-    return [Report("", name, step, float(value)) for name, value in numbers.items()]
+    reports = []
+    for name, value in values.items():
+        # `json.dumps(..., default=str)` writes NumPy's numbers as text. Other text is no metric.
+        with contextlib.suppress(ValueError, TypeError):
+            reports.append(Report("", name, step, float(value)))
+    return reports
