@@ -72,6 +72,14 @@ def test_a_name_that_looks_like_a_number_or_a_date_stays_text(plan):
     assert plan(CLEAN, "name=007").spec.name == "007"
 
 
+def test_a_file_without_a_name_gives_its_own_or_is_told_to_add_one(plan, tmp_path):
+    assert plan(CLEAN + "name:").spec.name == "sweep"
+    (copy := tmp_path / "sweep (copy 2).yaml").write_text(CLEAN)
+    with pytest.raises(InputError, match=r"named after its file.*Add a line such as `name: "):
+        plan_sweep(copy)
+    assert plan_sweep(copy, ["name=second"]).spec.name == "second"
+
+
 def test_a_dict_may_hold_numpy_values():
     config = {"step_size": {"grid_search": np.array([0.1, 0.2])}}
     sweep = {"name": "a", "algorithm": "TabularQ", "env": "Taxi-v3", "steps": np.int64(9)}

@@ -175,6 +175,7 @@ def _checked(row: list[str], header: list[str], columns: list[int], place: str) 
         return []
     if len(cells) > len(header) or len(row) <= max(columns):
         hint = ' A number with a comma needs quotes, as in "1,5".' * (len(cells) > len(header))
+        hint = hint or f" The row begins {cells[0]!r:.40}: complete it, or remove it."
         raise InputError(f"{place}: {len(row)} cell(s) under {len(header)} headings.{hint}")
     wanted = [cells[column] if column < len(cells) else "" for column in columns[:-1]]
     for name, cell in zip(COLUMNS, wanted, strict=False):

@@ -18,6 +18,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from qsweep.redaction import redact
+from qsweep.spec.model import NAME_PATTERN
 from qsweep_algos.errors import InputError, KeyPath
 
 MAX_FILE_BYTES = 256 * 1024
@@ -78,11 +79,22 @@ def read_document(source: str | Path | Mapping[str, Any], overrides: Iterable[st
                 "the sweep holds a password in a URI, and is stored and logged whole. "
                 "Pass the password in an environment variable."
             )
+    if document.filename and document.data["name"] in (None, ""):
+        document.data["name"] = _name_after(Path(document.filename))
     # `config:` with nothing under it means the same as no `config`.
     document.data = {key: value for key, value in document.data.items() if value is not None}
     with document.locating():
         document.folder = _folder(document.data.pop("folder", "."), document.folder)
     return document
+
+
+def _name_after(path: Path) -> str:
+    if not re.fullmatch(NAME_PATTERN, path.stem):
+        raise InputError(
+            f"{path}: a sweep is named after its file, but a name has only up to 100 ASCII "
+            "letters, digits, '.', '_' and '-'. Add a line such as `name: my-sweep`."
+        )
+    return path.stem
 
 
 def _folder(given: Any, own: Path) -> Path:
@@ -146,8 +158,8 @@ def _from_file(path: Path) -> Document:
     data, lines = _parse(text, lambda line: f"{path}:{line}", unquoted)
     if not isinstance(data, dict):
         raise InputError(f"{path}: expected `key: value` lines. `qsweep init` writes an example.")
-    data, folder = {"name": path.stem, **data}, path.absolute().parent
-    return Document(data, text, folder, str(path), lines, unquoted=unquoted)
+    data = {"name": None, **data}
+    return Document(data, text, path.absolute().parent, str(path), lines, unquoted=unquoted)
 
 
 def _apply(document: Document, override: str) -> None:
