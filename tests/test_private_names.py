@@ -12,8 +12,9 @@ CONFIG = "ray.rllib.algorithms.algorithm_config:AlgorithmConfig"
 # For each module, function or class: its attributes, or words that its source must have.
 PRIVATE = {
     "ray._common.utils": "get_system_memory",
-    "ray._private.utils": "get_num_cpus get_dashboard_dependency_error",
-    "ray._private.node:Node": "start_api_server start_monitor",
+    "ray._private.utils": "get_num_cpus",
+    "ray._private.services": "start_ray_process dashboard_agent_command",
+    "ray._private.node:Node": "start_api_server start_monitor start_log_monitor",
     "ray._private.state:state": "get_cluster_config",
     "ray.air._internal.usage": "tag_callbacks",
     "ray.air.execution._internal.actor_manager:RayActorManager": "_actor_task_failed",
@@ -21,6 +22,8 @@ PRIVATE = {
     "ray:init": "_memory _temp_dir _node_ip_address _system_config",
     "ray.tune.schedulers.pbt": "_PBTTrialState",
     PBT: "_trial_state _save_trial_state _quantiles _get_new_config _next_perturbation_sync",
+    "ray.tune.execution.tune_controller": "_ObjectCache",
+    "ray.tune.utils.object_cache": "_max_num_objects",
     "ray.tune.registry": "_global_registry",
     "ray.tune:Trainable": "_setup_logdir _logdir _storage _iteration",
     "ray.rllib.algorithms.algorithm:Algorithm": "_set_up_metrics",

@@ -69,14 +69,20 @@ class Child:
     def terminate(self) -> None:
         self._process.terminate()
 
-    def close(self) -> str:
-        """Ends the process and all that it started, and returns the last that they printed."""
+    def close(self, logs: str | None = None) -> str:
+        """Ends the process and all that it started, and returns the last that they printed.
+
+        `logs` is a pattern for more files that they print to, in the process's folder.
+        """
         _kill_session(self._process.pid)
         self._process.wait()
         assert self._process.stdin is not None
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.close()
-        text = tail(self._scratch / "log", _LOG_BYTES)
+        others = sorted(self._scratch.glob(logs)) if logs else []
+        tails = [(path.name, tail(path, _LOG_BYTES // len(others))) for path in others]
+        text = "".join(f"== {name}\n{end}" for name, end in tails if end)
+        text += "== this process\n" * bool(text) + tail(self._scratch / "log", _LOG_BYTES)
         shutil.rmtree(self._scratch, ignore_errors=True)
         return redact(text)
 

@@ -7,7 +7,7 @@ RLlib's learner doubles the cost of a small update and syncs with the host.
 import logging
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow.fs
@@ -21,8 +21,10 @@ from ray.tune import PlacementGroupFactory, Trainable
 from qsweep_algos.agent import Agent, State
 from qsweep_algos.checkpoint import read_checkpoint, write_checkpoint
 from qsweep_algos.rllib.config import AgentConfig
-from qsweep_algos.rllib.module import GreedyModule
 from qsweep_algos.rllib.rllib_private import BareAlgorithm
+
+if TYPE_CHECKING:
+    from qsweep_algos.rllib.module import GreedyModule
 
 _AGENT_FILE = "agent.npz"
 _STEPS = "num_env_steps_sampled_lifetime"
@@ -120,8 +122,10 @@ class AgentAlgorithm(BareAlgorithm):
         filled = Trainable.get_auto_filled_metrics(self, *args, **kwargs)
         return {**filled, "config": self.config.own_keys()}
 
-    def get_module(self, module_id: Any = DEFAULT_MODULE_ID) -> GreedyModule | None:
+    def get_module(self, module_id: Any = DEFAULT_MODULE_ID) -> "GreedyModule | None":
         """The first seed's policy, or with a seed's number as `module_id`, that seed's."""
+        from qsweep_algos.rllib.module import GreedyModule  # A tabular sweep loads no torch.
+
         seeds = self.agent.task.seeds
         if module_id == DEFAULT_MODULE_ID:
             return GreedyModule(self.agent, 0)

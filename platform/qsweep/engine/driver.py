@@ -141,7 +141,7 @@ class _Driver:
                     engine.send(order)
                     code = self._follow(engine, progress)
                 finally:
-                    log = engine.close()
+                    log = engine.close(ray_start.LOGS)
                 if code != ray_start.TIMED_OUT or self._stopping:
                     break
                 say("Ray did not start in time, which happens on an overloaded machine.")

@@ -3,8 +3,13 @@
 tests/test_private_names.py notices if one moves. Ray is imported on use: it is slow to load.
 """
 
+import contextlib
 import importlib
+import logging
 import os
+import subprocess
+import sys
+from collections import defaultdict
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -21,15 +26,27 @@ def cpus_and_memory() -> tuple[float, int]:
 def init_alone(*, memory: int, temp_dir: str, **options: Any) -> None:
     """Starts a Ray on loopback, with nothing in it that a sweep does not need."""
     import ray
+    from ray._private import services
     from ray._private.node import Node
+
+    usual = services.start_ray_process
+
+    def without_agent(command: list[str], kind: str, **options: Any) -> Any:
+        """The raylet insists on a dashboard agent, which would only serve the API server."""
+        if kind == "raylet":
+            idle = [sys.executable, "-S", "-c", "__import__('signal').pause()"]
+            ports = ("metrics-agent-port", "metrics_export_port", "dashboard_agent_listen_port")
+            command = [*command, f"--dashboard_agent_command={subprocess.list2cmdline(idle)}"]
+            command += [f"--{port}=-1" for port in ports]
+        return usual(command, kind, **options)
 
     # Ray's API server asks the cloud metadata addresses which provider it is on, even with the
     # dashboard and usage statistics off. A sweep needs nothing from it, nor from the autoscaler.
     with (
         mock.patch.object(Node, "start_api_server"),
         mock.patch.object(Node, "start_monitor"),
-        # The node's agent then starts in its minimal form, in half the time.
-        mock.patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
+        mock.patch.object(Node, "start_log_monitor"),  # The driver reads the logs at the end.
+        mock.patch.object(services, "start_ray_process", without_agent),
     ):
         ray.init(
             address="local",
@@ -75,8 +92,21 @@ def survive_any_lost_worker() -> None:
     mock.patch.object(RayActorManager, "_actor_task_failed", failed).start()
 
 
+def keeping_workers(count: int) -> contextlib.AbstractContextManager[Any]:
+    """Tune would end all idle workers but one, though the next round must then start them anew."""
+    from ray.tune.utils.object_cache import _ObjectCache
+
+    def cache(**options: Any) -> Any:
+        made: Any = _ObjectCache(**options)
+        made._max_num_objects = defaultdict(lambda: count)
+        return made
+
+    return mock.patch("ray.tune.execution.tune_controller._ObjectCache", cache)
+
+
 def import_rllib(*, torch: bool) -> None:
     """RLlib loads torch unless it is told not to, which takes five times as long as itself."""
+    logging.getLogger("ray.rllib.utils.framework").setLevel(logging.ERROR)  # It says so 60 times.
     with mock.patch.dict(os.environ, {} if torch else {"RLLIB_TEST_NO_TORCH_IMPORT": "1"}):
         importlib.import_module("qsweep_algos.rllib.algorithms")
 

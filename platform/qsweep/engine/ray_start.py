@@ -16,6 +16,7 @@ from qsweep_algos.errors import InputError
 
 TIMED_OUT = 75  # the exit code of Tune's process when a local Ray is worth starting again
 AUTOSCALER_WAIT_S = 900
+LOGS = "session_latest/logs/*.err"  # of a local Ray
 UNSHARED = (
     "the node {node} cannot see {location}. On a cluster, --storage must be an s3:// URI "
     "or a folder that every node mounts at the same path."

@@ -11,14 +11,20 @@ from qsweep.spec.trial import Trial
 
 class TrialQueue(Searcher):
     """`propose` returns further trials, and an empty list once there are no more.
+    `next_round` does the same, but is asked only when all trials so far have ended.
 
     A trial that must wait for others is held here and not paused in Tune, where it would count
     against `max_concurrent` and could keep out those that it waits for.
     """
 
-    def __init__(self, trials: Iterable[Trial], propose: Callable[[], list[Trial]] = list) -> None:
+    def __init__(
+        self,
+        trials: Iterable[Trial],
+        propose: Callable[[], list[Trial]] = list,
+        next_round: Callable[[], list[Trial]] | None = None,
+    ) -> None:
         super().__init__()
-        self._waiting, self._propose = deque(trials), propose
+        self._waiting, self._propose, self._next_round = deque(trials), propose, next_round
         self._live: set[str] = set()  # by Tune's ids
         self.held: dict[str, Trial] = {}
         self.may_hold = False
@@ -33,7 +39,11 @@ class TrialQueue(Searcher):
             self._waiting.extend(self._propose())
         if not self._waiting:
             self._propose = list
-            return None if self.may_hold and self._live else Searcher.FINISHED
+            if self._live and (self.may_hold or self._next_round):
+                return None
+            self._waiting.extend(self._next_round() if self._next_round else ())
+        if not self._waiting:
+            return Searcher.FINISHED
         trial = self._waiting.popleft()
         self._live.add(trial_id)
         return {"id": trial.id, "trial": trial.model_dump_json()}

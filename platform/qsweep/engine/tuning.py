@@ -72,6 +72,7 @@ class _Engine:
             self._folder.files.location, self._start, self._folder.current, Path.cwd(), user_files
         )
         self._record = self._folder.read(ended=True)
+        self._stages = stages_of(self._spec, lambda: self._plan)
         self._tried: set[str] = set()  # at this start
         self._reporter = Reporter(self._folder, self._start, Path.cwd(), _stop)
 
@@ -81,17 +82,32 @@ class _Engine:
         return Plan(Document(header.document, header.text, Path(header.folder)))
 
     def run(self) -> None:
-        for stage in stages_of(self._spec, lambda: self._plan):
-            while not _stop.is_set() and (trials := self._take(stage, stage.next_trials, None)):
-                self._run(stage, trials)
+        while trials := self._next_round():
+            self._run(self._stages[0], trials)
         if not _stop.is_set():
             self._folder.mark_complete(self._start)
+
+    def _next_round(self, *, plain_only: bool = False) -> list[Trial]:
+        """Of the first stage that still owes trials, which then stands first in `_stages`."""
+        while self._stages and not _stop.is_set():
+            stage = self._stages[0]
+            if plain_only and (stage.is_adaptive or self._scheduler_of(stage)):
+                break
+            if trials := self._take(stage, stage.next_trials, None):
+                return trials
+            del self._stages[0]
+        return []
+
+    def _scheduler_of(self, stage: Stage) -> Asha | Pbt | None:
+        options = self._spec.scheduler
+        return options if stage.is_scheduled and isinstance(options, Asha | Pbt) else None
 
     def _take(
         self, stage: Stage, ask: Callable[[SweepRecord], list[Trial]], live_start: int | None
     ) -> list[Trial]:
         """Stores those that are new, and returns those that this start has not tried."""
-        self._record = self._folder.reread(self._record, live_start, self._reporter.busy)
+        busy = self._reporter.busy if live_start else ()
+        self._record = self._folder.reread(self._record, live_start, busy)
         trials = [trial for trial in ask(self._record) if trial.id not in self._tried]
         self._tried.update(trial.id for trial in trials)
         if added := [trial for trial in trials if trial.id not in self._folder.trials]:
@@ -116,19 +132,27 @@ class _Engine:
         return self._spec.max_concurrent or self._slots + waiting
 
     def _run(self, stage: Stage, trials: list[Trial]) -> None:
-        queue, at_once = TrialQueue(trials), functools.partial(self._at_once, stage)
+        at_once, options = functools.partial(self._at_once, stage), self._scheduler_of(stage)
         if stage.is_adaptive:
             propose = functools.partial(self._take, stage, stage.propose, self._start)
             queue = TrialQueue(trials, propose)
-        match self._spec.scheduler if stage.is_scheduled else None:
-            case Asha() as options:
-                asha = JournaledAsha(options, self._folder, self._record.trials, queue)
-                self._fit(queue, asha, at_once)
-            case Pbt() as options:
-                pbt = JournaledPbt(options, self._folder, self._plan.space)
-                self._fit(queue, pbt, lambda: len(trials))  # All must be in Tune at once.
-            case _:
-                self._fit(queue, None, at_once)
+        elif options:
+            queue = TrialQueue(trials)
+        else:  # Later rounds go to the same Tuner, and so to workers that are already up.
+            next_round = functools.partial(self._next_round, plain_only=True)
+            queue = TrialQueue(trials, next_round=next_round)
+        # ASHA's trials save when their worker lets go of them. A cluster has other uses for it.
+        spare = 0 if self._on_cluster or isinstance(options, Asha) else self._slots
+        with ray_private.keeping_workers(spare):
+            match options:
+                case Asha():
+                    asha = JournaledAsha(options, self._folder, self._record.trials, queue)
+                    self._fit(queue, asha, at_once)
+                case Pbt():
+                    pbt = JournaledPbt(options, self._folder, self._plan.space)
+                    self._fit(queue, pbt, lambda: len(trials))  # All must be in Tune at once.
+                case None:
+                    self._fit(queue, None, at_once)
         if stage.is_adaptive and not _stop.is_set() and samples_left(self._record):
             tell(say="The search ends early: it finds no other configuration that is valid.")
 
@@ -170,14 +194,13 @@ def main() -> None:
         engine = _Engine(order)
         signal.signal(signal.SIGTERM, lambda *_: _stop.set())  # after Ray has set its own
         engine.run()
-    except InputError as error:
-        tell(refused=str(error))
-    except StorageError as error:
-        tell(fatal=str(error))
     except Exception as error:
-        if not isinstance(cause := error.__cause__ or error.__context__, StorageError):
+        # Tune wraps what it meets in a searcher, a scheduler or a callback.
+        chain = (error, error.__cause__ or error.__context__)
+        known = next((each for each in chain if isinstance(each, InputError | StorageError)), None)
+        if known is None:
             raise
-        tell(fatal=str(cause))  # that Tune met in a scheduler or a callback
+        tell(**{"refused" if isinstance(known, InputError) else "fatal": str(known)})
     if order["address"]:
         ray.shutdown()
     os._exit(0)  # The driver ends a local Ray, much sooner than Ray's own shutdown does.
