@@ -69,7 +69,7 @@ def run(folder, edits=None, **changes):
 
 def forget_modules(folder):
     for name, module in list(sys.modules.items()):
-        if Path(vars(module).get("__file__") or "/").is_relative_to(folder):
+        if (vars(module).get("__file__") or "").startswith(f"{folder}/"):
             del sys.modules[name]
     for cache in folder.rglob("*.pyc"):  # Python knows an edit only by its second and its size.
         cache.unlink()

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from qsweep.cli import app
 from qsweep.engine.pace import seconds_left
+from qsweep.engine.progress import SweepProgress
 from qsweep.store import lock
 from qsweep.store.folder import SweepFolder
 from qsweep_algos import InputError
@@ -38,6 +39,34 @@ def test_status_and_evaluate_speak_of_methods(tmp_path):
     for arguments, method, score in (([], "Learns", 1), (["--method", "Still"], "Still", 0)):
         played = json.loads(command(storage, "evaluate", "s", "--json", *arguments).stdout)
         assert (played["method"], played["return"]) == (method, score)
+
+
+def test_a_race_shows_its_round_and_its_answer(tmp_path, capsys):
+    sizes = {"step_size": {"grid_search": [0, 0.5, 0.6]}, "epsilon": 1}
+    until = {"max_seeds": 32, "within": 0.1}
+    stored = run(tmp_path, **LAKE, config=sizes, until=until, evaluation={"points": 1})
+    answer = json.loads(command(tmp_path / "runs", "status", "s", "--json").stdout)
+    race = [each.trial for each in stored.trials if each.trial.race]
+    assert answer.pop("leader") in ("c001", "c002")  # Both always reach the goal.
+    assert 0 <= answer.pop("bound") <= 0.1
+    runs = 3 * 3 + sum(len(each.seeds) for each in race)
+    assert answer == {"status": "finished", "outcome": "within", "winner": None, "runs": runs}
+
+    place = race[0].race.model_copy(update={"round": 7})
+    left = [each for each in race if each.config_id != "c000"]
+    with SweepProgress(stored, 0) as progress:
+        progress.add([e.model_copy(update={"id": f"{e.id}+", "race": place}) for e in left], ())
+    assert "round 7 of the race, with c001 and c002 left" in capsys.readouterr().err
+
+
+def test_a_sweep_with_no_row_yet_has_an_answer_too(tmp_path):
+    start(tmp_path)
+    assert json.loads(command(tmp_path, "status", "s", "--json").stdout) == {
+        "status": "interrupted",
+        "outcome": "undecided",
+        **dict.fromkeys(("winner", "leader", "bound")),
+        "runs": 0,
+    }
 
 
 def test_the_time_left_follows_the_pace_of_this_run():

@@ -151,6 +151,16 @@ def test_an_edit_of_one_method_redoes_that_method_alone(folder):
         assert is_kept == (each.trial.method == "Plain")
 
 
+def test_a_trial_that_was_pruned_against_stale_ones_gets_another_chance(folder):
+    keys = {"scheduler": {"kind": "asha", "grace_steps": 2}}
+    run(folder, **sweep(0.5, **keys))
+    edit(folder / "helper.py")
+    newer = run(folder, **sweep(0.5, 0.6, **keys)).trials[1].trial.id
+    SweepFolder(folder / "runs", "s").mark_pruned(newer)
+    redone = run(folder, "redo", **sweep(0.5, 0.6, **keys))
+    assert [each.status for each in redone.trials] == ["finished", "finished"]
+
+
 def test_a_script_is_known_by_its_helpers_and_the_files_that_it_is_given(folder):
     (folder / "train.py").write_text(
         "import json, os\nfrom pack import lazy\nprint('hello')\n"

@@ -72,6 +72,20 @@ def test_a_running_trial_is_followed_without_reading_a_file_twice(tmp_path, open
     assert [count for name, count in opened.items() if ".rows-" in name] == [1, 1, 1]
 
 
+def test_a_searcher_reads_neither_the_trials_that_run_nor_those_that_have_ended(tmp_path, opened):
+    folder, number = start(tmp_path, config={"gamma": {"grid_search": [0.5, 0.9]}})
+    ending, going = (resume(folder, number, index)[0] for index in (0, 1))
+    record, (first, second) = folder.read(), folder.trials
+    advance(going, 10, checkpoint=True)
+    advance(ending, 40, checkpoint=True)
+    ending.finish()
+    opened.clear()
+    for _ in range(3):
+        record = folder.reread(record, number, busy={second})
+    assert [Path(name).parent.name for name in opened.elements()] == [first, first]
+    assert record.trials[0].steps.tolist() == [40]
+
+
 def test_a_listing_sees_that_a_finished_trial_has_further_to_go(tmp_path):
     finish(*start(tmp_path))
     folder, _ = start(tmp_path, steps=80)

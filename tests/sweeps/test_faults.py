@@ -92,9 +92,35 @@ def test_a_full_disk_and_a_time_limit_each_stop_the_sweep_and_damage_nothing(lab
     lab.assert_uninterrupted()
 
 
-def test_a_trial_that_keeps_killing_its_worker_fails_alone(lab):
-    lab.write(config={"gamma": {"grid_search": [0.5, 0.7]}}, steps=1000)
-    lab.touch("crash-0.5")
-    assert "lost 4 times" in lab.run(code=1).said()
-    assert [each.status for each in lab.trials()] == ["failed", "finished"]
+def test_a_leak_a_crash_and_an_exit_each_fail_one_trial_and_are_named(lab):
+    lab.write(
+        config={"gamma": {"grid_search": [0.3, 0.4, 0.5, 0.7]}},
+        steps=2000,
+        evaluation={"points": 4, "spacing": "linear"},
+        checkpoint_every_s=3600,
+    )
+    lab.touch("leak-0.3", "crash-0.4", "exit-0.5")
+    memory = psutil.virtual_memory()  # Ray's own killer is to fire 4 GB from here.
+    lab.env["RAY_memory_usage_threshold"] = (
+        f"{min(0.95, memory.percent / 100 + 4e9 / memory.total)}"
+    )
+    said = lab.run(code=1).said()
+    leak, crash, leaving, sound = lab.trials()
+    assert leak.cause.startswith("Its worker was lost 4 times, as it ran out of memory, holding")
+    assert crash.cause == "Its worker was lost 4 times, as its process crashed: Segmentation fault."
+    assert 'mine.py", line' in crash.error
+    assert crash.failed_between == (1500, 2000)
+    assert (leaving.cause, sound.status) == ("SystemExit: 3", "finished")
+    for each in (leak, crash, leaving):
+        assert f"{each.trial.title} failed:" in said
     lab.mirrored()
+
+
+def test_a_folder_that_is_deleted_midway_is_named_and_not_made_again(lab):
+    lab.write(config={"gamma": 0.5})
+    driver = lab.start()
+    lab.until(lab.trials, driver)
+    (lab.storage / "s").rename(lab.root / "elsewhere")
+    assert "was deleted or moved while it ran" in lab.ends(driver, 1).said()
+    assert not (lab.storage / "s").exists()
+    assert not lab.leftovers()

@@ -67,7 +67,9 @@ def prepare(
     added = [trial for trial in extension.trials if trial.id not in dropped]
     folder.add_plan(start, added, header, dropped)
     if edits == "redo" and stale:
-        redone = folder.trials if header.spec.scheduler.kind == "pbt" else stale
+        # PBT's members copied stale ones, and ASHA's pruned trials were judged against them.
+        is_pbt = header.spec.scheduler.kind == "pbt"
+        redone = {*stale, *(e.trial.id for e in stored if is_pbt or e.status == "pruned")}
         folder.each(lambda trial: folder.files.delete_folder(trial_folder(trial)), redone)
 
     record = folder.read(ended=True)

@@ -34,7 +34,7 @@ def init_alone(*, memory: int, temp_dir: str, **options: Any) -> None:
     def without_agent(command: list[str], kind: str, **options: Any) -> Any:
         """The raylet insists on a dashboard agent, which would only serve the API server."""
         if kind == "raylet":
-            idle = [sys.executable, "-S", "-c", "__import__('signal').pause()"]
+            idle = [sys.executable, "-S", "-c", "import signal; signal.pause()"]
             ports = ("metrics-agent-port", "metrics_export_port", "dashboard_agent_listen_port")
             command = [*command, f"--dashboard_agent_command={subprocess.list2cmdline(idle)}"]
             command += [f"--{port}=-1" for port in ports]

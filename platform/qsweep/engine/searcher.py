@@ -29,6 +29,10 @@ class TrialQueue(Searcher):
         self.held: dict[str, Trial] = {}
         self.may_hold = False
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles it into a snapshot, which is never read."""
+        return {}
+
     def release(self, trial_ids: Iterable[str]) -> None:
         """Those of them that are held go on before all others."""
         trials = [self.held.pop(name) for name in trial_ids if name in self.held]

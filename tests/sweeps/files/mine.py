@@ -1,8 +1,9 @@
 """A user's own module: an env, and agents that are slow, fail or fill the disk when told to."""
 
+import ctypes
 import os
 import resource
-import signal
+import sys
 import time
 from pathlib import Path
 
@@ -18,6 +19,8 @@ gym.register("Lake-v0", "gymnasium.envs.toy_text:FrozenLakeEnv", max_episode_ste
 class Strings:
     """Makes an agent's trials obey files such as `hold-0.5`, named after their discount."""
 
+    trained = 0
+
     def train(self, steps):
         gamma = self.settings.gamma
         (HERE / f"pid-{gamma}").write_text(str(os.getpid()))
@@ -25,8 +28,14 @@ class Strings:
             print(gamma, len(self.task.seeds) * steps, file=work)
         if (HERE / f"raise-{gamma}").exists():
             raise ZeroDivisionError("my own mistake")
-        if (HERE / f"crash-{gamma}").exists():
-            os.kill(os.getpid(), signal.SIGKILL)
+        self.trained += steps
+        if (HERE / f"crash-{gamma}").exists() and self.trained > 1500:
+            ctypes.string_at(0)
+        if (HERE / f"exit-{gamma}").exists():
+            sys.exit(3)
+        if (HERE / f"leak-{gamma}").exists():
+            leaked = [(np.ones(10**8, np.uint8), time.sleep(0.05)) for _ in range(80)]
+            raise MemoryError(f"Ray let {len(leaked) / 10} GB pass")
         if (HERE / f"hold-{gamma}").exists() or (HERE / "hold").exists():
             # Slow enough that every call is small, and the trial is still far from done.
             time.sleep(min(steps / 500, 1))
