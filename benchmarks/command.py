@@ -1,21 +1,25 @@
 """Runs `qsweep` and accounts for every process that it starts."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 
 QSWEEP = Path(sys.executable).with_name("qsweep")
+_PARTS = {"engine.tuning": "Tune", "mirror_process": "MLflow", "ray::SweepTrial": "the workers"}
 
 
 @dataclass
 class Cost:
     wall_s: float = 0.0
     cpu_s: float = 0.0
+    cpu_s_by_part: Counter[str] = field(default_factory=Counter)
     peak_bytes: int = 0  # of the command's own process
     # While Tune runs: the memory of the driver, of Tune's process and of the MLflow mirror.
     driver_bytes: list[int] = field(default_factory=list)
@@ -24,12 +28,17 @@ class Cost:
 def cost_of(*arguments: object, cwd: str | Path) -> Cost:
     cost, began = Cost(), time.monotonic()
     command = [QSWEEP, *map(str, arguments)]
-    driver = psutil.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL)
+    # As after an install, which compiles the sources once.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    driver = psutil.Popen(command, cwd=cwd, env=env, stdout=subprocess.DEVNULL)
+    parts = {driver: "the command"}
     seconds = {}  # Ray's processes are not waited for, so `getrusage` would miss them.
     while driver.poll() is None:
         with contextlib.suppress(psutil.NoSuchProcess):
             for process in [driver, *driver.children(recursive=True)]:
                 seconds[process] = sum(process.cpu_times()[:2])
+                title = "" if process in parts else " ".join(process.cmdline())
+                parts.update((process, part) for word, part in _PARTS.items() if word in title)
             sizes = [process.memory_info().rss for process in [driver, *driver.children()]]
             cost.peak_bytes = max(cost.peak_bytes, sizes[0])
             if len(sizes) == 3:
@@ -38,4 +47,6 @@ def cost_of(*arguments: object, cwd: str | Path) -> Cost:
     if driver.returncode:
         raise subprocess.CalledProcessError(driver.returncode, command)
     cost.wall_s, cost.cpu_s = time.monotonic() - began, sum(seconds.values())
+    for process, spent in seconds.items():
+        cost.cpu_s_by_part[parts.get(process, "Ray")] += spent
     return cost

@@ -1,12 +1,13 @@
 """Kills sweeps at random moments, and compares what they store with an uninterrupted run.
 
-Sweeps are run to their end one after another, each through as many kills as it takes, until there
-have been `--kills` in all. The seed fixes each kill's target and delay, not the machine's pace.
+`--kills` are shared among the sweeps, and spread at random over the rows that each stores. One that
+finds nothing to kill is not counted. The seed fixes targets and moments, not the machine's pace.
 """
 
 import argparse
 import contextlib
 import json
+import math
 import os
 import random
 import sys
@@ -53,6 +54,20 @@ SWEEPS = [
         "config": {"step_size": {"grid_search": [0.01, 0.012, 0.05, 0.5]}},
         "until": {"max_seeds": 40},
     },
+    {
+        **_COMMON,
+        "env": "FrozenLake-v1",
+        "steps": 1e6,
+        "objective": "q_error",
+        "evaluation": {"points": 10, "episodes": 2},
+        "algorithm": "TabularQ",
+        "methods": {
+            "Constant": {"config": {"step_size": {"grid_search": [0.02, 0.5]}}},
+            "Nearly": {"config": {"step_size": {"grid_search": [0.021, 0.2]}}},
+            "Double": {"config": {"variant": "double"}},
+        },
+        "until": {"max_seeds": 40},
+    },
 ]
 TARGETS = ("the driver", "everything", "a worker", "Tune's process")
 KEYS = ["config_id", "env", "seed", "step"]
@@ -89,34 +104,34 @@ def _kill(driver: psutil.Popen, target: str, rng: random.Random) -> bool:
     return bool(victims)
 
 
-def _wait_for_a_moment(driver: psutil.Popen, sweep: Path, rng: random.Random) -> None:
-    """One kill in five falls in the start-up. The others wait for training to have moved on."""
-
-    def rows() -> int:
-        return len(list(sweep.glob("trials/*/*.rows-*")))
-
-    early, delay, before = rng.random() < 0.2, rng.random(), rows()
-    while not early and driver.poll() is None and rows() <= before:
-        time.sleep(0.1)
-    with contextlib.suppress(psutil.TimeoutExpired):
-        driver.wait(delay * (8 if early else 3))
+def _rows(folder: SweepFolder) -> int:
+    folder.refresh()
+    trials = folder.read().trials if folder.header else []
+    return sum(len(each.steps) for each in trials)
 
 
-def _run_with_kills(file: Path, name: str, rng: random.Random, kills: Counter[str]) -> None:
-    driver = _start(file, name)
-    while True:
-        _wait_for_a_moment(driver, file.parent / "qsweep-runs" / name, rng)
-        if (code := driver.poll()) is not None:
-            if code:
-                sys.exit(f"{name} ended with code {code}:\n{(file.parent / 'log').read_text()}")
-            return
+def _run_with_kills(
+    file: Path, name: str, moments: list[float], rng: random.Random, kills: Counter[str]
+) -> None:
+    """A moment is a count of stored rows. One kill in five comes instead in the next start-up."""
+    driver, folder = _start(file, name), SweepFolder(file.parent / "qsweep-runs", name)
+    for moment in moments:
+        early = rng.random() < 0.2
+        while not early and driver.poll() is None and _rows(folder) < moment:
+            time.sleep(0.2)
+        with contextlib.suppress(psutil.TimeoutExpired):
+            driver.wait(rng.random() * (8 if early else 0.3))
         target = rng.choice(TARGETS)
-        if _kill(driver, target, rng):
+        if driver.poll() is None and _kill(driver, target, rng):
             kills[target] += 1
-            print(f"{kills.total()}: {target}, in {name}", file=sys.stderr)
+            folder.refresh()
+            phase = next((each.phase for each in reversed(folder.trials.values())), "start")
+            print(f"{kills.total()}: {target}, in the {phase} of {name}", file=sys.stderr)
             if target != "a worker":
                 driver.wait()
                 driver = _start(file, name)
+    if code := driver.wait():
+        sys.exit(f"{name} ended with code {code}:\n{(file.parent / 'log').read_text()}")
 
 
 def _faults(storage: Path, name: str, reference: str) -> Counter[str]:
@@ -147,25 +162,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--race", action="store_true", help="Only the sweep that ends in a race.")
+    parser.add_argument("--race", action="store_true", help="Only the sweeps that end in a race.")
     options = parser.parse_args()
     os.environ.update(PRIVATE)
-    rng, kills, faults, count = random.Random(options.seed), Counter[str](), Counter[str](), 0
+    rng, kills, faults = random.Random(options.seed), Counter[str](), Counter[str]()
     sweeps = [sweep for sweep in SWEEPS if "until" in sweep or not options.race]
     with tempfile.TemporaryDirectory() as folder:
-        while kills.total() < options.kills or count < len(sweeps):
-            kind = count % len(sweeps)
-            file = Path(folder, f"{kind}.yaml")
-            if not file.exists():
-                file.write_text(json.dumps(sweeps[kind]))
-                if _start(file, f"reference-{kind}").wait():
-                    sys.exit(Path(folder, "log").read_text())
-            _run_with_kills(file, f"killed-{count}", rng, kills)
-            faults.update(
-                _faults(Path(folder, "qsweep-runs"), f"killed-{count}", f"reference-{kind}")
-            )
-            count += 1
-    print(f"{kills.total()} kills in {count} sweeps: {dict(kills)}\n{dict(faults)}")
+        file, storage = Path(folder, "sweep.yaml"), Path(folder, "qsweep-runs")
+        for number, sweep in enumerate(sweeps):
+            killed, alone = f"killed-{number}", f"alone-{number}"
+            file.write_text(json.dumps(sweep))
+            _run_with_kills(file, alone, [], rng, kills)
+            rows = _rows(SweepFolder(storage, alone))
+            count = math.ceil((options.kills - kills.total()) / (len(sweeps) - number))
+            moments = sorted(rng.uniform(0, rows) for _ in range(count))
+            _run_with_kills(file, killed, moments, rng, kills)
+            faults.update(_faults(storage, killed, alone))
+            print(f"So far: {dict(faults)}", file=sys.stderr)
+    print(f"{kills.total()} kills in {len(sweeps)} sweeps: {dict(kills)}\n{dict(faults)}")
     sys.exit(faults.total() > faults["rows"])
 
 

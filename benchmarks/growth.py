@@ -50,9 +50,9 @@ def _sweep(**keys: Any) -> Iterator[tuple[SweepFolder, Worker]]:
         (home / "chatty.py").write_text(CHATTY)
         (home / "s.yaml").write_text(json.dumps(SWEEP | keys))
         folder = SweepFolder(home / "runs", "s")
-        with lock.locked(folder.files, print, print) as start:
-            with contextlib.redirect_stderr(io.StringIO()):
-                prepare(plan_sweep(home / "s.yaml"), folder, start, None)
+        quietly = contextlib.redirect_stderr(io.StringIO())
+        with lock.locked(folder.files, print, print) as start, quietly:
+            prepare(plan_sweep(home / "s.yaml"), folder, start, None)
         with beside(home):
             yield folder, Worker(folder.files, start, folder.current, home, home)
 

@@ -1,6 +1,12 @@
-"""What a sweep costs around its learning, and how that grows. Run it on an idle machine."""
+"""What a sweep costs around its learning, and how that grows. Run it on an idle machine.
 
+With `--demo` it stops after the demo.
+"""
+
+import itertools
+import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 
 from benchmarks.command import Cost, cost_of
@@ -29,11 +35,18 @@ def _growth(folder: str, name: str, run: Cost) -> list[Cost]:
     return [run, *(cost_of(command, name, cwd=folder) for command in ("results", "report"))]
 
 
+def _overhead(cost: Cost, learning: float) -> Row:
+    parts = cost.cpu_s_by_part - Counter({"the workers": learning})
+    shares = ", ".join(f"{part} {seconds:.1f}" for part, seconds in parts.most_common())
+    return Row("The demo: CPU-s that are not learning", f"{cost.cpu_s - learning:.1f}: {shares}")
+
+
 def measure() -> Iterator[Row]:
     demo = plan_sweep(DEMO).spec
     with tempfile.TemporaryDirectory() as folder:
         cost, learning = _run(folder, "demo")
-        yield Row("The demo", f"{cost.wall_s:.0f} s")
+        yield Row("The demo", f"{cost.wall_s:.0f} s, with {learning:.1f} CPU-s of learning")
+        yield _overhead(cost, learning)
 
         # Each further CPU-second of learning takes half a second on two cores.
         steps = round(demo.steps * (1 + 2 * max(0, 60 - cost.wall_s) / learning))
@@ -69,4 +82,4 @@ def measure() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    show(measure())
+    show(itertools.islice(measure(), 2 if "--demo" in sys.argv else None))
