@@ -56,7 +56,7 @@ def test_a_race_shows_its_round_and_its_answer(tmp_path, capsys):
     left = [each for each in race if each.config_id != "c000"]
     with SweepProgress(stored, 0) as progress:
         progress.add([e.model_copy(update={"id": f"{e.id}+", "race": place}) for e in left], ())
-    assert "round 7 of the race, with c001 and c002 left" in capsys.readouterr().err
+    assert "round 7 of the race, with c001, c002 left" in capsys.readouterr().err
 
 
 def test_a_sweep_with_no_row_yet_has_an_answer_too(tmp_path):

@@ -53,6 +53,8 @@ def run_sweep(
     tracking_uri_for(folder, tracking_uri)  # refuses a bad one before anything is written
     with plan.source.locating():
         order = _order(plan, address)
+    for note in plan.notes:
+        say(f"note: {note}")
     events: queue.SimpleQueue[Message] = queue.SimpleQueue()
     with (
         lock.locked(folder.files, say, lambda: events.put({"lost": True})) as start,

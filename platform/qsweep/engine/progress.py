@@ -57,7 +57,7 @@ class SweepProgress:
     def __exit__(self, *_: object) -> None:
         if not self._live.disable:
             self._live.stop()
-        say(f"{self._summary()} after {time.monotonic() - self._began:.0f} s")
+        say(self._summary(f" after {time.monotonic() - self._began:.0f} s"))
 
     def add(self, trials: list[Trial], done: Collection[str]) -> None:
         self._steps |= {trial.id: 0 for trial in trials}
@@ -83,7 +83,7 @@ class SweepProgress:
             self._live.update(self._overall, description=self._summary(), completed=self._share())
         elif time.monotonic() - self._printed > _PLAIN_EVERY_S:
             self._printed = time.monotonic()
-            say(f"{self._summary()}, {self._share():.0%} of the steps")
+            say(self._summary(f", {self._share():.0%} of the steps"))
 
     def _explain(self, trial: Trial, error: str, output: str | None) -> None:
         """A traceback is shown once. An error without one is known by its first line."""
@@ -104,11 +104,11 @@ class SweepProgress:
         going = sum(step for trial, step in self._steps.items() if trial not in self._ended)
         return (len(self._ended) + going / self._total_steps) / self._trials()
 
-    def _summary(self) -> str:
+    def _summary(self, more: str = "") -> str:
         failed = f" ({self._failed} failed)" if self._failed else ""
         done = f"{len(self._ended)} of {count(self._trials(), 'trial')} done{failed}"
         racing = self._race and len(self._ended) < self._trials()
-        return f"{self._name}: {done}" + (f"; {self._race}" if racing else "")
+        return f"{self._name}: {done}{more}" + (f"; {self._race}" if racing else "")
 
 
 def _race_round(trials: list[Trial]) -> str:

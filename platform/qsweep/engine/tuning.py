@@ -79,7 +79,12 @@ class _Engine:
     @functools.cached_property
     def _plan(self) -> Plan:
         header = self._folder.current
-        return Plan(Document(header.document, header.text, Path(header.folder)))
+        plan = Plan(Document(header.document, header.text, Path(header.folder)))
+        plan.inherit(
+            trial.model_copy(update={"algorithm": self._spec.algorithm_of(trial)})
+            for trial in self._folder.trials.values()
+        )
+        return plan
 
     def run(self) -> None:
         while trials := self._next_round():
