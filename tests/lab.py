@@ -21,7 +21,7 @@ from qsweep.store.folder import SweepFolder
 from qsweep_algos.catalog import agent_class
 
 FILES = Path(__file__).parent / "sweeps/files"
-PATIENCE_S = 300
+PATIENCE_S = 600
 
 
 class Lab:

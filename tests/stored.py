@@ -3,7 +3,6 @@
 import contextlib
 import json
 import sys
-from pathlib import Path
 
 from qsweep.engine.preparing import prepare
 from qsweep.engine.stages import stages_of

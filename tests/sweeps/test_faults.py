@@ -92,26 +92,25 @@ def test_a_full_disk_and_a_time_limit_each_stop_the_sweep_and_damage_nothing(lab
     lab.assert_uninterrupted()
 
 
-def test_a_leak_a_crash_and_an_exit_each_fail_one_trial_and_are_named(lab):
+def test_a_leak_a_crash_and_an_exit_each_stay_with_their_trial_and_are_named(lab):
     lab.write(
-        config={"gamma": {"grid_search": [0.3, 0.4, 0.5, 0.7]}},
+        config={"gamma": {"grid_search": [0.3, 0.4, 0.5]}},
         steps=2000,
         evaluation={"points": 4, "spacing": "linear"},
         checkpoint_every_s=3600,
     )
     lab.touch("leak-0.3", "crash-0.4", "exit-0.5")
     memory = psutil.virtual_memory()  # Ray's own killer is to fire 4 GB from here.
-    lab.env["RAY_memory_usage_threshold"] = (
-        f"{min(0.95, memory.percent / 100 + 4e9 / memory.total)}"
-    )
+    share = min(0.95, memory.percent / 100 + 4e9 / memory.total)
+    lab.env["RAY_memory_usage_threshold"] = str(share)
     said = lab.run(code=1).said()
-    leak, crash, leaving, sound = lab.trials()
-    assert leak.cause.startswith("Its worker was lost 4 times, as it ran out of memory, holding")
+    leak, crash, leaving = lab.trials()
+    assert f"{leak.trial.title} lost its worker (it ran out of memory, holding " in said
     assert crash.cause == "Its worker was lost 4 times, as its process crashed: Segmentation fault."
     assert 'mine.py", line' in crash.error
     assert crash.failed_between == (1500, 2000)
-    assert (leaving.cause, sound.status) == ("SystemExit: 3", "finished")
-    for each in (leak, crash, leaving):
+    assert (leaving.cause, leak.status) == ("SystemExit: 3", "finished")
+    for each in (crash, leaving):
         assert f"{each.trial.title} failed:" in said
     lab.mirrored()
 

@@ -69,6 +69,8 @@ def read_journal(
     for name in reversed([name for name in journal.names if name.endswith(".start.json")]):
         if start := read(name):
             journal.attempt, journal.start = name.partition(".")[0], start
+            for older in [each for each in known if each.endswith(".start.json") and each < name]:
+                del known[older]  # Each lists all the row files before it, and PBT makes many.
             break
         journal.damage.append(f"the journal file {name} is torn")
     if not journal.attempt:

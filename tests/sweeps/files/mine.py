@@ -34,6 +34,7 @@ class Strings:
         if (HERE / f"exit-{gamma}").exists():
             sys.exit(3)
         if (HERE / f"leak-{gamma}").exists():
+            (HERE / f"leak-{gamma}").unlink()
             leaked = [(np.ones(10**8, np.uint8), time.sleep(0.05)) for _ in range(80)]
             raise MemoryError(f"Ray let {len(leaked) / 10} GB pass")
         if (HERE / f"hold-{gamma}").exists() or (HERE / "hold").exists():
