@@ -67,7 +67,7 @@ def test_the_heat_map_has_each_score_in_its_cell():
     axes = axes_of(grid(), "heat-map")
     x, y = ([t.get_text() for t in a.get_ticklabels()] for a in (axes.xaxis, axes.yaxis))
     cells = {(x[t.get_position()[0]], y[t.get_position()[1]]): t.get_text() for t in axes.texts}
-    assert (cells["y", "0.001"], cells["x", "0.01"], cells["y", "0.1"]) == ("2", "diverged", "* 6")
+    assert (cells["y", "0.001"], cells["x", "0.01"], cells["y", "0.1"]) == ("2", "diverged", "★ 6")
 
 
 def test_a_curve_is_the_mean_over_seeds():

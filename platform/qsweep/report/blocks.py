@@ -8,7 +8,7 @@ from functools import cached_property
 
 from qsweep.ranking import wording
 from qsweep.ranking.board import Row
-from qsweep.ranking.standings import Standing
+from qsweep.ranking.standings import COMPARED, Standing
 from qsweep.report.figures.chart import Chart
 
 MOST_ROWS = 1_000
@@ -106,5 +106,6 @@ def count_cell(count: int) -> Cell:
 
 def score_cell(standing: Standing, mark: str = "") -> Cell:
     cell = interval_cell(*standing.score.interval)
-    aside = wording.remark(standing) if standing.diverged else cell.aside
+    is_sound = standing.mark in (*COMPARED, "not chosen")
+    aside = cell.aside if is_sound else wording.remark(standing)
     return dataclasses.replace(cell, aside=aside, mark=mark, hint=wording.every_seed(standing, 64))

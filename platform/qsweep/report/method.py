@@ -25,7 +25,8 @@ def summary(record: SweepRecord, board: Leaderboard) -> list[str]:
         wording.count(len(spec.seeds), "search seed" if board.fresh else "seed"),
         wording.count(spec.steps, "step"),
     ]
-    return words if record.status == "finished" else [*words, record.status]
+    status = {"finished": [], "failed": ["with failed trials"]}.get(record.status, [record.status])
+    return [*words, *status]
 
 
 def method_blocks(record: SweepRecord, board: Leaderboard) -> list[Facts | Code]:

@@ -37,7 +37,9 @@ class Page:
     @cached_property
     def _contending(self) -> list[Row]:
         """The rows that figures would name, were there colours enough."""
-        return [r for r in self.board.rows if r.quoted.runs and r.mark != "not chosen"]
+        rows = [row for row in self.board.rows if row.quoted.runs]
+        best = {row.method: row for row in reversed(rows)}
+        return rows if len(best) < 2 else [row for row in rows if row is best[row.method]]
 
     @cached_property
     def named(self) -> list[Named]:
@@ -118,7 +120,7 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        environment.filters["breakable"] = _breakable
+        environment.filters |= {"breakable": _breakable, "unbroken": _unbroken}
         text = environment.get_template("page.html").render(
             page=self,
             board=self.board,
@@ -156,6 +158,12 @@ def reads_on_log_axis(ranking: Ranking) -> bool:
 
 def _file_stem(name: str) -> str:
     return re.sub(r"[^\w.-]+", "-", name).strip(".-")[:120]
+
+
+def _unbroken(sentence: str) -> Markup:
+    """A browser would end a line at the hyphen of a flag or of a number."""
+    whole = r"--[\w-]{1,30}|-?\d[\d.]{0,20}e-\d+|(?<![\w.])-\d[\d.]{0,20}"
+    return Markup(re.sub(whole, r'<span class="whole">\g<0></span>', str(escape(sentence))))
 
 
 def _breakable(label: str) -> Markup:

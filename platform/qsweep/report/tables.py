@@ -22,6 +22,7 @@ from qsweep.report.strips import StripAxis
 
 _MOST_CELLS = 6_000  # of raw scores
 _INTERVAL = "95% interval"
+_PROBABILITY = "Leader better is the probability of improvement: that its run beats a rival's."
 _INTERVALS = {"mean": "95% Student's t intervals", "iqm": "95% bootstrap intervals"}
 
 
@@ -71,6 +72,8 @@ def leaderboard_table(board: Board, *, log: bool) -> Table:
     titles = {"mean": "Mean", "iqm": "IQM"}
     axis = StripAxis([row.quoted for row in rows], log=log)
     ends = " to ".join(map(wording.number, axis.limits)) + ", log axis" * log
+    runs = [score for row in rows for score in row.quoted.seed_scores()]
+    ends += "; the rest at its ends" * any(not axis.limits[0] <= x <= axis.limits[1] for x in runs)
     columns: dict[Column, list[Cell]] = {}
     for env in scale.envs if len(scale.envs) > 1 else ():
         cells = [_raw_cell(board, row, env) for row in _raw_rows(board)]
@@ -89,7 +92,7 @@ def leaderboard_table(board: Board, *, log: bool) -> Table:
             interval_cell(gap.value, gap.low, gap.high) if (gap := row.gap) else Cell("")
             for row in rows
         ]
-        columns[Column("P(leader better)", "in one run", better=-1)] = [
+        columns[Column("Leader better", "probability", better=-1)] = [
             Cell(wording.probability(gap), numbers=(gap.probability,))
             if (gap := row.gap)
             else Cell("")
@@ -118,7 +121,7 @@ def leaderboard_table(board: Board, *, log: bool) -> Table:
         else "",
         seeds_note(rows),
         wording.scale_note(scale),
-        board.gap_caption * any(row.gap for row in rows),
+        f"{board.gap_caption} {_PROBABILITY}" * any(row.gap for row in rows),
         f"The best {len(rows):,} of {len(board.rows):,} are listed."
         * (len(rows) < len(board.rows)),
     ]
@@ -208,8 +211,8 @@ def race_table(race: Race, rows: Sequence[Row]) -> Table | None:
 def importance_table(board: Leaderboard) -> Table | None:
     lines = []
     for each in board.importance[:MOST_ROWS]:
-        ends = "" if math.isnan(each.low) else f"{each.low:.2f} to {each.high:.2f}"
-        share = Cell(f"{each.share:.2f}", ends, (each.share, each.low, each.high))
+        ends = "" if math.isnan(each.low) else f"{each.low:.0%} to {each.high:.0%}"
+        share = Cell(f"{each.share:.0%}", ends, (each.share, each.low, each.high))
         name = f"{each.method}: {each.setting}" if each.method else each.setting
         lines.append((name, [share, Cell(each.good)]))
     columns = [Column("Importance", _INTERVAL, better=1), Column("Good values", look="prose")]

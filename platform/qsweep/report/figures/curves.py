@@ -99,14 +99,17 @@ class _Plot:
         return np.hstack(sound or [band for _, band in self.bands])[1:].ravel()
 
     def overrun(self) -> str:
-        """Why something that has a name leaves the axes, if it does."""
+        """Why something leaves the axes, if it does."""
         logarithmic = self.metric.log_scale and canvas.limits(self.held, log=True)
         if logarithmic and (self.held < logarithmic[0]).any():
             return "What comes down to zero, or all but, leaves the log axis at the bottom."
         low, high = logarithmic or canvas.limits(self.held) or (0, 1)
-        lost = [band[1:] for one, band in self.bands if one.colour and one.diverged]
-        beyond = any(((band < low) | (band > high)).any() for band in lost)
-        return "The axes do not follow those that diverged." * beyond
+        beyond = {
+            "those that diverged" if one.colour else "the grey curves": None
+            for one, band in self.bands
+            if ((drawn := band[1:] if one.colour else band[1]) < low).any() or (drawn > high).any()
+        }
+        return f"The axes do not follow {' or '.join(beyond)}." * bool(beyond)
 
     def draw(self, axes: Axes) -> None:
         steps = np.unique(np.concatenate([band[0] for _, band in self.bands]))

@@ -20,6 +20,7 @@ from qsweep.report.labels import shortened, told_apart, wrapped
 
 _CELL = 0.62  # inches across
 _LONGEST_LEVEL = 24
+_SIGNS = {"winner": "★", "leader": "★", "tied": "†"}
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class HeatMap:
             star = bool(marks & {"winner", "leader"})
             return ["The star is the leader."] * star + ["A cross has no comparable score."] * lost
         both = self.pair[0].values.keys() & self.pair[1].values.keys()
-        signs = [f"{wording.SIGNS[m]} {wording.MEANINGS[m]}." for m in wording.SIGNS if m in marks]
+        signs = [f"{sign}: {wording.MEANINGS[m]}." for m, sign in _SIGNS.items() if m in marks]
         shared = ["Where other settings vary too, a cell shows the best."]
         return signs * self._has_text + shared * (len(both) > len(self._cells))
 
@@ -120,7 +121,7 @@ class HeatMap:
             words, colour = str(standing.mark), canvas.ALARM if standing.diverged else canvas.GREY
             if standing.mark in COMPARED:
                 value = values[int(y), int(x)] = standing.score.value
-                words = wording.SIGNS.get(self._mark(standing), "") + " " + wording.number(value)
+                words = _SIGNS.get(self._mark(standing), "") + " " + wording.number(value)
                 brightness = np.dot(shade.to_rgba(np.array([value]))[0, :3], [0.3, 0.6, 0.1])
                 colour = "white" if brightness < 0.55 else canvas.INK
             if self._has_text:

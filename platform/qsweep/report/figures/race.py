@@ -78,7 +78,7 @@ def race_chart(race: Race, named: Sequence[Named], quantity: str) -> Chart | Non
     if close:
         panels.append(Panel(draw_gaps, height=2.6))
         caption += [
-            f"The gaps are those of the {wording.count(len(close), 'rival')} that lasted longest."
+            f"Gaps are drawn for the {len(close)} that lasted longest."
             * (len(close) < len(race.entrants) - 1),
             "Their intervals are wider than 95%, to pay for every round and every entrant.",
             "One that lies above zero is surely behind.",
