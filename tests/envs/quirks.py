@@ -168,6 +168,7 @@ class ReadsPay(Ladder):
         self.top = float(Path("pay.csv").read_text())
 
     def pay(self):
+        print("paying")
         return self.top * (self.rung == 3)
 
 

@@ -9,6 +9,7 @@ from qsweep_algos.envs.atari import Rules
 from qsweep_algos.envs.lanes import Batch, Lanes, LockstepLanes, Step
 
 _UNSEEDED = -1
+_ONLY = (0,)
 
 
 class AtariLanes(LockstepLanes):
@@ -18,10 +19,11 @@ class AtariLanes(LockstepLanes):
     steps_between_seeds = 10_000
 
     def __init__(self, game: str, args: dict[str, Any], count: int, threads: int) -> None:
-        self._rules = Rules.of(**args)
-        self._emulator = self._rules.emulator(game, count, min(threads, count))
+        rules = Rules.of(**args)
+        self._emulator = rules.emulator(game, count, min(threads, count))
+        self._counts_lives = rules.protocol.life_loss_is_terminal
         self.action_space = self._emulator.single_action_space
-        self._lives = np.zeros(count, np.int64)
+        self._lives, self._none_lost = np.zeros(count, np.int64), np.zeros(count, np.bool_)
 
     def reset(self, lanes: Batch, seeds: Batch) -> Any:
         chosen, drawn = np.zeros(len(self._lives), np.bool_), np.full(len(self._lives), _UNSEEDED)
@@ -44,8 +46,9 @@ class AtariLanes(LockstepLanes):
 
     def receive(self) -> Step:
         observations, rewards, terminated, truncated, info = self._emulator.recv()
-        before, self._lives = self._lives, info["lives"]
-        lost = (self._lives < before) & self._rules.protocol.life_loss_is_terminal
+        lost = self._none_lost
+        if self._counts_lives:
+            lost, self._lives = info["lives"] < self._lives, info["lives"]
         return Step(observations, rewards.astype(np.float64), terminated, truncated, lost)
 
     def close(self) -> None:
@@ -61,15 +64,16 @@ class SeparateEmulators(Lanes):
 
     def reset(self, lanes: Batch, seeds: Batch) -> Any:
         pairs = zip(lanes, seeds, strict=True)
-        return np.concatenate([self._games[lane].reset([0], [seed]) for lane, seed in pairs])
+        return np.concatenate([self._games[lane].reset(_ONLY, [seed]) for lane, seed in pairs])
 
     def step(self, lanes: Batch, actions: Batch) -> Step:
         """As many run at once as there are threads."""
         games, steps = [self._games[lane] for lane in lanes], []
-        for number, (game, action) in enumerate(zip(games, actions, strict=True)):
+        each = np.array(actions, np.int64)
+        for number, game in enumerate(games):
             if number >= self._threads:
                 steps.append(games[len(steps)].receive())
-            game.send([0], [action])
+            game.send(_ONLY, each[number : number + 1])
         steps += [game.receive() for game in games[len(steps) :]]
         return Step(*map(np.concatenate, zip(*steps, strict=True)))
 

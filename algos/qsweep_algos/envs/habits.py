@@ -41,10 +41,11 @@ def notes_on(spec: EnvSpec, masked: bool) -> Iterator[str]:
             _set_generators(start)
             return _Player(stack.enter_context(spec.make()), spec.label, masked, first_seed)
 
-        _check_spaces(stack.enter_context(spec.make()), spec.label)  # It may import torch, too.
-        start = _generators()
-        stack.callback(_set_generators, start)
+        stack.callback(_set_generators, _generators())
+        _check_spaces(env := stack.enter_context(spec.make()), spec.label)
         try:
+            _Player(env, spec.label, masked, 0).play(2)  # which may import torch
+            start = _generators()
             first = player()
             made = _generators()
             alone = first.play(STEPS, deadline=time.monotonic() + SECONDS)

@@ -102,12 +102,6 @@ class PythonLanes(Lanes):
             env.close()
 
 
-def make_lanes(*args: Any, **options: Any) -> Lanes:
-    from qsweep_algos.envs import choosing
-
-    return choosing.make_lanes(*args, **options)
-
-
 class LockstepLanes(Lanes):
     """Lanes of one simulator, which can only step them all."""
 

@@ -36,7 +36,7 @@ def try_env(spec: EnvSpec, masked: bool = False, imports: Iterable[str] = ()) ->
 
     It runs in the working folder. `imports` are the modules that a trial loads before the env.
     """
-    refuse_if_local(spec)
+    _refuse_if_local(spec)
     notes = _hidden_class(spec)
     if spec.factory is not None or (is_stock(spec) and _any_process_knows(spec)):
         return notes + (list(habits.notes_on(spec, masked)) if masked or spec.factory else [])
@@ -66,12 +66,12 @@ def try_env(spec: EnvSpec, masked: bool = False, imports: Iterable[str] = ()) ->
     return notes + found["notes"]
 
 
-def refuse_if_local(spec: EnvSpec, imports: Iterable[str] = ()) -> None:
+def _refuse_if_local(spec: EnvSpec) -> None:
     """Raises `InputError` for an env or a wrapper that the calling script or notebook defines."""
     if spec.factory is not None:
         return
     point = spec.registration().entry_point
-    sources = [spec.id, point if isinstance(point, str) else f"{point.__module__}:"]
+    sources = [spec.id, point if isinstance(point, str) else f"{getattr(point, '__module__', '')}:"]
     if "__main__:" in str(spec.args.get("wrappers")):
         sources += [wrapper.reference for wrapper in named_wrappers(spec.args["wrappers"])]
     if any(source.startswith("__main__:") for source in sources):
@@ -114,4 +114,6 @@ def _answer(asked: dict[str, Any]) -> None:
             found["error"] = (
                 f"{spec.id} is registered by the calling script or notebook. {_MOVE_IT}"
             )
+    except Exception as error:  # The user's code, outside `reset` and `step`.
+        found = {"notes": [f"the env {spec.label} is unchecked: trying it raised {error!r:.300}"]}
     Path(asked["answer"]).write_text(json.dumps(found))
