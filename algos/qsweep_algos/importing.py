@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import os
 import sys
 import traceback
 from importlib.machinery import PathFinder
@@ -27,6 +28,9 @@ def import_named(reference: str, key: KeyPath) -> Any:
 def import_user_module(name: str, key: KeyPath, reference: str | None = None) -> ModuleType:
     """The module sees no command-line arguments, and what it prints goes to standard error."""
     failure = f"cannot import {reference or name!r}"
+    if name.endswith(".py") and os.path.isfile(name):  # noqa: PTH113 (takes any text)
+        module = name.removesuffix(".py").removeprefix("./").replace("/", ".")
+        raise InputError(f"{failure}: name the module and not its file, as in {module}:Name", key)
     if name == "__main__":
         raise InputError(
             f"{failure}: trials run in other processes, which cannot see what a script or notebook "

@@ -114,6 +114,8 @@ WHOLES = "grid_search:\n        - {temperature: 1}\n        - {temperature: -1}"
         ("algorithm: TabularQ", "name: s", 9, "Plain needs an `algorithm` or a `command`"),
         ("  Plain:", "  Plain: DeepQ", 9, "takes `key: value` pairs"),
         ("  Plain:", "  Plain: {metrics: {return: r}}", 9, "what a `command` reports"),
+        ("  Plain:", "  Plain: {steps: 5}", 8, "Plain cannot have its own `steps`"),
+        ("algorithm: TabularQ", "algorithm: [TabularQ, SoftQ]", 4, "write `methods: "),
         ("  Plain:", "  c001:", 8, "configuration's id"),
         ("  Plain:", "  Soft:", 10, "given twice"),
         ('"{seed}"', "{seed}", 16, 'Write "{seed}"'),
@@ -152,6 +154,23 @@ def test_a_note_says_beforehand_when_the_methods_errors_are_to_different_fixed_p
     without_script = FILE.partition("  Theirs")[0]
     assert "no winner can be named" in plan(without_script, "objective=q_error").notes[0]
     assert not plan(without_script, "objective=regret").notes
+
+
+def test_a_method_whose_name_promises_what_its_settings_do_not_is_noted(plan):
+    assert plan(FILE.partition("  Soft:")[0] + "  SoftQ:").notes == [
+        "the method SoftQ runs TabularQ. Is `algorithm: SoftQ` missing?",
+        "the methods Plain and SoftQ have the same algorithm and settings",
+    ]
+
+
+def test_optunas_budget_is_no_more_than_its_space_holds(plan):
+    text = FILE.partition("  Theirs")[0].replace("grid_search", "choice")
+    changes = ["search={method: optuna, samples: 9}", "methods.Soft.config.lr={uniform: [0.1, 1]}"]
+    planned = plan(text.replace("step_size: 0.3", ""), *changes, "scheduler=asha")
+    assert planned.budgets == {"Plain": 2, "Soft": 9}
+    assert "best 1/3 of each method's configurations at steps 112; 336" in str(
+        [*plan_lines(planned)]
+    )
 
 
 def test_set_reaches_into_a_method(plan):

@@ -67,6 +67,11 @@ def test_a_habit_that_would_fail_is_refused_at_the_envs_line(plan):
         plan("\n  - FrozenLake-v1\n  - surveyed:Old")
 
 
+def test_a_file_given_for_a_module_is_told_the_modules_name(plan):
+    with pytest.raises(InputError, match=r"s.yaml:3: .*as in surveyed:Name"):
+        plan("surveyed.py:Paid")
+
+
 def test_methods_share_a_try_and_a_grid_of_envs_gets_only_a_few(plan, tried):
     env = f"{{id: 'surveyed:Paid', size: {{grid_search: {list(range(30))}}}}}"
     assert len(plan(env, "methods: {A: {}, B: {algorithm: SoftQ}}").trials) == 60

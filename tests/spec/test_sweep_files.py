@@ -156,6 +156,7 @@ HUGE = "".join(f"  k{i}: {{grid_search: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]}}\n" for 
         ("q_error", "{metric: q_error, normalise: {FrozenLake-v1: [1]}}", 5, "two numbers"),
         ("q_error", "{metric: q_error, normalise: {FrozenLake-v1(x=1): [0, 1]}}", 5, "no env is"),
         ("FrozenLake-v1", LAKE % "{choice: [true, false]}", 2, "never something to optimise"),
+        ("FrozenLake-v1", LAKE % "[true, false]", 2, "for an env of each"),
         ("FrozenLake-v1", LAKE % "{grid_serch: [true, false]}", 2, "write `grid_search`"),
         ("FrozenLake-v1", LAKE % "{grid_search: [yes, no]}", 2, "Write true"),
         ("FrozenLake-v1", LAKE % "{grid_search: [true, true]}", 2, "listed twice"),

@@ -103,11 +103,16 @@ def _parameters(entry: Registration) -> dict[str, inspect.Parameter]:
 
 
 def _refuse_words_for_switches(entry: Registration, args: dict[str, Any]) -> None:
-    """`is_slippery: no` is text in YAML 1.2, and any text is true in Python."""
-    if words := {key: value for key, value in args.items() if isinstance(value, str)}:
-        for name, parameter in _parameters(entry).items():
-            if name in words and isinstance(parameter.default, bool):
-                raise InputError(f"{name}: write true or false, not {words[name]!r}")
+    """`is_slippery: no` is text in YAML 1.2. Any text is true in Python, as is [true, false]."""
+    odd = {key: value for key, value in args.items() if isinstance(value, str | list)}
+    for name, parameter in _parameters(entry).items() if odd else ():
+        if name in odd and isinstance(parameter.default, bool):
+            if isinstance(odd[name], str):
+                raise InputError(f"{name}: write true or false, not {odd[name]!r}")
+            if {type(item) for item in odd[name]} == {bool}:
+                raise InputError(
+                    f"{name}: for an env of each, write {{grid_search: [true, false]}}"
+                )
 
 
 def _cause(error: BaseException) -> str:

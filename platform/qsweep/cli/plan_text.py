@@ -6,8 +6,10 @@ from collections.abc import Iterator
 
 from qsweep.ranking.wording import count
 from qsweep.spec.methods import MethodPlan
+from qsweep.spec.model import Asha, Pbt, SweepSpec
 from qsweep.spec.plan import Plan
 from qsweep.spec.space import brief
+from qsweep.spec.steps import decision_steps, report_steps
 
 
 def plan_lines(plan: Plan) -> Iterator[str]:
@@ -22,9 +24,7 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     goal = {"min": "smallest", "max": "largest"}[str(spec.objective.mode)]
     summary = {"final": "final", "auc": "area under the curve of"}[spec.objective.summary]
     yield f"Objective: the {goal} {summary} {spec.objective.metric}"
-    if spec.scheduler.kind != "none":
-        options = spec.scheduler.model_dump(exclude={"kind"})
-        yield f"Scheduler: {spec.scheduler.kind}, {json.dumps(options)}"
+    yield from _scheduler(spec)
     yield from _later_stages(plan)
     budgets = plan.budgets
     for method in methods:
@@ -41,11 +41,22 @@ def _runs(method: MethodPlan) -> str:
     return shlex.join(method.method.command) if method.method.command else method.algorithm
 
 
+def _scheduler(spec: SweepSpec) -> Iterator[str]:
+    match spec.scheduler:
+        case Asha(reduction_factor=factor):
+            rungs = "; ".join(f"{step:,}" for step in decision_steps(spec, report_steps(spec)))
+            whose = "each method's" if spec.methods else "the"
+            yield f"ASHA: keeps the best 1/{factor:g} of {whose} configurations at steps {rungs}"
+        case Pbt(interval_steps=steps, quantile=share):
+            yield f"PBT: every {steps:,} steps, the worst {100 * share:g}% copy one of the best"
+
+
 def _later_stages(plan: Plan) -> Iterator[str]:
     spec, size = plan.spec, plan.size
     has_methods, seeds = len(plan.methods) > 1, count(spec.confirm_seeds, "fresh seed")
     if has_methods and (spec.confirm or (max(plan.budgets.values()) > 1 and not spec.until)):
-        yield f"Then: each method's best runs on {seeds}, and those alone decide between methods"
+        decide = "" if spec.until else ", and those alone decide between methods"
+        yield f"Then: each method's best runs on {seeds}{decide}"
     elif spec.confirm:
         yield f"Then: the best {min(spec.confirm.top, size.configurations)} run on {seeds}"
     if until := spec.until:

@@ -50,7 +50,7 @@ _Normalise = Annotated[
 
 
 class Objective(Model):
-    metric: str
+    metric: str = "return"
     mode: Literal["min", "max"] | None = None  # a stored sweep always has one
     summary: Literal["final", "auc"] = "final"  # auc: the mean over env steps, by trapezoids
     # How scores on a list of envs are put on one scale. auto: human on Atari, else range.
@@ -131,10 +131,22 @@ class Method(Model):
     metrics: dict[str, str] | None = None  # our name: the script's
 
 
+_AS_METHODS = "`methods: {A: {algorithm: TabularQ}, B: {algorithm: SoftQ}}`"
+
+
+def _one_algorithm(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        raise ValueError(f"takes one name. To compare several, write {_AS_METHODS}")
+    return value
+
+
 def _named_methods(value: Any) -> Any:
     if not isinstance(value, dict):
-        return value
-    for name in value:
+        raise ValueError(f"give each a name, as in {_AS_METHODS}")
+    for name, method in value.items():
+        for key in method if isinstance(method, dict) else ():
+            if key in SweepSpec.model_fields.keys() - Method.model_fields.keys():
+                raise ValueError(f"{name} cannot have its own `{key}`: all methods share the top's")
         if not re.fullmatch(r"\S(.{0,58}\S)?", name) or not name.isprintable():
             raise ValueError(f"a method's name is 1 to 60 characters on one line, not {name!r:.80}")
         if re.fullmatch(r"c\d{3,}", name):
@@ -152,7 +164,8 @@ _Schedulers = NoScheduler | Asha | Pbt
 
 class SweepSpec(Model):
     name: str = Field(pattern=NAME_PATTERN)
-    algorithm: str | None = None  # for the methods that name none: see `algorithm_of`
+    # For the methods that name none: see `algorithm_of`.
+    algorithm: Annotated[str | None, BeforeValidator(_one_algorithm)] = None
     command: _Command | None = None
     metrics: dict[str, str] | None = None
     methods: _Methods | None = None

@@ -51,6 +51,7 @@ class Plan:
                 for env in spec.env
                 for trial in self.trials_for(point, config_id(index), env, spec.seeds)
             ]
+            self._doubts = list(soundness.doubts_on_methods(self.methods.values(), self.points))
             self._extremes = self._trials_at_extremes()
             self._survey.require(spec.objective.metric)
             objective = resolved_objective(self.spec, self.metrics[spec.objective.metric])
@@ -81,7 +82,7 @@ class Plan:
                 f"no winner can be named, since {metric} is measured against different things, "
                 f"such as {unlike[0]} and {unlike[1]}. Use `objective: return` to compare them"
             )
-        return notes
+        return notes + self._doubts
 
     @property
     def space(self) -> Space:
@@ -93,7 +94,10 @@ class Plan:
     def budgets(self) -> dict[str | None, int]:
         """How many configurations the search tries for each method."""
         planned = Counter(point.method for point in self.points)
-        return {n: m.samples if m.is_adaptive else planned[n] for n, m in self.methods.items()}
+        return {
+            name: int(min(m.samples, m.space.most_points)) if m.is_adaptive else planned[name]
+            for name, m in self.methods.items()
+        }
 
     @property
     def trial_count(self) -> int:

@@ -1,6 +1,6 @@
 """Refuses searches that could not give an honest answer, and says why."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 from qsweep.spec.document import WORDS, Document
 from qsweep.spec.envs import lookalikes
@@ -9,7 +9,7 @@ from qsweep.spec.model import MAX_POINTS, MAX_TRIALS, Asha, Pbt, SweepSpec
 from qsweep.spec.objective import has_fixed_scale
 from qsweep.spec.size import Size
 from qsweep.spec.space import RANGES, Point
-from qsweep_algos.catalog import SCRIPT
+from qsweep_algos.catalog import AGENTS, SCRIPT
 from qsweep_algos.errors import InputError, KeyPath
 
 _NO_SCALE = (
@@ -41,6 +41,19 @@ def check_methods(spec: SweepSpec) -> None:
         raise InputError("`algorithm` is missing")
     if spec.metrics and not any(spec.method(name).command for name in spec.method_names):
         raise InputError("`metrics` names what a `command` reports", ("metrics",))
+
+
+def doubts_on_methods(methods: Iterable[MethodPlan], points: list[Point]) -> Iterator[str]:
+    """A method's name is only a label, so one that lacks its settings would pass for another."""
+    first_with: dict[tuple[str, frozenset[str]], str] = {}
+    for method in methods:
+        if not (name := method.name):
+            continue
+        if name in AGENTS and name != method.algorithm and not method.method.command:
+            yield f"the method {name} runs {method.algorithm}. Is `algorithm: {name}` missing?"
+        work = frozenset(method.identity(point) for point in points if point.method == name)
+        if work and (twin := first_with.setdefault((method.algorithm, work), name)) != name:
+            yield f"the methods {twin} and {name} have the same algorithm and settings"
 
 
 def check_search(spec: SweepSpec, methods: list[MethodPlan]) -> None:

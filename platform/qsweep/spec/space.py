@@ -86,6 +86,13 @@ class Space:
         self.domains = list(_domains(config, ("config",)))
         self.grid_size = _grid_size(config, ("config",))
 
+    @property
+    def most_points(self) -> float:
+        """Infinite with a range of real numbers."""
+        return math.prod(
+            math.inf if "uniform" in d.kind else d.ends()[1] - d.ends()[0] + 1 for d in self.domains
+        )
+
     def draw(self, pick: Callable[[Domain], float]) -> Point:
         point = Point()
         point.config = _fill(self._config, ("config",), ("config",), pick, point)
