@@ -109,7 +109,7 @@ def test_a_leak_a_crash_and_an_exit_each_stay_with_their_trial_and_are_named(lab
     assert crash.cause == "Its worker was lost 4 times, as its process crashed: Segmentation fault."
     assert 'mine.py", line' in crash.error
     assert crash.failed_between == (1500, 2000)
-    assert (leaving.cause, leak.status) == ("SystemExit: 3", "finished")
+    assert (leaving.cause, leak.status) == (r"SystemExit: no \udcff here", "finished")
     for each in (crash, leaving):
         assert f"{each.trial.title} failed:" in said
     lab.mirrored()

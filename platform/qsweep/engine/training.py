@@ -19,7 +19,7 @@ from qsweep.spec.steps import decision_steps
 from qsweep.spec.trial import Trial
 from qsweep.store.attempt import Attempt, ReplacedError
 from qsweep.store.files import Files, StorageError
-from qsweep.store.journal import Cache, curves, last_step
+from qsweep.store.journal import Cache, curves, encodable, last_step
 from qsweep.store.record import Header
 from qsweep.store.rounds import read_round
 from qsweep.store.versions import store_copies
@@ -103,6 +103,7 @@ class Training:
 
     def _fail(self, error: BaseException) -> dict[str, Any]:
         text = str(error) if isinstance(error, ScriptError) else _traceback(error)
+        text = encodable(text)  # or Ray could not send it
         if len(text) > _MOST_ERROR_CHARACTERS:
             text = f"{text[:_MOST_ERROR_CHARACTERS]} [cut short]"
         self._note_code()

@@ -122,8 +122,8 @@ def as_record(
         steps=steps,
         values=values,
         times=np.array([time for chunk in chunks for time in chunk["times"]]),
-        notes=[_text(note) for chunk in chunks for note in chunk["notes"]] + journal.damage,
-        error=_text(end["error"]) if "error" in end else None,
+        notes=[encodable(note) for chunk in chunks for note in chunk["notes"]] + journal.damage,
+        error=encodable(end["error"]) if "error" in end else None,
         failed_between=tuple(end["between"]) if end.get("between") else None,
         node=journal.start.get("node", ""),
         device=journal.start.get("device", ""),
@@ -186,6 +186,6 @@ def _status(journal: Journal, whole: bool, live_start: int | None) -> Status:
     return "running" if int(journal.attempt[:6]) == live_start else "killed"
 
 
-def _text(stored: str) -> str:
-    """JSON keeps the stand-ins for undecodable bytes, which UTF-8 refuses."""
-    return stored.encode("utf-8", "backslashreplace").decode()
+def encodable(text: str) -> str:
+    """Spells out the stand-ins for undecodable bytes, which JSON keeps and UTF-8 refuses."""
+    return text.encode("utf-8", "backslashreplace").decode()

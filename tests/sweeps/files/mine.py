@@ -32,7 +32,7 @@ class Strings:
         if (HERE / f"crash-{gamma}").exists() and self.trained > 1500:
             ctypes.string_at(0)
         if (HERE / f"exit-{gamma}").exists():
-            sys.exit(3)
+            sys.exit("no \udcff here")
         if (HERE / f"leak-{gamma}").exists():
             (HERE / f"leak-{gamma}").unlink()
             leaked = [(np.ones(10**8, np.uint8), time.sleep(0.05)) for _ in range(80)]
