@@ -1,4 +1,4 @@
-"""Whole sweeps of made-up scores: methods that are truly equal, and settings of known weight."""
+"""Whole sweeps of made-up scores: equal methods, rare failures, and settings of known weight."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -51,6 +51,20 @@ def equal_methods(repeats: int, seeds: int = 5) -> tuple[float, float]:
     return named / repeats, flattered / repeats
 
 
+def rare_failures(seeds: int, repeats: int) -> tuple[float, float]:
+    """500 that fails to 0 in a tenth of its seeds, beside a steady 450. How often there is a
+    winner, and how many of those carry the note.
+    """
+    rng, noted = np.random.default_rng(0), []
+    for _ in range(repeats):
+        risky, steady = rng.normal([[500], [450]], 3, (2, seeds))
+        risky -= 500 * (rng.random(seeds) < 0.1)
+        board = leaderboard(_record([_trial("c0", risky), _trial("c1", steady)]))
+        if board.winner:
+            noted.append(any("too rare" in warning for warning in board.warnings))
+    return len(noted) / repeats, float(np.mean(noted))
+
+
 def importances(search: str, rng: np.random.Generator, noise: float = 0.5) -> Mapping[str, float]:
     """The score is a slope in a, a hump in b and a step in c, with the variances of `SHARES`."""
     if search == "grid":
@@ -77,6 +91,11 @@ def measure() -> Iterator[Row]:
     named, flattered = equal_methods(4000)
     peer = f"on the search's seeds the tuned one leads {flattered:.0%}"
     yield Row("Equal methods, tuned over 20 and over 1", f"a winner {named:.1%}", peer)
+    for seeds in (5, 10, 30):
+        outcome = "a winner {:.0%}, of which {:.0%} with the note".format(
+            *rare_failures(seeds, 500)
+        )
+        yield Row(f"Equal means, one with rare failures, {seeds} seeds", outcome)
     rng = np.random.default_rng(0)
     for search in ("grid", "random", "optuna"):
         found = [importances(search, rng) for _ in range(200)]

@@ -41,6 +41,11 @@ def failing(everyone: bool) -> Noise:
     return noise
 
 
+def last(noise: Noise) -> Noise:
+    """With the odd entrant last."""
+    return lambda rng, shape: noise(rng, shape)[::-1]
+
+
 @dataclass(frozen=True)
 class Result:
     outcome: racing.Outcome
@@ -117,6 +122,29 @@ def forecast_coverage(means: Sequence[float], repeats: int) -> float:
 RAISED = (*range(5, 40), *range(40, 641, 40))  # by one seed at a time, and then by 40
 
 
+# With the standard deviation of the odd entrant's scores. The first entrant is the one raised.
+NOT_NORMAL: dict[str, tuple[Noise, float]] = {
+    "0 or 1": (coin, 0.5),
+    "lognormal": (lognormal, 2.16),
+    "the best lognormal, the others normal": (one_lognormal, 2.16),
+    "a rival lognormal, the others normal": (last(one_lognormal), 2.16),
+    "all fail in a tenth of seeds": (failing(everyone=True), 150),
+    "the best fails in a tenth of seeds": (failing(everyone=False), 150),
+    "a rival fails in a tenth of seeds": (last(failing(everyone=False)), 150),
+}
+
+
+def _not_normal(name: str, noise: Noise, unit: float) -> Row:
+    rates = (
+        share(races([0, 0], 2000, noise), has_winner),
+        share(races([0] * 20, 300, noise), has_winner),
+        share(races([0.01 * unit] + [0] * 19, 300, noise), first_is_dropped),
+        share(races([0.51 * unit, 0], 2000, noise, within=0.5 * unit), worse_is_within),
+    )
+    outcome = "a winner of 2 {:.1%}, of 20 {:.1%}; the best dropped {:.1%}; a wrong within {:.1%}"
+    return Row(f"Scores that are not normal: {name}", outcome.format(*rates))
+
+
 def measure() -> Iterator[Row]:
     for count, repeats in ((2, 10_000), (20, 1000)):
         once = share(races([0] * count, repeats), has_winner)
@@ -143,23 +171,7 @@ def measure() -> Iterator[Row]:
             f"equal seeds: {equal:,.0f}",
             equal / runs,
         )
-    for name, noise, unit in (
-        ("0 or 1", coin, 0.5),
-        ("lognormal", lognormal, 2.16),
-        ("one lognormal, the others normal", one_lognormal, 2.16),
-        ("all fail in a tenth of seeds", failing(everyone=True), 150),
-        ("one fails in a tenth of seeds", failing(everyone=False), 150),
-    ):
-        rates = (
-            share(races([0, 0], 2000, noise), has_winner),
-            share(races([0] * 20, 300, noise), has_winner),
-            share(races([0.01 * unit] + [0] * 19, 300, noise), first_is_dropped),
-            share(races([0.51 * unit, 0], 2000, noise, within=0.5 * unit), worse_is_within),
-        )
-        outcome = (
-            "a winner of 2 {:.1%}, of 20 {:.1%}; the best dropped {:.1%}; a wrong within {:.1%}"
-        )
-        yield Row(f"Scores that are not normal: {name}", outcome.format(*rates))
+    yield from (_not_normal(name, *case) for name, case in NOT_NORMAL.items())
     for name, means in (
         ("2 equals", [0.0, 0]),
         ("a gap of 1", [1.0, 0]),
