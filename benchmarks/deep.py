@@ -1,9 +1,10 @@
-"""DQN on CartPole and Atari, beside Stable-Baselines3 and RLlib's own; and DeepMDP's extra cost.
+"""Steps per CPU-second of the deep agents, beside other libraries and without each kernel.
 
 Each contender is a process with one thread. They take turns of about a second, so a machine whose
 speed drifts slows them all alike. A peer that is not installed is left out: ours needs no Ray.
 """
 
+import argparse
 import contextlib
 import importlib.util
 import json
@@ -11,39 +12,90 @@ import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import torch
 
 from benchmarks.table import Row, show
 
 TURNS, TURN_SECONDS = 7, 1.0
-PEERS = {"Stable-Baselines3": ("sb3", "stable_baselines3"), "RLlib": ("rllib", "ray")}
 
 
-def rates(work: str, ours: dict[str, dict[str, object]], *, peers: bool = True) -> dict[str, float]:
+@dataclass(frozen=True)
+class Contender:
+    label: str
+    module: str = "qsweep_algos"
+    options: dict[str, object] = field(default_factory=dict, compare=False)
+    checkout: Path | None = None  # of another version of qsweep
+
+    def but(self, label: str, **options: object) -> "Contender":
+        return replace(self, label=label, options=self.options | options)
+
+
+Pair = tuple[str, Contender, Contender]  # a row's title, ours, and the peer
+
+REJAX = Contender("rejax", "rejax")
+PEERS = Contender("Stable-Baselines3", "stable_baselines3"), Contender("RLlib", "ray")
+DQN = Contender("our DQN")
+
+
+def _cartpole() -> Iterator[Pair]:
+    title, many = "CartPole, 16 seeds", DQN.but("our DQN on 16 seeds", seeds=16)
+    on_torch = many.but("on torch", without="update")
+    yield f"DQN, {title}", many, REJAX
+    for peer in PEERS:
+        yield f"DQN, {title}", many, peer
+        yield "DQN, CartPole, 1 seed", DQN, peer
+    yield f"DeepMDP, {title}", many.but("DeepMDP", algorithm="DeepMDP"), many
+    yield f"The compiled update, {title}", many, on_torch
+    yield f"The matrix kernel, on torch, {title}", on_torch, many.but("without", without="matrix")
+
+
+def _pqn() -> Iterator[Pair]:
+    yield "PQN, CartPole, 16 seeds", Contender("our PQN", options={"seeds": 16}), REJAX
+
+
+def _atari(game: str, *, kernels: bool) -> Iterator[Pair]:
+    for peer in PEERS:
+        yield f"DQN, {game}", DQN, peer
+    yield f"DeepMDP, {game}", DQN.but("DeepMDP", algorithm="DeepMDP"), DQN
+    if torch.cpu._is_avx512_bf16_supported():
+        yield f"DQN, {game}, bf16", DQN.but("bf16", precision="bf16"), DQN
+    for kernel in ("matrix", "patch") * kernels:
+        yield f"The {kernel} kernel, {game}", DQN, DQN.but(f"no {kernel} kernel", without=kernel)
+
+
+WORKS = {
+    "cartpole": list(_cartpole()),
+    "pqn": list(_pqn()),
+    "pong": list(_atari("Pong", kernels=True)),
+    "kung-fu": list(_atari("KungFuMaster", kernels=False)),
+}
+
+
+def rates(work: str, contenders: Iterable[Contender]) -> dict[Contender, float]:
     """Env steps per CPU-second: the median of each contender's turns."""
-    arguments = {
-        name: ["qsweep", work, *(f"{key}={json.dumps(value)}" for key, value in options.items())]
-        for name, options in ours.items()
+    turns: dict[Contender, list[float]] = {
+        each: [] for each in contenders if importlib.util.find_spec(each.module)
     }
-    for name, (library, module) in PEERS.items():
-        if peers and importlib.util.find_spec(module):
-            arguments[name] = [library, work]
-    turns: dict[str, list[float]] = {name: [] for name in arguments}
     with contextlib.ExitStack() as stack:
         runners = {}
-        for name in list(arguments) * TURNS:
-            if name not in runners:
-                runners[name] = stack.enter_context(_start(arguments[name]))
-            turns[name].append(_take_turn(runners[name]))
-    return {name: statistics.median(values) for name, values in turns.items()}
+        for each in list(turns) * TURNS:
+            if each not in runners:
+                runners[each] = stack.enter_context(_start(work, each))
+            turns[each].append(_take_turn(runners[each]))
+    return {each: statistics.median(values) for each, values in turns.items()}
 
 
-def _start(arguments: list[str]) -> "subprocess.Popen[str]":
-    command = [sys.executable, "-W", "ignore", "-m", "benchmarks.deep_runners", *arguments]
+def _start(work: str, contender: Contender) -> "subprocess.Popen[str]":
+    command = [sys.executable, "-W", "ignore", "-m", "benchmarks.deep_runners"]
+    command += [contender.module, work, json.dumps(contender.options)]
     env = os.environ | {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
     env |= {"RAY_ENABLE_AUTO_CONNECT": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    if contender.checkout:
+        env["PYTHONPATH"] = str(contender.checkout / "algos")
     return subprocess.Popen(
         command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     )
@@ -58,41 +110,30 @@ def _take_turn(runner: "subprocess.Popen[str]") -> float:
     raise subprocess.CalledProcessError(runner.wait(), runner.args)
 
 
-def _rows(title: str, work: str, plain: dict[str, dict[str, object]], like: str) -> Iterator[Row]:
-    """Each of `plain` beside the peers, then DeepMDP beside the one that it is `like`."""
-    measured = rates(work, plain | {"DeepMDP": plain[like] | {"algorithm": "DeepMDP"}})
-
-    def row(work: str, name: str, peer: str, rival: str) -> Row:
-        ours = f"{measured[name]:,.0f} steps/CPU-s"
-        if rival not in measured:
-            return Row(work, ours, f"{peer}: not installed")
-        return Row(work, ours, f"{peer}: {measured[rival]:,.0f}", measured[name] / measured[rival])
-
-    for name in plain:
-        for peer in PEERS:
-            yield row(f"DQN, {title}, {name}", name, peer, peer)
-    yield row(f"DeepMDP, {title}, {like}", "DeepMDP", "our DQN", like)
-
-
-def kernel_rows() -> Iterator[Row]:
-    """What each hand-written kernel gains. One that gains less than 1.2 times is not worth it."""
-    for title, work, options, kernels in (
-        ("CartPole, 16 seeds", "cartpole", {"seeds": 16}, ["matrix"]),
-        ("Pong", "pong", {}, ["matrix", "patch"]),
-    ):
-        found = rates(work, {k: options | {"without": k} for k in ["", *kernels]}, peers=False)
-        for kernel in kernels:
-            ours, without = f"{found['']:,.0f} steps/CPU-s", f"without it: {found[kernel]:,.0f}"
-            yield Row(f"The {kernel} kernel, {title}", ours, without, found[""] / found[kernel])
-
-
-def measure() -> Iterator[Row]:
-    yield from kernel_rows()
-    yield from _rows("CartPole", "cartpole", {"1 seed": {}, "16 seeds": {"seeds": 16}}, "16 seeds")
-    precisions = ["fp32", "bf16"] if torch.cpu._is_avx512_bf16_supported() else ["fp32"]
-    yield from _rows("Pong", "pong", {name: {"precision": name} for name in precisions}, "fp32")
-    yield from _rows("KungFuMaster", "kung-fu", {"fp32": {}}, "fp32")
+def measure(works: Iterable[str] = WORKS, against: Path | None = None) -> Iterator[Row]:
+    for work in works:
+        pairs = WORKS[work]
+        if against:
+            plain = {title: ours for title, ours, _ in pairs if title.startswith(("DQN", "Deep"))}
+            pairs = pairs + [
+                (title, ours, replace(ours, label=f"{ours.label}, before", checkout=against))
+                for title, ours in plain.items()
+            ]
+        found = rates(work, (each for pair in pairs for each in pair[1:]))
+        for title, ours, peer in pairs:
+            rate = f"{found[ours]:,.0f} steps/CPU-s"
+            if peer in found:
+                ratio = found[ours] / found[peer]
+                yield Row(title, rate, f"{peer.label}: {found[peer]:,.0f}", ratio)
+            else:
+                yield Row(title, rate, f"{peer.label}: not installed")
 
 
 if __name__ == "__main__":
-    show(measure())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--work", nargs="+", choices=WORKS, default=list(WORKS))
+    parser.add_argument("--against", type=Path, help="a checkout of another version of qsweep")
+    arguments = parser.parse_args()
+    if arguments.against and not (arguments.against / "algos/qsweep_algos").is_dir():
+        parser.error(f"{arguments.against} is no checkout of qsweep")
+    show(measure(arguments.work, arguments.against))

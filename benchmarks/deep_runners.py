@@ -42,11 +42,7 @@ WORKS = {
 Train = Callable[[int], int]  # Takes about so many steps of each seed; returns the steps of all.
 
 
-def qsweep(
-    work: Work, seeds: int = 1, algorithm: str = "DeepQ", without: str = "", **changes: Any
-) -> Train:
-    from qsweep_algos import EnvSpec, Task
-    from qsweep_algos.catalog import built_in_agent
+def _leave_out(kernel: str) -> None:
     from qsweep_algos.deep import compiled
     from qsweep_algos.nn import operations, patches
 
@@ -54,13 +50,22 @@ def qsweep(
         numbers = np.arange(len(x) * math.prod(patches.output_sides(x, geometry)))
         return numbers, numbers
 
-    if without in ("update", "matrix"):
+    if kernel in ("update", "matrix"):
         compiled._MOST_WEIGHTS = 0
-    if without == "matrix":  # The other two multiply by this one, so they go too.
+    if kernel == "matrix":  # The other two multiply by this one, so they go too.
         operations.compiles = lambda _: False
-    elif without == "patch":
+    elif kernel == "patch":
         operations.distinct = every_patch
 
+
+def qsweep(
+    work: Work, seeds: int = 1, algorithm: str = "DeepQ", without: str = "", **changes: Any
+) -> Train:
+    from qsweep_algos import EnvSpec, Task
+    from qsweep_algos.catalog import built_in_agent
+
+    if without:
+        _leave_out(without)
     config: dict[str, Any] = {"step_size": STEP_SIZE, "epsilon": EPSILON, "hidden": work.hidden}
     if work is WORKS["pqn"]:
         algorithm = "PQN"
@@ -203,13 +208,14 @@ def rllib(work: Work) -> Train:
     return train
 
 
-def main(library: str, name: str, *pairs: str) -> None:
+def main(module: str, name: str, options: str) -> None:
     """For each line of input, trains for about so many CPU-seconds and prints steps per second."""
     torch.set_num_threads(1)
     work = WORKS[name]
-    options = {key: json.loads(text) for key, text in (pair.split("=") for pair in pairs)}
-    libraries = {"qsweep": qsweep, "rejax": rejax, "sb3": stable_baselines3, "rllib": rllib}
-    train = libraries[library](work, **options)
+    libraries = {"qsweep_algos": qsweep, "rejax": rejax, "ray": rllib}
+    train = (libraries | {"stable_baselines3": stable_baselines3})[module](
+        work, **json.loads(options)
+    )
     train(work.warmup_steps + work.chunk_steps)
     for line in sys.stdin:
         began, steps = time.process_time(), 0

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks.deep import rates
+from benchmarks.deep import DQN, rates
 from benchmarks.table import Row, show
 from qsweep_algos import EnvSpec, Task
 from qsweep_algos.checkpoint import write_checkpoint
@@ -29,9 +29,8 @@ def stored_bytes(game: str) -> float:
 
 
 def priority_row() -> Row:
-    kinds: dict[str, dict[str, object]] = {"uniform": {}, "prioritised": {"priority": True}}
-    found = rates("cartpole", {name: {"seeds": 16} | kinds[name] for name in kinds}, peers=False)
-    ours, uniform = found["prioritised"], found["uniform"]
+    plain = DQN.but("uniform", seeds=16)
+    ours, uniform = rates("cartpole", [plain.but("prioritised", priority=True), plain]).values()
     work = "Prioritised replay, CartPole, 16 seeds"
     return Row(work, f"{ours:,.0f} steps/CPU-s", f"uniform: {uniform:,.0f}", ours / uniform)
 

@@ -56,7 +56,8 @@ def test_it_takes_the_steps_that_torch_takes(name):
             tolerance = 1e-4 * np.abs(expected[key]).max()
             np.testing.assert_allclose(found, expected[key], 0, tolerance, err_msg=key)
         torch.testing.assert_close(ours.errors, twin.errors)
-        for seen in tensors[2], tensors[2][:, :1]:  # Acting on one observation has its own path.
+        batch = tensors[2].numpy()
+        for seen in batch, batch[:, :1].copy():  # Acting on one observation has its own path.
             torch.testing.assert_close(ours.q_values(seen), twin.q_values(seen))
 
     cohort._update = both

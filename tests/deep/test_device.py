@@ -3,11 +3,13 @@
 import dataclasses
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from deep.pretend import META, pretend_gpu
+from benchmarks import launches
+from benchmarks.pretend_gpu import META, pretend_gpu
 from deep.toys import Cues, assert_same, make_mdp, snapshot, toy
 
 from qsweep_algos import EnvSpec, Evaluation, InputError, Task
@@ -15,6 +17,7 @@ from qsweep_algos.deep import DeepMDPAgent, DeepQAgent, PQNAgent, doctor
 from qsweep_algos.deep.losses.stacked import SHIPPED
 from qsweep_algos.nn import device
 
+ROOT = Path(__file__).parents[2]
 STATES, IMAGES = toy(Cues, look="state"), toy(Cues, look="first")
 REPLAY = {"warmup_steps": 16, "steps_per_update": 2, "batch_size": 4, "target_period_steps": 4}
 ROLLOUT = {"lanes": 2, "rollout_steps": 4, "epochs": 1, "minibatches": 2}
@@ -35,7 +38,6 @@ CASES = {
     "masked": (DeepQAgent, EnvSpec(id="Taxi-v3"), {"action_mask": True}),
     "pqn": (PQNAgent, IMAGES, {"losses": LOSSES}),
 }
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
 def make(case, seeds=(0, 1), changes=None, **task):
@@ -66,12 +68,38 @@ def test_captured_graphs_train_as_the_cpu_does(case):
         assert np.isfinite(agent.evaluate()["q_loss"]).all()
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize(
-    "task", [{"threads": 2}, pytest.param({"gpu": 0.25}, marks=needs_cuda)], ids=str
-)
-def test_torchs_own_operations_train_as_the_compiled_ones_do(case, task):
-    assert_trains_as_on_the_cpu(case, **task)
+def test_two_threads_train_as_one_does():
+    assert_trains_as_on_the_cpu("conv2", threads=2)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_a_real_gpu_trains_as_the_cpu_does():
+    for case in CASES:
+        assert_trains_as_on_the_cpu(case, gpu=0.25)
+
+
+def test_choosing_cuda_turns_tf32_off_and_determinism_on(monkeypatch):
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    with cudnn.flags(benchmark=True, deterministic=False, allow_tf32=True):
+        matmul.allow_tf32 = True
+        assert device.choose(0.25) == torch.device("cuda", 0)
+        assert cudnn.deterministic
+        assert not (cudnn.benchmark or cudnn.allow_tf32 or matmul.allow_tf32)
+
+
+def test_atari_resumes_exactly_though_its_emulator_runs_during_the_update():
+    config = REPLAY | {"warmup_steps": 4, "encoder": "tiny", "replay_capacity": 40, "n_step": 3}
+    settings = DeepQAgent.settings_type.from_config(config | {"epsilon": 0.5})
+    with pretend_gpu():
+        whole, resumed = (DeepQAgent(settings, Task(launches.PONG, (0,), gpu=1)) for _ in range(2))
+        whole.train(13)
+        resumed.set_state(whole.get_state())
+        for agent in whole, resumed:
+            agent.train(9)
+        assert_same(whole.get_state(), resumed.get_state())
+        assert whole.get_state()["updates"] == 10 and not resumed.notes
 
 
 @pytest.mark.parametrize(("case", "precision"), [("rainbow", "bf16"), ("pqn", "fp32")])
@@ -97,6 +125,7 @@ def test_more_seeds_take_no_more_operations(case):
             agent.train(2)
         counts.append(gpu.counts)
     assert counts[0]["captured"] == counts[1]["captured"] > 0
+    assert counts[0]["operations"] == counts[1]["operations"]
     assert counts[1]["graphs"] == 3  # two actions and an update
     assert counts[1]["syncs"] == 2 + (case == "rainbow")  # to read those, and the priorities
 
@@ -148,7 +177,7 @@ def test_the_doctor_passes_a_sound_gpu_and_fails_one_that_skips_its_graphs(monke
     monkeypatch.setattr(doctor, "_rate", lambda *_: 1234.0)
     with pretend_gpu():
         assert doctor.check(lines.append, "DeepQ, CartPole")
-        monkeypatch.setattr("deep.pretend.Graph.replay", lambda _: None)
+        monkeypatch.setattr("benchmarks.pretend_gpu.Graph.replay", lambda _: None)
         assert not doctor.check(lines.append, "DeepQ, CartPole")
     assert lines[0].startswith("ok") and "1,234 steps a second" in lines[0]
     assert lines[1].startswith("FAILED")
@@ -162,11 +191,16 @@ from qsweep_algos.deep import doctor
 doctor.ATARI |= {"warmup_steps": 12, "batch_size": 2, "encoder": "small", "replay_capacity": 50}
 sys.argv[1:] = ["--atari-seconds", "0.1"]
 doctor._ATARI_SEEDS = 2
+from benchmarks.pretend_gpu import pretend_gpu
+doctor._rate, rate = lambda *_: 1, doctor._rate
+with pretend_gpu():
+    assert all(doctor.check(print, name) for name in doctor._CHECKS)
+doctor._rate = rate
 doctor.main()
 """
 
 
-def test_the_doctor_times_atari_without_ray_or_numba():
-    output = subprocess.check_output([sys.executable, "-c", BARE], text=True)
+def test_the_doctor_checks_a_gpu_and_times_atari_without_ray_or_numba():
+    output = subprocess.check_output([sys.executable, "-c", BARE], text=True, cwd=ROOT)
     assert f"torch {torch.__version__.partition('+')[0]}" in output and " cores, " in output
     assert "DeepQ, Pong" in output and "DeepMDP, Pong" in output

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from qsweep_algos import seeding
@@ -33,7 +33,6 @@ class Cohort(ABC):
         self._learner = make_learner(architecture, seeds, device)
         self.parameters = self._learner.parameters
         self._update = graphed(self._learner.update, device)
-        self._q_values = graphed(self._learner.q_values, device)
         self._noise = Stream(seeds, "noise", architecture.settings.batch_size, NOISE_SIZE)
         self.updates = 0
 
@@ -59,13 +58,8 @@ class Cohort(ABC):
         self, packed: NDArray[Any], masks: Masks = None, normals: Tensor | None = None
     ) -> NDArray[np.float32]:
         """(members, batch, ...) observations to (members, batch, actions), −∞ where forbidden."""
-        q = self._q_values(torch.from_numpy(packed), normals).numpy(force=True)
+        q = self._learner.q_values(packed, normals)
         return q if masks is None else np.where(masks.reshape(q.shape), q, -np.inf)
-
-    def _any_action(self, uniforms: NDArray[np.float64], masks: Masks) -> NDArray[np.int64]:
-        if masks is None:
-            return (uniforms * self._architecture.actions).astype(np.int64)
-        return (masks.cumsum(-1) > (uniforms * masks.sum(-1)).astype(int)[..., None]).argmax(-1)
 
     def policy(self) -> Policy:
         """For one round of episodes, whose lanes are split evenly among the members."""
@@ -92,9 +86,11 @@ class Cohort(ABC):
         resumed = [self.collector.set_state(lane, state) for lane, state in enumerate(lanes)]
         return all(resumed)
 
-    def _scheduled(self, step: int) -> Tensor:
-        values = [self._architecture.value(schedule, step) for schedule in self._learner.schedules]
-        return torch.from_numpy(np.array(values, np.float32))
+    def _scheduled(self, steps: ArrayLike) -> Tensor:
+        """The learner's schedules, along a last axis."""
+        gamma, total = self._architecture.settings.gamma, self._architecture.task.total_steps
+        values = [schedule.at(steps, gamma, total) for schedule in self._learner.schedules]
+        return torch.from_numpy(np.stack(values, -1).astype(np.float32))
 
     def _descend(self, scheduled: Tensor, batch: Batch) -> None:
         noisy = self._learner.needs_noise

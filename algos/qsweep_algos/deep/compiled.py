@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos import compiling
@@ -103,15 +104,21 @@ class CompiledLearner(Learner):
         self._support = head.support.numpy() if isinstance(head, CategoricalHead) else None
         self._ones = np.ones((len(seeds), settings.batch_size), np.float32)
         self._errors = self._ones.copy() if self.errors is None else self.errors.numpy()
+        packer = architecture.packer
+        plain = settings.input_scale == 1 and not settings.subtract_background
+        self._reads_packed = plain and packer.kind == "vector" and packer.dtype is np.float32
 
-    def _inputs(self, packed: Tensor) -> Any:
-        return self._network.inputs(packed).flatten(2).numpy()
+    def _inputs(self, packed: NDArray[Any]) -> Any:
+        if self._reads_packed:
+            return packed
+        return self._network.inputs(torch.from_numpy(packed)).flatten(2).numpy()
 
-    def q_values(self, packed: Tensor, normals: Tensor | None = None) -> Tensor:
-        outputs = torch.from_numpy(chains.outputs(self._whole, self._inputs(packed)))
+    def q_values(self, packed: NDArray[Any], normals: Tensor | None = None) -> NDArray[np.float32]:
+        outputs = chains.outputs(self._whole, self._inputs(packed))
         if self._support is None:
             return outputs
-        return self._network.head.expectation(outputs.unflatten(2, (-1, len(self._support))))
+        logits = torch.from_numpy(outputs).unflatten(2, (-1, len(self._support)))
+        return self._network.head.expectation(logits).numpy()
 
     def update(self, scheduled: Tensor, noise: Tensor, *tensors: Tensor | None) -> None:
         settings, sampled = self._settings, Batch._make(tensors)
@@ -120,7 +127,7 @@ class CompiledLearner(Learner):
         seen = sampled.observation, sampled.next_observation, sampled.bootstrap_observation
         numbers = sampled.action, sampled.reward, sampled.n_step_return, sampled.discount
         batch = (
-            *map(self._inputs, seen),
+            *(self._inputs(tensor.numpy()) for tensor in seen),
             *(tensor.numpy() for tensor in numbers),
             self._ones if sampled.importance is None else sampled.importance.numpy(),
             noise.numpy()[..., 4].astype(np.float32) if self.needs_noise else self._ones,

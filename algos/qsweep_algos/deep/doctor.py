@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from qsweep_algos.agent import Task
+from qsweep_algos.agent import Agent, Task
 from qsweep_algos.deep.agent import DeepMDPAgent, DeepQAgent
 from qsweep_algos.deep.pqn import PQNAgent
 from qsweep_algos.envs.spec import EnvSpec
@@ -35,7 +35,7 @@ _CHECKS: dict[str, tuple[type[DeepQAgent], EnvSpec, dict[str, Any]]] = {
 }
 _CHECK_STEPS = 48
 _TOLERANCE = 0.05  # of how far training moved Q: Adam magnifies the rounding of tiny gradients
-# The agent of tune_configs/atari100k_loss_weights.yaml.
+# One of the agents of tune_configs/atari100k_loss_weights.yaml.
 ATARI = {
     "preset": "drq",
     "reward_loss_weight": 0.1,
@@ -112,16 +112,17 @@ def _rate(agent: DeepQAgent, seconds: float) -> float:
     return steps * len(agent.task.seeds) / (time.perf_counter() - began)
 
 
+def atari_config(kind: type[Agent]) -> dict[str, Any]:
+    return {key: value for key, value in ATARI.items() if key in kind.settings_type.model_fields}
+
+
 def _time_atari(say: Say, gpu: float, seconds: float) -> None:
     env = EnvSpec(id="ALE/Pong-v5", args={"protocol": "atari100k"})
     threads = min(_ATARI_SEEDS, _cores())
     task = Task(env, tuple(range(_ATARI_SEEDS)), _ATARI_STEPS, threads=threads, gpu=gpu)
     runs = [(k, p) for k in (DeepQAgent, DeepMDPAgent) for p in ("fp32", "bf16")[: 1 + bool(gpu)]]
     for kind, precision in runs:
-        config = {
-            key: value for key, value in ATARI.items() if key in kind.settings_type.model_fields
-        }
-        settings = kind.settings_type.from_config(config | {"precision": precision})
+        settings = kind.settings_type.from_config(atari_config(kind) | {"precision": precision})
         with contextlib.closing(kind(settings, task)) as agent:
             agent.train(agent.settings.warmup_steps + 4)  # past the graphs' capture
             rate = _rate(agent, seconds / len(runs))

@@ -1,16 +1,32 @@
 """Puts the losses together: one update of a population's weights, and measurements of them."""
 
+import functools
+from typing import Any
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos.deep.architecture import Architecture
 from qsweep_algos.deep.losses.batch import LossBatch
+from qsweep_algos.deep.network import QNetwork
 from qsweep_algos.deep.observations import shift
 from qsweep_algos.deep.replay import Batch
+from qsweep_algos.nn.device import graphed
+from qsweep_algos.nn.layers import Weights
 from qsweep_algos.nn.parameters import Parameters
 from qsweep_algos.schedules import Constant
 
 NOISE_SIZE = 5  # uniforms a sample: two shifts of two offsets, and one for the losses
+
+
+def _q_values(
+    network: QNetwork, weights: Weights, packed: Tensor, normals: Tensor | None
+) -> Tensor:
+    if normals is not None:
+        weights = network.perturbed(weights, normals)
+    return network.q_values(weights, packed)
 
 
 class Learner:
@@ -36,13 +52,11 @@ class Learner:
             self.errors = torch.zeros(len(seeds), settings.batch_size, device=device)
         for loss in losses:
             loss.to(device)
+        self._q = graphed(functools.partial(_q_values, network, self.parameters.current), device)
 
-    def q_values(self, packed: Tensor, normals: Tensor | None = None) -> Tensor:
-        """For acting. As in `update`, there is no host sync."""
-        network, weights = self._network, self.parameters.current
-        if normals is not None:
-            weights = network.perturbed(weights, normals)
-        return network.q_values(weights, packed)
+    def q_values(self, packed: NDArray[Any], normals: Tensor | None = None) -> NDArray[np.float32]:
+        """For acting: (members, batch, ...) observations to (members, batch, actions)."""
+        return self._q(torch.from_numpy(packed), normals).numpy(force=True)
 
     def update(self, scheduled: Tensor, noise: Tensor, *tensors: Tensor | None) -> None:
         """Tensors in, weights changed in place, no host sync: CUDA can capture it as a graph."""

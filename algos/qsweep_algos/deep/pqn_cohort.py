@@ -11,6 +11,7 @@ from qsweep_algos.agent import State
 from qsweep_algos.deep.architecture import MEASURED_BATCH_SIZE
 from qsweep_algos.deep.cohort import Cohort
 from qsweep_algos.deep.collector import Collector
+from qsweep_algos.deep.exploration import epsilon_greedy
 from qsweep_algos.deep.pqn_architecture import PQNArchitecture
 from qsweep_algos.deep.pqn_rollout import Arrays, Rollout, as_batch, select
 from qsweep_algos.deep.replay import Batch, Masks
@@ -69,13 +70,8 @@ class RolloutCohort(Cohort):
         masks = None if masks is None else masks.reshape(*shape, -1)
         # Of all the lanes, since a batch's shape must not depend on where training was cut.
         q = self.q_values(observations, masks)
-        greedy = q.argmax(2)
-        values = q.ravel()[self._lanes * q.shape[2] + greedy]
-        coins, choices = self._exploration[row].swapaxes(0, 1)
-        coins = coins[turn]
-        explores = coins < epsilons[: coins.shape[1]]
-        actions = np.where(explores, self._any_action(choices, masks)[turn], greedy[turn])
-        self._rollout.note(observations[turn], values[turn], None if masks is None else masks[turn])
+        actions, values = epsilon_greedy(q, masks, self._exploration[row], epsilons, first)
+        self._rollout.note(observations[turn], values, None if masks is None else masks[turn])
         whole = actions.shape == shape
         collector.step(actions.ravel(), None if whole else self._lanes[turn].ravel())
 

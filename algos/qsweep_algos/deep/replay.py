@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos.agent import State
-from qsweep_algos.compiling import AVAILABLE, compiled
+from qsweep_algos.compiling import AVAILABLE, compiled, inlined
 from qsweep_algos.deep.observations import Packer
 from qsweep_algos.errors import InputError
 
@@ -84,16 +84,15 @@ class Replay:
         self._depth = np.zeros(members, np.int64)
         self.oldest = np.zeros(members, np.int64)  # the first transition that is still whole
         self._everyone = np.arange(members)
+        counts = self._written, self._depth, self.oldest
+        self._rings = self._transitions, *counts, self._slots, packer.stack
         self.added = 0  # transitions, the same for every member
 
     def begin(
         self, members: NDArray[np.int64], observations: NDArray[Any], masks: Masks = None
     ) -> None:
         """These members start a new episode. One that was in progress ends as a truncation."""
-        if self.added:
-            self._transitions["last"][members, (self.added - 1) % self._capacity] = True
-        self._depth[members] = 0
-        self._write(members, observations, masks)
+        self._write(_restart(self._rings, self.added, members), observations, masks)
 
     def add(
         self,
@@ -104,10 +103,9 @@ class Replay:
         next_masks: Masks = None,
     ) -> None:
         """One step of every member. At an episode's end, give its true last observation."""
-        newest = self._transitions[:, self.added % self._capacity]
-        _record(newest, self._written, self._depth, actions, rewards, terminals)
+        rows = _record(self._rings, self.added, self._everyone, actions, rewards, terminals)
         self.added += 1
-        self._write(self._everyone, next_observations, next_masks)
+        self._write(rows, next_observations, next_masks)
 
     def sample(
         self, uniforms: NDArray[np.float64], n_step: int, gamma: float, *, with_next: bool = True
@@ -117,7 +115,7 @@ class Replay:
         A return is shorter than `n_step` at the end of an episode or of the data. Unless
         `with_next`, `next_observation` is empty.
         """
-        rows, actions, numbers = _look_up(
+        rows, actions, numbers = (_look_up if AVAILABLE else _look_up_by_arrays)(
             self._transitions,
             self.oldest,
             self.added,
@@ -139,19 +137,8 @@ class Replay:
         mask, bootstrap_mask = map(torch.from_numpy, self._masks[rows[::2, ..., -1]])
         return batch._replace(mask=mask, bootstrap_mask=bootstrap_mask)
 
-    def _write(self, members: NDArray[np.int64], observations: NDArray[Any], masks: Masks) -> None:
-        stack = self._packer.stack
-        frames = observations.reshape(len(members), -1, stack)[..., -1]
-        rows = _claim_rows(
-            self._transitions,
-            self._written,
-            self._depth,
-            self.oldest,
-            self.added,
-            self._slots,
-            stack,
-            members,
-        )
+    def _write(self, rows: NDArray[np.int64], observations: NDArray[Any], masks: Masks) -> None:
+        frames = observations.reshape(len(rows), -1, self._packer.stack)[..., -1]
         if self._masks is not None:
             self._masks[rows] = masks
         if self._host_frames is not None:
@@ -209,27 +196,32 @@ class Replay:
 
 
 @compiled
-def _record(newest: Any, written: Any, depth: Any, actions: Any, rewards: Any, ends: Any) -> None:
-    for m, transition in enumerate(newest):
+def _restart(rings: Any, added: int, members: Any) -> Any:
+    transitions, _, depth = rings[:3]
+    for m in members:
+        depth[m] = 0
+        if added:
+            transitions[m, (added - 1) % transitions.shape[1]]["last"] = True
+    return _claim_rows(rings, added, members)
+
+
+@compiled
+def _record(rings: Any, added: int, members: Any, actions: Any, rewards: Any, ends: Any) -> Any:
+    transitions, written, depth = rings[:3]
+    for m in members:
+        transition = transitions[m, added % transitions.shape[1]]
         transition["frame"] = written[m] - 1
         transition["depth"] = depth[m]
         transition["action"] = actions[m]
         transition["reward"] = rewards[m]
         transition["terminal"] = transition["last"] = ends[m]
+    return _claim_rows(rings, added + 1, members)
 
 
-@compiled
-def _claim_rows(
-    transitions: Any,
-    written: Any,
-    depth: Any,
-    oldest: Any,
-    added: int,
-    slots: int,
-    stack: int,
-    members: Any,
-) -> Any:
+@inlined
+def _claim_rows(rings: Any, added: int, members: Any) -> Any:
     """The rows for these members' next frames. Forgets the transitions that this overwrites."""
+    transitions, written, depth, oldest, slots, stack = rings
     capacity = transitions.shape[1]
     rows = np.empty_like(members)
     for i, m in enumerate(members):
@@ -286,6 +278,34 @@ def _look_up(
                     row = black + 1 + (near if 0 <= near < slots else near % slots)
                     rows[which, m, b, -1 - age] = row if age < first["depth"] + ahead else black
     return rows, actions, numbers
+
+
+def _look_up_by_arrays(
+    transitions: Any,
+    oldest: Any,
+    added: int,
+    slots: int,
+    stack: int,
+    uniforms: Any,
+    n_step: int,
+    gamma: float,
+) -> Any:
+    """For a host without Numba, where `_look_up`'s loops would keep a GPU waiting."""
+    members = np.arange(len(uniforms))[:, None]
+    starts = oldest[:, None] + (uniforms * (added - oldest[:, None])).astype(np.int64)
+    numbers = starts[..., None] + np.arange(n_step)
+    window = transitions[members[..., None], numbers % transitions.shape[1]]
+    steps = (window["last"] | (numbers == added - 1) | (np.arange(n_step) == n_step - 1)).argmax(2)
+    first, final = window[..., 0], np.take_along_axis(window, steps[..., None], 2)[..., 0]
+    earned = np.where(np.arange(n_step) <= steps[..., None], window["reward"], 0)
+    total = (earned * gamma ** np.arange(n_step)).sum(2)
+    discounts = ~final["terminal"] * gamma ** (steps + 1), ~first["terminal"] * gamma
+    ahead = np.stack((0 * steps, 0 * steps + 1, steps + 1))[..., None]
+    offsets, black = ahead - np.arange(stack)[::-1], members[..., None] * (slots + 1)
+    rows = black + 1 + (first["frame"][..., None] + offsets) % slots
+    rows = np.where(first["depth"][..., None] + offsets > 0, rows, black)
+    values = np.array((first["reward"], total, *discounts), np.float32)
+    return rows, first["action"].astype(np.int64), values
 
 
 @compiled

@@ -9,11 +9,12 @@ from qsweep_algos.agent import State
 from qsweep_algos.deep.architecture import Architecture
 from qsweep_algos.deep.cohort import Cohort
 from qsweep_algos.deep.collector import Collector
+from qsweep_algos.deep.exploration import epsilon_greedy
 from qsweep_algos.deep.priorities import Priorities
 from qsweep_algos.deep.replay import Batch, Replay
 from qsweep_algos.deep.streams import Stream
 
-_STEPS_AT_ONCE = 1024  # whose ε is looked up together
+_STEPS_AT_ONCE = 1024  # whose schedules are looked up together
 
 
 class ReplayCohort(Cohort):
@@ -33,7 +34,8 @@ class ReplayCohort(Cohort):
             self._priorities = Priorities(self.replay, len(seeds), capacity, priority.alpha)
         self._errors_unread = False
         self.collector = Collector(architecture, seeds, self.replay)
-        self._exploration = Stream(seeds, "exploration", 2)
+        self._exploration = Stream(seeds, "exploration", 2, 1)
+        self._no_q = np.zeros((len(seeds), 1, architecture.actions), np.float32)
         self._sampling = Stream(seeds, "sampling", settings.batch_size)
         size = architecture.network.noise_size or 1
         self._acting_normals = Stream(seeds, "acting noise", size, normal=True)
@@ -51,36 +53,35 @@ class ReplayCohort(Cohort):
             counts = np.arange(self.steps, min(end, self.steps + _STEPS_AT_ONCE)) + 1
             total_steps = self._architecture.task.total_steps
             epsilons = settings.epsilon.at(counts, settings.gamma, total_steps)
-            for step, epsilon in zip(counts.tolist(), epsilons.tolist(), strict=True):
+            # Actions are uniform during the warm-up, when the network knows nothing.
+            epsilons = np.where(counts <= settings.warmup_steps, 1.0, epsilons)
+            rows = counts.tolist(), epsilons[:, None], self._scheduled(counts).numpy()
+            for step, epsilon, scheduled in zip(*rows, strict=True):
                 actions = self._explore(step, epsilon)
                 if self._overlaps and step > 1:
                     self.collector.send(actions)
-                    self._learn(step)
+                    self._learn(step, scheduled)
                     self.collector.receive()
                 else:
                     self.collector.step(actions)
-                    self._learn(step)
+                    self._learn(step, scheduled)
         self._read_errors()
 
-    def _explore(self, step: int, epsilon: float) -> NDArray[np.int64]:
-        """ε-greedy; uniform during the warm-up, when the network knows nothing."""
-        coin, choice = self._exploration[step].T
-        masks = getattr(self.collector, "masks", None)
-        actions = self._any_action(choice, masks)
-        if step <= self._settings.warmup_steps or not (greedy := coin >= epsilon).any():
-            return actions
-        normals = _floats(self._acting_normals[step]) if self._settings.noisy else None
-        q = self.q_values(self.collector.observations[:, None], masks, normals)
-        return np.where(greedy, q[:, 0].argmax(1), actions)
+    def _explore(self, step: int, epsilon: NDArray[np.float64]) -> NDArray[np.int64]:
+        uniforms, masks, q = self._exploration[step], self.collector.masks, self._no_q
+        masks = None if masks is None else masks[:, None]
+        if any(coin >= epsilon[0] for coin in uniforms[:, 0, 0]):
+            normals = _floats(self._acting_normals[step]) if self._settings.noisy else None
+            q = self.q_values(self.collector.observations[:, None], masks, normals)
+        return epsilon_greedy(q, masks, uniforms, epsilon, 0)[0].ravel()
 
-    def _learn(self, step: int) -> None:
+    def _learn(self, step: int, scheduled: NDArray[np.float32]) -> None:
         settings = self._settings
         if step % settings.target_period_steps == 0:
             self.parameters.update_target()
         if step % settings.burst_period_steps == 0 and step >= settings.warmup_steps:
-            scheduled = self._scheduled(step)
             for _ in range(settings.updates_per_burst):
-                self._descend(scheduled, self._sample(step))
+                self._descend(torch.from_numpy(scheduled), self._sample(step))
 
     def _sample(self, step: int) -> Batch:
         settings = self._settings

@@ -87,12 +87,11 @@ class Parameters:
         return tuple(tensor.numpy() for tensor in tensors)
 
     def _lower(self) -> None:
-        for name in self._lowered:
-            self.current[name].copy_(self._master[name])
+        if names := self._lowered:
+            copy_each([self.current[n] for n in names], [self._master[n] for n in names])
 
     def update_target(self) -> None:
-        for name, weight in self.target.items():
-            weight.copy_(self.current[name])
+        copy_each(list(self.target.values()), [self.current[name] for name in self.target])
 
     def finite(self) -> Tensor:
         """For each member. Once a weight is NaN it stays so."""
