@@ -15,7 +15,6 @@ PRIVATE = {
     "ray._private.utils": "get_num_cpus",
     "ray._private.services": "start_ray_process dashboard_agent_command",
     "ray._private.node:Node": "start_api_server start_monitor start_log_monitor",
-    "ray._private.state:state": "get_cluster_config",
     "ray.air._internal.usage": "tag_callbacks",
     "ray.air.execution._internal.actor_manager:RayActorManager": "_actor_task_failed",
     "ray.rllib.utils.framework:try_import_torch": "RLLIB_TEST_NO_TORCH_IMPORT",

@@ -39,7 +39,7 @@ await '[ $(nodes) = 2 ]'
 touch /tmp/qsweep-test-brake
 trap 'rm -f /tmp/qsweep-test-brake' EXIT
 {COMMAND} run s.yaml --address=127.0.0.1:6379 &
-await '[ $(ls qsweep-runs/s/trials/*/*.start.json 2>/dev/null | wc -l) = 3 ]'
+await 'kill -0 $! || exit 8; [ $(ls qsweep-runs/s/trials/*/*.start.json | wc -l) = 3 ]' 2>/dev/null
 echo "at most $(($(nodes) - 1)) workers"
 rm /tmp/qsweep-test-brake
 wait $! || exit
@@ -79,7 +79,8 @@ def test_a_sweep_grows_the_cluster_from_one_worker_and_lets_it_shrink(tmp_path, 
         "RAY_AUTH_MODE": "disabled",
         "RAY_FAKE_CLUSTER": "1",
         "RAY_enable_autoscaler_v2": "1",
-        "RAY_CLOUD_INSTANCE_ID": HEAD,
+        "RAY_CLOUD_INSTANCE_ID": HEAD,  # These two as `ray up` sets them.
+        "RAY_NODE_TYPE_NAME": config["head_node_type"],
         "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD,
         "RAY_worker_niceness": "0",
         "RAY_health_check_timeout_ms": "60000",
@@ -87,7 +88,9 @@ def test_a_sweep_grows_the_cluster_from_one_worker_and_lets_it_shrink(tmp_path, 
     for name, value in variables.items():
         monkeypatch.setenv(name, str(value))
     monkeypatch.setenv("PATH", str(Path(COMMAND).parent), prepend=":")
-    sandbox = [TOOLS / "bwrap", "--dev-bind", "/", "/", "--proc", "/proc", "--tmpfs", "/var/tmp"]
+    sandbox = [TOOLS / "bwrap", "--dev-bind", "/", "/", "--proc", "/proc"]
+    (tmp_path / "scratch").mkdir()
+    sandbox += ["--bind", tmp_path / "scratch", "/var/tmp"]  # Ray's sockets need a short path.
     sandbox += ["--unshare-user", "--unshare-pid", "--unshare-net", "--die-with-parent"]
     # The provider reads its defaults from a file that Ray's wheel leaves out.
     installed = Path(node_provider.__file__).parent

@@ -64,13 +64,6 @@ def init_alone(*, memory: int, temp_dir: str, **options: Any) -> None:
         )
 
 
-def has_node_groups() -> bool:
-    """Whether an autoscaler has told the cluster what it can add."""
-    from ray._private.state import state
-
-    return bool(getattr(state.get_cluster_config(), "node_group_configs", ()))
-
-
 def stop_counting_callbacks() -> None:
     """To count them for its usage statistics, Tune would import MLflow, Comet and W&B."""
     mock.patch("ray.air._internal.usage.tag_callbacks").start()

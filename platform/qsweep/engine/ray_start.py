@@ -127,4 +127,7 @@ def _wait_for_room(need: Amounts) -> int:
 
 def autoscales() -> bool:
     """On KubeRay, on a cluster from `ray up`, or on Slurm, whose nodes may still be starting."""
-    return ray_private.has_node_groups() or "RAY_CLUSTER_NAME" in os.environ
+    import ray
+
+    in_groups = any("ray.io/node-group" in node["Labels"] for node in ray.nodes())
+    return in_groups or "RAY_CLUSTER_NAME" in os.environ
