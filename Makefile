@@ -11,7 +11,7 @@ install: .venv/.installed
 	touch $@
 
 demo: install
-	$(BIN)/qsweep run tune_configs/step_sizes.yaml
+	$(BIN)/qsweep run tune_configs/demo.yaml
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

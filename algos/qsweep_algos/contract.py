@@ -134,7 +134,7 @@ class _Suite:
         seeds, state = len(agent.task.seeds), self._stored(agent.get_state())
         metrics = agent.evaluate()
         for name in {*self._described, *metrics}:
-            if np.shape(metrics.get(name)) != (seeds,):
+            if np.shape(metrics.get(name, ())) != (seeds,):
                 advice = "Return an array under every metric's name, with NaN for no value yet"
                 self._fail(f"evaluate() has no {name!r} for each of {seeds} seeds", advice)
         observations, *masks = self._batch

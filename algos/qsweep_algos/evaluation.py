@@ -57,7 +57,7 @@ def evaluation_rules(spec: EnvSpec, asked: Evaluation, masked: bool = False) -> 
             limits.append(env.spec.max_episode_steps if env.spec else None)
         usual_cap = suites.evaluation_cap(env) or STEP_CAP
     mdp = None if any(limits) and is_stock(spec) else model_of(spec, masked)
-    limit = min(filter(None, [*limits, mdp and mdp.time_limit]), default=None)
+    limit = min(filter(None, [*limits, mdp.time_limit if mdp else None]), default=None)
     cap = min(filter(None, (asked.max_episode_steps, limit)), default=usual_cap)
     endless = mdp is not None and not limit and not mdp.terminated.any()
     epsilon = epsilon if asked.epsilon is None else asked.epsilon
@@ -95,7 +95,7 @@ class Episodes:
         """Plays, and pauses after the reset and after each step."""
         episodes = np.arange(0, len(self._randoms), self._each)
         playing = list(range(len(episodes)))
-        seeds = [int(self._randoms[episode].integers(2**31)) for episode in episodes]
+        seeds = [int(self._randoms[episode].integers(2**31)) for episode in episodes.tolist()]
         observations = self._lanes.reset(playing, seeds)
         yield
         while playing:
@@ -126,7 +126,7 @@ class Episodes:
         if random.random() >= self._rules.epsilon:
             return greedy
         if isinstance(space, gym.spaces.Discrete):
-            legal = np.arange(space.n) if mask is None else np.flatnonzero(mask)
+            legal = np.arange(int(space.n)) if mask is None else np.flatnonzero(mask)
             return int(space.start + legal[random.integers(len(legal))])
         space.seed(int(random.integers(2**31)))
         return space.sample()

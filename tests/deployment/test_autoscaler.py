@@ -34,7 +34,7 @@ STORY = f"""
 nodes() {{ pgrep --count --runstates R,S,D --exact raylet; }}  # with the head
 await() {{ for _ in $(seq 120); do eval "$1" && return; sleep 3; done; echo "never: $1"; exit 9; }}
 ray start --head --num-cpus=0 --object-store-memory=100000000 --include-dashboard=false \\
-  --autoscaling-config=cluster.json --temp-dir=/var/tmp/ray
+  --autoscaling-config=cluster.json --temp-dir=/var/tmp/ray || exit
 await '[ $(nodes) = 2 ]'
 touch /tmp/qsweep-test-brake
 trap 'rm -f /tmp/qsweep-test-brake' EXIT

@@ -25,8 +25,18 @@ qsweep report step-sizes
 grep -q '<svg' "$(find . -path ./env -prune -o -name '*.html' -print -quit)"
 qsweep k8s render step_sizes.yaml >job.yaml
 grep -q 'kind: RayJob' job.yaml
-qsweep init own_agent
-qsweep check own_agent.yaml
+qsweep slurm render step_sizes.yaml | grep -c '^#SBATCH' >/dev/null
+
+example() {
+  qsweep init "$1"
+  qsweep run "$1.yaml" --set "name=$1" $(printf -- '--set %s ' "${@:2}")
+  qsweep status "$1" --json | python -c 'import json, sys; assert json.load(sys.stdin)["leader"]'
+}
+example own_agent steps=300 seeds=2
+example own_schedule steps=1e4
+example own_script steps=600 seeds=1
+example own_loss steps=60 seeds=2 config.warmup_steps=20 evaluation.points=1 evaluation.episodes=1
+example wrappers steps=1e4 seeds=2
 
 port=$(python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
 qsweep ui --no-browser --port "$port" &

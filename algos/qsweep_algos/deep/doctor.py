@@ -120,7 +120,8 @@ def _time_atari(say: Say, gpu: float, seconds: float) -> None:
     env = EnvSpec(id="ALE/Pong-v5", args={"protocol": "atari100k"})
     threads = min(_ATARI_SEEDS, _cores())
     task = Task(env, tuple(range(_ATARI_SEEDS)), _ATARI_STEPS, threads=threads, gpu=gpu)
-    runs = [(k, p) for k in (DeepQAgent, DeepMDPAgent) for p in ("fp32", "bf16")[: 1 + bool(gpu)]]
+    kinds: tuple[type[DeepQAgent], ...] = DeepQAgent, DeepMDPAgent
+    runs = [(k, p) for k in kinds for p in ("fp32", "bf16")[: 1 + bool(gpu)]]
     for kind, precision in runs:
         settings = kind.settings_type.from_config(atari_config(kind) | {"precision": precision})
         with contextlib.closing(kind(settings, task)) as agent:

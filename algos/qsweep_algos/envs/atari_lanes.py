@@ -68,7 +68,8 @@ class SeparateEmulators(Lanes):
 
     def step(self, lanes: Batch, actions: Batch) -> Step:
         """As many run at once as there are threads."""
-        games, steps = [self._games[lane] for lane in lanes], []
+        games = [self._games[lane] for lane in lanes]
+        steps: list[Step] = []
         each = np.array(actions, np.int64)
         for number, game in enumerate(games):
             if number >= self._threads:

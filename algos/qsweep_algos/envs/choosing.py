@@ -109,7 +109,7 @@ def plays_as(spec: EnvSpec, maker: Maker, steps: int = _COMPARED_STEPS) -> bool:
                 seeds = random.integers(2**31, size=len(over))
                 if not np.array_equal(envs.reset(over, seeds), lanes.reset(over, seeds)):
                     return False
-            actions = space.start + random.integers(space.n, size=_COMPARED_LANES)
+            actions = int(space.start) + random.integers(int(space.n), size=_COMPARED_LANES)
             theirs, ours = envs.step(everyone, actions), lanes.step(everyone, actions)
             if not all(map(np.array_equal, theirs, ours)):
                 return False

@@ -5,6 +5,7 @@ keeps the order in which Gymnasium rounds it.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ class Acrobot(CompiledLanes):
         return _swing(self._states, lanes, actions, rewards, flags, 2.0)
 
 
-TWINS = {
+TWINS: dict[str, Callable[[int, int | None], CompiledLanes]] = {
     "gymnasium.envs.classic_control.cartpole:CartPoleEnv": CartPole,
     "gymnasium.envs.classic_control.mountain_car:MountainCarEnv": MountainCar,
     "gymnasium.envs.classic_control.acrobot:AcrobotEnv": Acrobot,

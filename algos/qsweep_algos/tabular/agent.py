@@ -145,7 +145,8 @@ class TabularQAgent(Agent):
         """`masks` (N, actions) says which are legal. With `action_mask`, a model has its own."""
         if masks is None and self._legal is not None:
             masks = self._legal[list(map(self._problem.state_of, observations))]
-        return greedy(self.q_values(observations, member), masks) + self._problem.action_space.start
+        first = int(self._problem.action_space.start)
+        return greedy(self.q_values(observations, member), masks) + first
 
     def q_values(self, observations: Any, member: int = 0) -> Floats:
         """(N, actions)"""

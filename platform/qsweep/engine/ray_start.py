@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from qsweep.child import tell
@@ -72,7 +73,7 @@ def join(address: str, need: Amounts, files: Files, start: int) -> int:
     except Exception as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
     count = _wait_for_room(need)
-    look = ray.remote(num_cpus=0)(unseen)
+    look: Any = ray.remote(num_cpus=0)(unseen)
     looks = [
         look.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)).remote(
             files.location, start, True

@@ -196,9 +196,9 @@ class Board:
         worst = min(float((scale.sign * standing.seed_scores()).min()) for standing in sound)
         if scale.sign < 0:
             return -worst
-        if worst < 0 and not self.has_raw_table and (curves := self.curves_of(leader)):
-            returns = curves.curves(scale.envs[0], "return")[1] if self.metric == "return" else []
-            worst = float(np.nanmin(returns, initial=worst))
+        is_negative_return = worst < 0 and self.metric == "return" and not self.has_raw_table
+        if is_negative_return and (curves := self.curves_of(leader)):
+            worst = float(np.nanmin(curves.curves(scale.envs[0], "return")[1], initial=worst))
         return min(worst, 0)
 
     @property

@@ -17,14 +17,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import qsweep
 import qsweep_algos
 
 MOST_KEPT_BYTES = 50 * 10**6
 _MOST_DIGESTED_BYTES = 10**9  # a larger file is known by its size
 _NOT_THE_USERS = [
-    Path(folder).resolve()
-    for folder in (sysconfig.get_path("stdlib"), *qsweep.__path__, *qsweep_algos.__path__)
+    Path(__file__).resolve().parents[1],
+    *(Path(each).resolve() for each in (sysconfig.get_path("stdlib"), *qsweep_algos.__path__)),
 ]
 
 

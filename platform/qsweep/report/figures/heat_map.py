@@ -96,13 +96,13 @@ class HeatMap:
             self._draw_cells(axes, cells, shade)
         else:
             stars = [at for at in scored if self._mark(cells[at]) in ("winner", "leader")]
-            look: dict[str, Any]
-            for places, look in (
-                ([at for at in cells if at not in scored], {"marker": "x", "c": canvas.FAINT}),
-                ([*scored][::-1], {"color": shade.to_rgba(np.array([*scored.values()][::-1]))}),
-                (stars, {"marker": "*", "s": 150, "color": "w", "edgecolors": "k"}),
-            ):
-                axes.scatter([a for a, _ in places], [b for _, b in places], **{"s": 22, **look})
+
+            def dots(places: list[Any], s: int = 22, **look: Any) -> None:
+                axes.scatter([a for a, _ in places], [b for _, b in places], s=s, **look)
+
+            dots([at for at in cells if at not in scored], marker="x", c=canvas.FAINT)
+            dots([*scored][::-1], color=shade.to_rgba(np.array([*scored.values()][::-1])))
+            dots(stars, marker="*", s=150, color="w", edgecolors="k")
         envs = self.ranking.scale.envs
         canvas.set_title(axes, envs[0] if len(envs) == 1 else f"Over {len(envs)} envs")
         canvas.set_labels(axes, *(setting.name for setting in self._axes))
