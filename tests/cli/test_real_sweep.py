@@ -51,6 +51,9 @@ def test_the_best_file_reproduces_the_best_scores_and_so_ties_with_them(run):
     outside = best.assign(method="outside", score=best.q_error)
     outside.to_csv(run.folder / "outside.csv", sep=";", decimal=",")
     result = json.loads(run("compare", "lake", "qsweep-runs/lake-best", "outside.csv", "--json"))
-    methods = result["methods"]
-    assert methods["lake"] == methods["lake-best"] == pytest.approx(methods["outside"])
+    keys = ("iqm", "low", "high", "mean", "mean_low", "mean_high", "score")
+    scores = {name: [each[key] for key in keys] for name, each in result["methods"].items()}
+    assert scores["lake"] == scores["lake-best"] == pytest.approx(scores["outside"])
+    gaps = [each["gap"] for name, each in result["methods"].items() if name != result["leader"]]
+    assert gaps == pytest.approx([0, 0])
     assert result["winner"] is None

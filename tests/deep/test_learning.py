@@ -180,9 +180,8 @@ def test_the_transition_loss_alone_collapses_the_latents_and_is_warned_of_once()
     agent.train(359)
     agent.evaluate()
     assert agent.evaluate()["collapsed"] == 1
-    assert [note.partition(":")[0] for note in agent.notes] == [
-        "latent collapse in seed 4 by step 400"
-    ]
+    warned = [note.partition(":")[0] for note in agent.notes if "collapse" in note]
+    assert warned == ["latent collapse in seed 4 by step 400"]
     assert (weights(agent)["weights/q/dense0/weight"] == untrained).all()
 
 

@@ -210,11 +210,11 @@ def test_mico_learns_the_distance_between_independent_draws():
             paid, self.count = self.count, int(self.np_random.integers(2))
             return np.float32([self.count]), 0.05 * paid, False, False, {}
 
-    settling = {"kind": "linear", "start": 0.002, "steps": 500}
+    settling = {"kind": "linear", "start": 0.002, "steps": 1500}
     # A target that lags would supply part of U(x, x), as its angle to the online latent.
     config = {"gamma": 0.5, "batch_size": 32, "step_size": settling, "target_period_steps": 1}
-    agent = trained_alone(Coin, "mico", 500, **config)
+    agent = trained_alone(Coin, "mico", 1500, **config)
     latents = torch.tensor(agent.latents([[0], [1]]))
     # U(x, y) = |r_x − r_y| + γ·mean U, and mean U = 0.025/(1 − γ).
     found = MICo(Shapes(1, 1, (1,))).distances(latents, latents)
-    np.testing.assert_allclose(found, [[0.025, 0.075], [0.075, 0.025]], atol=0.008)
+    np.testing.assert_allclose(found, [[0.025, 0.075], [0.075, 0.025]], atol=0.004)

@@ -9,8 +9,14 @@ from released.surface import surface
 from qsweep.spec.plan import plan_sweep
 
 HERE = Path(__file__).parent
-# None means the same folder, unless $QSWEEP_STORAGE names another, which `compare` had overlooked.
-CORRECTED = {"qsweep.compare(storage='qsweep-runs')"}
+CORRECTED = {
+    # None means the same folder, unless $QSWEEP_STORAGE names another, which it had overlooked.
+    "qsweep.compare(storage='qsweep-runs')",
+    # Its model on images could not express actions. None is still taken, with its old meaning.
+    "DeepMDPSettings.transition_model=None",
+}
+# The release stored None for these, and chose while building the agent. Trials now store the choice.
+CHOSEN_LATE = {"clip_rewards", "encoder", "hidden", "transition_model"}
 
 
 def test_public_names_arguments_defaults_and_flags_remain():
@@ -25,4 +31,5 @@ def test_a_released_sweep_file_plans_the_same_work(file):
     assert len(plan.trials) == count
     for trial in plan.trials[:1]:
         assert [trial.config_id, trial.label, trial.env.label, list(trial.seeds)] == first[:4]
-        assert {key: trial.resolved[key] for key in first[4]} == first[4]
+        fixed = {k: v for k, v in first[4].items() if v is not None or k not in CHOSEN_LATE}
+        assert {key: trial.resolved[key] for key in fixed} == fixed

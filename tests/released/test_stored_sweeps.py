@@ -25,7 +25,8 @@ GROWN = {
 
 def assert_rows(found, file, **tolerance):
     expected = pd.read_csv(STORED / file)
-    pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, **tolerance)
+    found = found[expected.columns].astype(dict.fromkeys(expected.select_dtypes("str"), "str"))
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, **tolerance)
 
 
 @pytest.mark.parametrize("name", GROWN)

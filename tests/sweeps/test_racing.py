@@ -53,7 +53,7 @@ SWEEP = {
         "Twin": {"config": {"a": 1, "b": 1, "idle": 2}},
         "Worse": {"config": {"a": 0, "b": 1, "idle": 3}},
     },
-    "until": {"max_seeds": 160, "within": 1},
+    "until": {"max_seeds": 160, "within": 0.5},
 }
 
 
@@ -83,7 +83,7 @@ def test_a_race_killed_at_random_ends_as_one_left_alone(lab, tmp_path, monkeypat
 
     status = json.loads(lab.run("status", "s", "--json").printed())
     assert (status["status"], status["outcome"], status["winner"]) == ("finished", "within", None)
-    assert status["leader"] in ("Tuned", "Twin") and 0 <= status["bound"] <= 1
+    assert status["leader"] in ("Tuned", "Twin") and 0 <= status["bound"] <= 0.5
     assert status["runs"] == 10 * 5 + 5 + 2 * board.race.rounds[-1].seeds
     shares = {each.setting: each.share for each in board.importance}
     assert shares == pytest.approx({"a": 0.8, "b": 0.2, "idle": 0}, abs=0.1)
