@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import sys
 
 from qsweep.engine.preparing import prepare
 from qsweep.engine.stages import stages_of
@@ -67,10 +66,6 @@ def run(folder, edits=None, **changes):
 
 
 def forget_modules(folder):
-    for name, module in list(sys.modules.items()):
-        if (vars(module).get("__file__") or "").startswith(f"{folder}/"):
-            del sys.modules[name]
+    reads.forget()
     for cache in folder.rglob("*.pyc"):  # Python knows an edit only by its second and its size.
         cache.unlink()
-    for seen in (reads._run, reads._read, reads._written):
-        seen.clear()

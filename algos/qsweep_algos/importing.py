@@ -6,11 +6,36 @@ import importlib
 import os
 import sys
 import traceback
+from collections.abc import Callable, Container
 from importlib.machinery import PathFinder
+from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from qsweep_algos.errors import InputError, KeyPath, suggestion
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_caches: list[Any] = []
+
+
+def cached_until_unload(size: int) -> Callable[[_Function], _Function]:
+    """For what follows from code that the arguments only name, as an `EnvSpec` does."""
+
+    def cached(function: Any) -> Any:
+        _caches.append(functools.lru_cache(size)(function))
+        return _caches[-1]
+
+    return cached
+
+
+def unload(files: Container[Path]) -> None:
+    """The next import of these files' modules runs them anew."""
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if name != "__main__" and isinstance(file, str) and Path(file).absolute() in files:
+            del sys.modules[name]
+    for cache in _caches:
+        cache.cache_clear()
 
 
 def import_named(reference: str, key: KeyPath) -> Any:

@@ -8,6 +8,7 @@ import pytest
 from harness import qsweep as command
 from stored import run
 
+import qsweep
 from qsweep.engine.preparing import edits_of
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.spec.plan import plan_sweep
@@ -188,6 +189,28 @@ def test_a_colleague_plays_the_folder_with_the_code_that_trained_it(folder, tmp_
     played = command("evaluate", "./from a friend", "--json", cwd=tmp_path)
     assert played.returncode == 0, played.stderr
     assert round(json.loads(played.stdout)["return"]) == 4
+
+
+def test_a_notebook_gets_each_sweeps_own_version_of_a_module(tmp_path):
+    def write(folder, action):
+        folder.mkdir(exist_ok=True)
+        acting = f"    def act(self, states, member=0):\n        return [{action}]\n"
+        (folder / "my_agent.py").write_text(AGENT.format(broken=None) + acting)
+
+    def acts(folder):
+        return qsweep.load("s", storage=folder / "runs").agent().act([0])
+
+    one, other = tmp_path / "one", tmp_path / "other"
+    for action, folder in enumerate((one, other)):
+        write(folder, action)
+        run(folder, algorithm="my_agent:Mine")
+    assert [acts(one), acts(other), acts(one)] == [[0], [1], [0]]
+
+    plan_sweep(one / "s.yaml")
+    (one / "my_agent.py").write_text("class Renamed: ...")
+    with pytest.raises(InputError, match="my_agent has no 'Mine'"):
+        plan_sweep(one / "s.yaml")
+    assert acts(one) == [0]
 
 
 def test_a_trial_of_format_1_is_of_unknown_code_and_not_stale():

@@ -81,6 +81,12 @@ def test_a_class_needs_no_registering_and_a_registered_id_wins(monkeypatch):
     assert type(quirk("Ladder").make().unwrapped) is quirks.Marathon
 
 
+@pytest.mark.parametrize("name", ["Taxi", "CartPole", "Pong"])
+def test_a_class_with_the_name_of_a_stock_env_is_the_users_own(name, monkeypatch):
+    monkeypatch.setattr(quirks, name, quirks.Ladder, raising=False)
+    assert type(quirk(name).make().unwrapped) is quirks.Ladder
+
+
 def test_the_shipped_example_has_exact_values_for_each_cost(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     written = CliRunner().invoke(app, ["init", "wrappers"]).stdout.split()

@@ -15,7 +15,7 @@ CORRECTED = {
     # Its model on images could not express actions. None is still taken, with its old meaning.
     "DeepMDPSettings.transition_model=None",
 }
-# The release stored None for these, and chose while building the agent. Trials now store the choice.
+# The release stored None for these, and chose while building the agent. Trials store the choice.
 CHOSEN_LATE = {"clip_rewards", "encoder", "hidden", "transition_model"}
 
 

@@ -14,7 +14,7 @@ from qsweep_algos import InputError
 MODULE = """\
 import gymnasium as gym, numpy as np
 
-class Paid(gym.Env):
+class Priced(gym.Env):
     observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
     def __init__(self, size=1): pass
     def reset(self, *, seed=None, options=None):
@@ -22,7 +22,7 @@ class Paid(gym.Env):
     def step(self, action):
         return 0, float(open("pay.csv").read()) + np.random.random(), True, False, {}
 
-class Old(Paid):
+class Old(Priced):
     def step(self, action):
         return 0, 1.0, True, {}
 
@@ -56,7 +56,7 @@ def tried(monkeypatch):
 
 
 def test_an_env_is_tried_beside_the_file_and_its_habit_is_noted_on_every_trial(plan):
-    planned = plan("surveyed:Paid", "methods: {A: {}, B: {algorithm: SoftQ}}")
+    planned = plan("surveyed:Priced", "methods: {A: {}, B: {algorithm: SoftQ}}")
     assert [note for note in planned.notes if "global random generator" in note]
     assert not [note for note in planned.notes if "pay.csv" in note]
     assert all(planned.notes[0] in trial.notes for trial in planned.trials)
@@ -69,11 +69,11 @@ def test_a_habit_that_would_fail_is_refused_at_the_envs_line(plan):
 
 def test_a_file_given_for_a_module_is_told_the_modules_name(plan):
     with pytest.raises(InputError, match=r"s.yaml:3: .*as in surveyed:Name"):
-        plan("surveyed.py:Paid")
+        plan("surveyed.py:Priced")
 
 
 def test_methods_share_a_try_and_a_grid_of_envs_gets_only_a_few(plan, tried):
-    env = f"{{id: 'surveyed:Paid', size: {{grid_search: {list(range(30))}}}}}"
+    env = f"{{id: 'surveyed:Priced', size: {{grid_search: {list(range(30))}}}}}"
     assert len(plan(env, "methods: {A: {}, B: {algorithm: SoftQ}}").trials) == 60
     assert [env.args["size"] for env in tried] == list(range(8))
 

@@ -1,6 +1,5 @@
 """What follows from the settings and the env before any weight is made. Needs no device."""
 
-import functools
 import math
 from dataclasses import dataclass
 
@@ -25,6 +24,7 @@ from qsweep_algos.deep.settings import DeepMDPSettings, DeepQSettings
 from qsweep_algos.envs import atari
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
+from qsweep_algos.importing import cached_until_unload
 from qsweep_algos.schedules import BaseSchedule
 
 MEASURED_BATCH_SIZE = 256
@@ -41,7 +41,7 @@ class EnvFacts:
     atari_protocol: str | None
 
 
-@functools.lru_cache(maxsize=256)
+@cached_until_unload(256)
 def inspect_env(spec: EnvSpec) -> EnvFacts:
     with spec.make() as env:
         if not isinstance(env.action_space, spaces.Discrete):

@@ -1,6 +1,5 @@
 """Chooses the fastest lanes that give an env's own episodes."""
 
-import functools
 from collections.abc import Callable
 from contextlib import closing
 from typing import Literal
@@ -16,6 +15,7 @@ from qsweep_algos.envs.listed import ListedEnv
 from qsweep_algos.envs.model import model_of
 from qsweep_algos.envs.spec import EnvSpec, is_stock
 from qsweep_algos.envs.vector_lanes import VectorLanes
+from qsweep_algos.importing import cached_until_unload
 from qsweep_algos.mdp.finite import FiniteMDP
 
 _COMPARED_STEPS = 60
@@ -64,7 +64,7 @@ def why_not_vector(spec: EnvSpec) -> str | None:
     return "its episodes differ from the single env's"
 
 
-@functools.lru_cache(maxsize=16)
+@cached_until_unload(16)
 def _compiled(spec: EnvSpec, mdp: FiniteMDP | None) -> Maker | None:
     """Only if it agrees with the env that is installed, which may be another than we followed."""
     from qsweep_algos import compiling  # Numba takes longer to import than all of `qsweep check`.

@@ -3,7 +3,6 @@
 import dataclasses
 import pickle
 from collections.abc import Hashable
-from functools import lru_cache
 from typing import Any
 
 import gymnasium as gym
@@ -17,6 +16,7 @@ from qsweep_algos.envs.listed import ListedEnv
 from qsweep_algos.envs.spec import EnvSpec, is_stock
 from qsweep_algos.envs.wrapping import layers
 from qsweep_algos.errors import InputError
+from qsweep_algos.importing import cached_until_unload
 from qsweep_algos.mdp.finite import FiniteMDP, Floats
 from qsweep_algos.mdp.npz import checksums
 
@@ -69,7 +69,7 @@ def _cached(spec: EnvSpec, masked: bool) -> FiniteMDP | str:
     return _model_or_reason(spec, masked, source)
 
 
-@lru_cache(maxsize=16)
+@cached_until_unload(16)
 def _model_or_reason(spec: EnvSpec, masked: bool, source: Hashable) -> FiniteMDP | str:
     try:
         with spec.make() as env:

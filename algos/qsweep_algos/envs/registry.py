@@ -16,7 +16,9 @@ _STOCK = ("gymnasium.envs.", "qsweep_algos.envs.", "ale_py.", "minatar.", "minig
 
 
 def look_up(env_id: str) -> Registration:
-    """Imports whatever registers the id. In `module:Name`, a registered id wins over a class."""
+    """Imports whatever registers the id. In `module:Name`, a registered id wins over a class,
+    unless it is a stock env that only happens to have the name, as Taxi-v3 has `mine:Taxi`'s.
+    """
     module_name, _, name = env_id.rpartition(":")
     module = import_user_module(module_name, ("env",)) if module_name else None
     if name not in gym.registry:
@@ -27,7 +29,7 @@ def look_up(env_id: str) -> Registration:
         import ale_py  # registers the Atari ids
 
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # no banner
-    if entry := registered(name):
+    if (entry := registered(name)) and not (_is_env_class(own) and is_stock(entry)):
         return entry
     if callable(own):
         return Registration(id=name, entry_point=own)

@@ -1,6 +1,5 @@
 """An env as a table sees it: numbered states and actions, and its model if it has one."""
 
-import functools
 from dataclasses import dataclass
 
 import gymnasium as gym
@@ -9,6 +8,7 @@ from gymnasium import spaces
 from qsweep_algos.envs.model import model_of
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
+from qsweep_algos.importing import cached_until_unload
 from qsweep_algos.mdp import FiniteMDP
 from qsweep_algos.numbering import Numbering
 
@@ -36,7 +36,7 @@ def problem_of(spec: EnvSpec, masked: bool) -> Problem:
     return _problem(spec, model_of(spec, masked))
 
 
-@functools.lru_cache(maxsize=16)
+@cached_until_unload(16)
 def _problem(spec: EnvSpec, mdp: FiniteMDP | None) -> Problem:
     with spec.make() as env:
         observations, actions = env.observation_space, env.action_space

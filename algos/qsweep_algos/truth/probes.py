@@ -1,7 +1,7 @@
 """Measures a network against the truth, from its outputs on a fixed set of observations."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +13,7 @@ from qsweep_algos.envs import donut
 from qsweep_algos.envs.listed import ListedEnv
 from qsweep_algos.envs.model import changing_wrappers, model_of
 from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.importing import cached_until_unload
 from qsweep_algos.mdp.bisimulation import bisimulate, takes_seconds
 from qsweep_algos.mdp.finite import FiniteMDP, Floats, Ints, Mask
 from qsweep_algos.mdp.planning import Form, q_error, regret, solve
@@ -151,7 +152,7 @@ def list_observations(env: gym.Env) -> NDArray[Any]:
     return int(space.start) + np.arange(int(space.n))
 
 
-@lru_cache(maxsize=8)
+@cached_until_unload(8)
 def _probe(spec: EnvSpec, gamma: float, mdp: FiniteMDP | None) -> Probe | None:
     with spec.make() as env:
         world = env.unwrapped

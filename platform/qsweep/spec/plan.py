@@ -148,7 +148,7 @@ class Plan:
         for trial in stored:
             settled = {name: trial.resolved[name] for name in trial.left_open}
             self._settled.setdefault((trial.config_id, trial.env), settled)
-        with beside(self.folder):
+        with beside(self.folder, reload=False):
             for method in self.methods.values():
                 method.inherit(t for t in stored if self.spec.algorithm_of(t) == method.algorithm)
 

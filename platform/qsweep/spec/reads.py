@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import qsweep_algos
+from qsweep_algos.importing import unload
 
 MOST_KEPT_BYTES = 50 * 10**6
 _MOST_DIGESTED_BYTES = 10**9  # a larger file is known by its size
@@ -38,16 +39,34 @@ _run: dict[Path, Version] = {}  # A module stays as it was loaded, whatever happ
 _read: dict[Path, Version] = {}
 _written: set[Path] = set()  # A log or a cache of the user's own is no input.
 _own = threading.local()
+_watched: set[Path] = set()  # the folders from which all that came
 
 
 @contextlib.contextmanager
 def watching(folder: Path) -> Iterator[None]:
     _listen()
     _folders.append(folder.resolve())
+    _watched.add(_folders[-1])
     try:
         yield
     finally:
         _folders.pop()
+
+
+def forget_outdated(folder: Path) -> None:
+    """A notebook outlives edits of its modules, and goes on to folders whose modules have the same
+    names. Code that is running stays.
+    """
+    edited = any(version_on_disk(path) != version for path, version in seen().items())
+    if not _folders and (edited or _watched - {folder.resolve()}):
+        forget()
+
+
+def forget() -> None:
+    if _run or _read:
+        unload(_run)
+    for each in (_run, _read, _written, _watched):
+        each.clear()
 
 
 def seen() -> dict[Path, Version]:

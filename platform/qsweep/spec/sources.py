@@ -28,12 +28,15 @@ _MODULE = re.compile(r"\w+(\.\w+)*")
 
 
 @contextlib.contextmanager
-def beside(folder: str | Path) -> Iterator[None]:
+def beside(folder: str | Path, *, reload: bool = True) -> Iterator[None]:
     """Runs the user's code as a trial does: in `folder`, and with its modules importable.
 
     Installed ones come first, so none is shadowed. What the code prints goes to standard error.
+    Without `reload`, a module that was edited since its import stays as it was.
     """
     path = Path(folder).resolve()
+    if reload:
+        reads.forget_outdated(path)
     sys.path.append(str(path))
     importlib.invalidate_caches()
     try:

@@ -23,7 +23,7 @@ class Confirmation(Stage):
         unused = (seed for seed in itertools.count(_FIRST_SEED) if seed not in spec.seeds)
         fresh = list(itertools.islice(unused, spec.confirm_seeds))
         plan = self.plan()
-        with beside(plan.folder):
+        with beside(plan.folder, reload=False):
             for config in search.to_confirm:
                 own = [trial for trial in stored if trial.config_id == config]
                 for env in spec.env:

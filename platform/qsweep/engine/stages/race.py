@@ -66,7 +66,7 @@ class Race(Stage):
         size = _seeds_per_trial(record, work)
         within = spec.until and spec.until.within
         plan, trials = self.plan(), []
-        with beside(plan.folder):
+        with beside(plan.folder, reload=False):
             for like, seeds in work:
                 frozen = scale.frozen(like.env.label)
                 stored = {"race": place.model_copy(update={"scale": frozen, "within": within})}

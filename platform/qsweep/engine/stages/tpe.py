@@ -46,7 +46,7 @@ def propose(plan: Plan, record: SweepRecord, method: str | None) -> list[Trial]:
         point.method = method
         study.tell(asked, state=TrialState.FAIL)
         try:
-            with beside(plan.folder):
+            with beside(plan.folder, reload=False):
                 trials = [
                     t for e in spec.env for t in plan.trials_for(point, config, e, spec.seeds)
                 ]
