@@ -48,7 +48,7 @@ def test_one_sentence_has_the_share_and_the_good_range_and_only_what_matters_has
     assert list(board.importance_frame) == ["setting", "importance", "low", "high"]
     (sentence,) = board.findings
     assert sentence.startswith("What mattered: a (87% of the variation, 8")
-    assert "good at 3 to 4" in sentence and "idle showed little or no effect" in sentence
+    assert "good at 3 to 4" in sentence and "idle explained little of it" in sentence
     edges = [note for note in board.warnings if "edge" in note]
     assert any("best b" in note for note in edges) and not any("idle" in note for note in edges)
 

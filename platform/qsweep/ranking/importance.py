@@ -28,6 +28,10 @@ class Importance:
     method: str | None = None
 
     @property
+    def interval(self) -> str:
+        return "" if math.isnan(self.low) else f"{self.low:.0%} to {self.high:.0%}"
+
+    @property
     def matters(self) -> bool:
         return bool(self.good)
 
@@ -122,11 +126,10 @@ def sentence(found: Sequence[Importance]) -> str:
     parts: list[str] = []
     for each in mattered[:_MOST_NAMED]:
         share = f"{each.share:.0%}" + " of the variation" * (not parts)
-        if not math.isnan(each.low):
-            share += f", {math.floor(100 * each.low)}% to {math.ceil(100 * each.high)}%"
+        share += f", {each.interval}" * bool(each.interval)
         parts.append(f"{each.setting} ({share}; good at {each.good})")
     if more := mattered[_MOST_NAMED:]:
         parts.append(f"{len(more)} more")
     idle = [each.setting for each in found if not each.matters]
-    rest = f"; {wording.some_of(idle)} showed little or no effect" * bool(idle)
+    rest = f"; {wording.some_of(idle)} explained little of it" * bool(idle)
     return f"What mattered{where}: {wording.listed(parts)}{rest}."

@@ -211,8 +211,7 @@ def race_table(race: Race, rows: Sequence[Row]) -> Table | None:
 def importance_table(board: Leaderboard) -> Table | None:
     lines = []
     for each in board.importance[:MOST_ROWS]:
-        ends = "" if math.isnan(each.low) else f"{each.low:.0%} to {each.high:.0%}"
-        share = Cell(f"{each.share:.0%}", ends, (each.share, each.low, each.high))
+        share = Cell(f"{each.share:.0%}", each.interval, (each.share, each.low, each.high))
         name = f"{each.method}: {each.setting}" if each.method else each.setting
         lines.append((name, [share, Cell(each.good)]))
     columns = [Column("Importance", _INTERVAL, better=1), Column("Good values", look="prose")]
