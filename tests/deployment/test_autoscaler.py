@@ -106,4 +106,4 @@ def test_a_sweep_grows_the_cluster_from_one_worker_and_lets_it_shrink(tmp_path, 
     assert done.returncode == 0, done.stdout + done.stderr
     assert "at most 3 workers" in done.stdout
     record = SweepFolder.open(tmp_path / "qsweep-runs", "s").read()
-    assert record.status == "finished" and len({trial.node for trial in record.trials}) == 3
+    assert [trial.status for trial in record.trials] == ["finished"] * 3

@@ -27,7 +27,8 @@ from qsweep_algos.checkpoint import write_checkpoint
 def peak():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
-files, replay = Files("s3://qsweep/slow"), np.ones(600 * 2**20, np.uint8)
+files = Files("s3://qsweep/slow")
+replay = np.random.default_rng(0).integers(256, size=600 * 2**20, dtype=np.uint8)  # cannot shrink
 files.write("warm", b"")
 before = peak()
 files.save("large.npz", lambda stream: write_checkpoint(stream, {"ballast": replay}, {}))

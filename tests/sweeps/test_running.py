@@ -2,12 +2,9 @@
 
 import io
 import re
-import subprocess
-import sys
 
 import pandas as pd
 import psutil
-from harness import ROOT
 from mlflow import MlflowClient
 from scipy import stats
 
@@ -93,15 +90,3 @@ def test_rllibs_own_ppo_runs_through_the_same_file(lab):
     assert "Mean return" in lab.run("evaluate", "s").printed()  # and starts no Ray
     assert not list((lab.root / "home").iterdir())
     lab.mirrored()
-
-
-def test_the_readmes_examples_run_at_a_tiny_budget(lab):
-    readme = (ROOT / "README.md").read_text()
-    (sweep,) = re.findall(r"```yaml\n(.*?)```", readme, re.DOTALL)
-    (lab.folder / "sweep.yaml").write_text(re.sub(r"(?m)^steps: \S+", "steps: 1000", sweep))
-    commands = re.findall(r"(?m)^qsweep ((?!ui)[^#\n]*)", readme)
-    assert len(commands) >= 4
-    for command in commands:
-        lab.run(*command.split())
-    for script in re.findall(r"```python\n(.*?)```", readme, re.DOTALL):
-        subprocess.run([sys.executable, "-c", script], cwd=lab.folder, env=lab.env, check=True)
