@@ -7,7 +7,7 @@ import pytest
 from pages import browser as browser
 from records import record, trial
 
-from qsweep.report.sections import render_report
+from qsweep.report.sections import report_page
 
 MARKUP = "</svg><script>alert(1)</script><img src=x> $\\frac$ 日本語"
 ROWS = "#leaderboard tbody tr:visible"
@@ -38,7 +38,7 @@ def test_users_text_stays_text_and_a_figure_saves(opened):
         for i in range(3)
     ]
     trials[0].notes.append(MARKUP)
-    page = opened(render_report(record(trials)))
+    page = opened(report_page(record(trials)).html())
     assert f"2{MARKUP} wins" in page.inner_text("#verdict")
     assert page.locator("script").count() == 1 and page.locator("img").count() == 0
     with page.expect_download() as download:
@@ -53,7 +53,7 @@ def test_five_hundred_configurations_stay_readable(opened):
         trial(f"c{i:03}", rng.normal(i, 1, 5), swept={"a": rng.random(), "b": rng.random()})
         for i in range(500)
     ]
-    page = opened(render_report(record(trials)))
+    page = opened(report_page(record(trials)).html())
     size = page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]")
     assert size[0] <= page.viewport_size["width"] and size[1] < 6000
     rows = page.locator(ROWS)
@@ -81,7 +81,7 @@ def suite():
         for i in range(8)
         for env in range(9)
     ]
-    return render_report(record(trials))
+    return report_page(record(trials)).html()
 
 
 def test_on_a_phone_the_ranking_is_in_sight_and_figures_can_be_read(opened, suite):

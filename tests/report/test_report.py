@@ -13,7 +13,7 @@ from records import METRICS, STEPS, record, trial
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.figures.chart import Chart
 from qsweep.report.outputs import write_outputs
-from qsweep.report.sections import render_report, report_page
+from qsweep.report.sections import report_page
 from qsweep_algos.metrics import Metric
 from qsweep_algos.schedules import Polynomial
 
@@ -25,7 +25,7 @@ ERROR = {"metric": "q_error", "mode": "min"}
 
 
 def words(sweep):
-    page = re.sub(r"<(style|script)>.*?</\1>", "", render_report(sweep), flags=re.DOTALL)
+    page = re.sub(r"<(style|script)>.*?</\1>", "", report_page(sweep).html(), flags=re.DOTALL)
     page = re.sub('<wbr>|<span class="whole">(.*?)</span>', r"\1", page)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
 
@@ -129,7 +129,7 @@ def test_odd_sweeps_still_get_a_report(expected, metric, envs):
 
 
 def test_the_same_sweep_gives_the_same_page():
-    assert render_report(grid()) == render_report(grid())
+    assert report_page(grid()).html() == report_page(grid()).html()
 
 
 def test_the_leader_of_the_fresh_seeds_is_the_leader_everywhere():

@@ -5,8 +5,10 @@ import sys
 
 import gymnasium as gym
 import pytest
-from stored import SWEEP, forget_modules
+from stored import SWEEP, forget_modules, run
 
+from qsweep.ranking.leaderboard import leaderboard
+from qsweep.report.sections import report_page
 from qsweep.spec import survey
 from qsweep.spec.plan import plan_sweep
 from qsweep_algos import InputError
@@ -60,6 +62,12 @@ def test_an_env_is_tried_beside_the_file_and_its_habit_is_noted_on_every_trial(p
     assert [note for note in planned.notes if "global random generator" in note]
     assert not [note for note in planned.notes if "pay.csv" in note]
     assert all(planned.notes[0] in trial.notes for trial in planned.trials)
+
+
+def test_a_habit_stays_on_the_leaderboard_and_in_the_report(plan, tmp_path):
+    record = run(tmp_path, env="surveyed:Priced")
+    assert [note for note in leaderboard(record).warnings if "global random generator" in note]
+    assert "global random generator" in report_page(record).html()
 
 
 def test_a_habit_that_would_fail_is_refused_at_the_envs_line(plan):

@@ -1,6 +1,5 @@
 """The swept settings as axes: their values, and whether the best is at an edge."""
 
-import bisect
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -83,24 +82,6 @@ class Setting:
 
     def contains(self, other: "Setting") -> bool:
         return other.name.startswith(f"{self.name}.")
-
-    def _bin(self, value: float | str) -> float | str:
-        """A continuous setting is cut into fifths."""
-        if isinstance(value, str) or not self.is_continuous:
-            return value
-        return 5 * bisect.bisect_left(self.numbers, value) // len(self.numbers)
-
-    def influence(self, places: Mapping[str, int]) -> float:
-        """The share of the variance in leaderboard places that goes with this setting (ε²)."""
-        groups = defaultdict(list)
-        for name, value in self.values.items():
-            if name in places:
-                groups[self._bin(value)].append(places[name])
-        everything = [place for group in groups.values() for place in group]
-        if len(everything) <= len(groups):
-            return float(len(groups) > 1)
-        within = sum(np.var(group) * len(group) for group in groups.values())
-        return 1 - float(within / (len(everything) - len(groups)) / np.var(everything, ddof=1))
 
     def edge_warning(self, best: str) -> str | None:
         value = self.values.get(best)

@@ -36,10 +36,6 @@ _LATENT_METRICS = (
 )
 
 
-def render_report(record: SweepRecord) -> str:
-    return report_page(record).html()
-
-
 def report_page(record: SweepRecord, board: Leaderboard | None = None) -> Page:
     board = board or leaderboard(record)
     objective = record.spec.objective.metric

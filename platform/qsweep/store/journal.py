@@ -116,13 +116,14 @@ def as_record(
     chunks, end, folder = list(journal.chunks.values()), journal.end, trial_folder(trial.id)
     steps, values = curves(chunks, len(trial.seeds))
     whole = steps[-1:].tolist() == [total_steps]
+    notes = [*trial.notes, *(note for chunk in chunks for note in chunk["notes"])]
     record = TrialRecord(
         trial,
         status=_status(journal, whole, live_start),
         steps=steps,
         values=values,
         times=np.array([time for chunk in chunks for time in chunk["times"]]),
-        notes=[encodable(note) for chunk in chunks for note in chunk["notes"]] + journal.damage,
+        notes=[*map(encodable, notes), *journal.damage],
         error=encodable(end["error"]) if "error" in end else None,
         failed_between=tuple(end["between"]) if end.get("between") else None,
         node=journal.start.get("node", ""),

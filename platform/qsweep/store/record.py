@@ -47,7 +47,7 @@ class TrialRecord:
     # Each metric as (steps, seeds). `diverged` is always there once there is a row.
     values: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     times: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))  # Unix, of each row
-    notes: list[str] = field(default_factory=list)  # collapse, a torn file, restarted episodes
+    notes: list[str] = field(default_factory=list)  # the env's habits, collapse, a torn file
     error: str | None = None  # the traceback of a failed trial
     failed_between: tuple[int, int] | None = None  # the steps, where they are known
     node: str = ""
