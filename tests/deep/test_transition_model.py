@@ -11,17 +11,27 @@ from qsweep_algos.nn.action_conv import ActionConv
 GRID = toy(Cues, look="last", side=8)
 
 
-def test_it_is_a_convolution_with_channels_for_each_action():
-    layer, random = ActionConv("f", channels=2, actions=3), torch.Generator().manual_seed(0)
+@pytest.mark.parametrize("width", [6, 210])  # A large map goes another way.
+def test_it_is_a_convolution_with_channels_for_each_action(width):
+    layer, random = ActionConv("f", channels=2, actions=4), torch.Generator().manual_seed(0)
     firsts = [layer.initial(seed) for seed in (0, 1)]
     weights = {name: torch.stack([first[name] for first in firsts]) for name in layer.shapes}
-    maps, actions = torch.rand(2, 4, 5, 6, 2, generator=random), torch.tensor([[0, 2, 1, 2]] * 2)
+    maps = torch.rand(2, 4, 5, width, 2, generator=random)
+    actions = torch.tensor([[0, 3, 1, 3], [2, 2, 0, 1]])
+    inputs = [each.requires_grad_() for each in (maps, *weights.values())]
+
+    def gradients(output):
+        """With a penalty on the slope, as in training."""
+        (slope,) = torch.autograd.grad(output.square().mean(), maps, create_graph=True)
+        return torch.autograd.grad(output.mean() + slope.norm(), inputs, retain_graph=True)
+
     found = layer(weights, maps, functional.one_hot(actions).float())
-    for m, (kernels, biases) in enumerate(first.values() for first in firsts):
+    for m, (kernels, biases) in enumerate(zip(*weights.values(), strict=True)):
         kernels = kernels.permute(0, 4, 3, 1, 2).flatten(0, 1)
         every = functional.conv2d(maps[m].movedim(-1, 1), kernels, biases.flatten(), padding=1)
-        expected = every.unflatten(1, (3, 2))[range(4), actions[m]].movedim(1, -1)
+        expected = every.unflatten(1, (4, 2))[range(4), actions[m]].movedim(1, -1)
         torch.testing.assert_close(found[m], expected)
+        torch.testing.assert_close(gradients(found[m]), gradients(expected))
 
 
 @pytest.mark.parametrize(("config", "varies"), [({}, True), ({"transition_model": None}, False)])

@@ -8,15 +8,16 @@ from torch.nn import functional
 
 from qsweep_algos import seeding
 from qsweep_algos.nn.layers import Weights
-from qsweep_algos.nn.operations import dense
+from qsweep_algos.nn.operations import compiles, convolve, dense
 
 _KERNEL = 3
+_LARGE_MAP = 2048  # Then a kernel for each sample costs a CPU more than a call for each action.
 
 
 class ActionConv:
     """Linear and 3×3, from (M, B, H, W, C) to the same shape.
 
-    Only the taken action's channels are computed: each sample is multiplied by its own kernel.
+    Only the taken action's channels are computed.
     """
 
     exact = False
@@ -37,8 +38,13 @@ class ActionConv:
 
     def __call__(self, weights: Weights, maps: Tensor, one_hot: Tensor) -> Tensor:
         """`one_hot` is (M, B, actions)."""
+        weight, bias = (weights[name] for name in self.shapes)
+        if compiles(weight) and maps[0, 0].numel() >= _LARGE_MAP:
+            members = zip(maps, weight, bias, one_hot, strict=True)
+            return torch.stack([_in_groups(*member) for member in members])
+        # Each sample gets its own kernel, so that no shape depends on the actions.
         height, width, channels = maps.shape[2:]
-        every = (weights[name].flatten(2) for name in self.shapes)
+        every = weight.flatten(2), bias
         # A product picks the kernels, as its gradient is summed in a fixed order on any device.
         kernels, biases = (
             dense(one_hot, each, each.new_zeros(len(each), each.shape[2]), False) for each in every
@@ -52,3 +58,13 @@ class ActionConv:
             biases.view(-1, channels),
             False,
         ).view(maps.shape)
+
+
+def _in_groups(maps: Tensor, weight: Tensor, bias: Tensor, one_hot: Tensor) -> Tensor:
+    """One member's samples, by an ordinary convolution for each action."""
+    order = one_hot.byte().argmax(1).argsort(stable=True)
+    groups = maps.index_select(0, order).split(one_hot.sum(0).tolist())
+    kernels = weight.permute(0, 4, 1, 2, 3).contiguous()
+    parts = zip(groups, kernels.unbind(), bias.unbind(), strict=True)
+    results = [convolve(x, kernel, b, 1, 1, False) for x, kernel, b in parts if len(x)]
+    return torch.cat(results).index_select(0, order.argsort())

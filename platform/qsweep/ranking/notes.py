@@ -38,7 +38,9 @@ def explanation(
     objective: Objective, metric: Metric | None, scale: Scale, step: int | None
 ) -> list[str]:
     label = metric and metric.label != objective.metric and metric.label
-    meaning = _MEANINGS.get(objective.metric) or (label and label[:1].lower() + label[1:])
+    if label and label[1:2].islower():  # unlike "R² of position" or "Q loss"
+        label = label[:1].lower() + label[1:]
+    meaning = _MEANINGS.get(objective.metric) or label
     when = f", after {wording.count(step, 'step')}" if step else ""
     if objective.summary == "auc":
         when = f", averaged over {wording.count(step, 'step') if step else 'the run'} (AUC)"
