@@ -63,7 +63,7 @@ class ActionConv:
 def _in_groups(maps: Tensor, weight: Tensor, bias: Tensor, one_hot: Tensor) -> Tensor:
     """One member's samples, by an ordinary convolution for each action."""
     order = one_hot.byte().argmax(1).argsort(stable=True)
-    groups = maps.index_select(0, order).split(one_hot.sum(0).tolist())
+    groups = maps.index_select(0, order).split(one_hot.count_nonzero(0).tolist())
     kernels = weight.permute(0, 4, 1, 2, 3).contiguous()
     parts = zip(groups, kernels.unbind(), bias.unbind(), strict=True)
     results = [convolve(x, kernel, b, 1, 1, False) for x, kernel, b in parts if len(x)]
