@@ -96,6 +96,7 @@ def evaluation(game: str, episodes: int, turns: int) -> Row:
 def measure() -> Iterator[Row]:
     yield from training("Pong")
     yield evaluation("Pong", 10, 2)
+    yield evaluation("Pong", 100, 1)
     yield evaluation("Breakout", 100, 1)  # Its random games are so short that seeding tells most.
 
 
