@@ -1,4 +1,4 @@
-# Do our DQN, PQN and C51 score what CleanRL's do, with its settings? About 40 minutes on one core.
+# Do our DQN, PQN and C51 score what CleanRL's do, with its settings? About half an hour on one core.
 # The settings are those of CleanRL's dqn.py, c51.py and pqn.py. docs/baselines.md has the results.
 name: cleanrl
 env: [CartPole-v1, Acrobot-v1, MountainCar-v0]
