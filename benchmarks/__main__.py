@@ -2,6 +2,7 @@ import importlib
 
 from benchmarks.table import show
 
-NAMES = ("tabular", "deep", "replay", "bisimulation", "analysis", "sweeps", "driver")
+NAMES = ["tabular", "deep", "replay", "emulator", "launches", "bisimulation"]
+NAMES += ["sweeps", "growth", "analysis", "score_files", "driver"]
 
 show(row for name in NAMES for row in importlib.import_module(f"benchmarks.{name}").measure())
