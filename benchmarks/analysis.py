@@ -1,4 +1,4 @@
-"""The leaderboard and the report at the demo's size, and at ten and a hundred times that."""
+"""The leaderboard and the report at 24 trials of 32 seeds, and at ten and a hundred times that."""
 
 import time
 import tracemalloc

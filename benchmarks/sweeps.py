@@ -1,6 +1,6 @@
 """What a sweep costs around its learning, and how that grows. Run it on an idle machine.
 
-With `--demo` it stops after the demo.
+Each run is tune_configs/step_sizes.yaml with changes. With `--short` it stops after the first.
 """
 
 import itertools
@@ -15,14 +15,14 @@ from qsweep.shipped import shipped
 from qsweep.spec.plan import plan_sweep
 from qsweep.store.folder import SweepFolder
 
-DEMO = shipped("tune_configs") / "step_sizes.yaml"
+SWEEP = shipped("tune_configs") / "step_sizes.yaml"
 MANY = 500
 
 
 def _run(folder: str, name: str, *overrides: str) -> tuple[Cost, float]:
-    """The demo with changes: its cost, and the CPU time of its learning."""
+    """The sweep with changes: its cost, and the CPU time of its learning."""
     settings = [word for each in (f"name={name}", *overrides) for word in ("--set", each)]
-    cost = cost_of("run", DEMO, *settings, cwd=folder)
+    cost = cost_of("run", SWEEP, *settings, cwd=folder)
     trials = SweepFolder.open(f"{folder}/qsweep-runs", name).read().trials
     return cost, sum(trial.train_seconds for trial in trials)
 
@@ -38,23 +38,23 @@ def _growth(folder: str, name: str, run: Cost) -> list[Cost]:
 def _overhead(cost: Cost, learning: float) -> Row:
     parts = cost.cpu_s_by_part - Counter({"the workers": learning})
     shares = ", ".join(f"{part} {seconds:.1f}" for part, seconds in parts.most_common())
-    return Row("The demo: CPU-s that are not learning", f"{cost.cpu_s - learning:.1f}: {shares}")
+    return Row("As it is: CPU-s that are not learning", f"{cost.cpu_s - learning:.1f}: {shares}")
 
 
 def measure() -> Iterator[Row]:
-    demo = plan_sweep(DEMO).spec
+    spec = plan_sweep(SWEEP).spec
     with tempfile.TemporaryDirectory() as folder:
-        cost, learning = _run(folder, "demo")
-        yield Row("The demo", f"{cost.wall_s:.0f} s, with {learning:.1f} CPU-s of learning")
+        cost, learning = _run(folder, "plain")
+        yield Row("As it is", f"{cost.wall_s:.0f} s, with {learning:.1f} CPU-s of learning")
         yield _overhead(cost, learning)
 
         # Each further CPU-second of learning takes half a second on two cores.
-        steps = round(demo.steps * (1 + 2 * max(0, 60 - cost.wall_s) / learning))
+        steps = round(spec.steps * (1 + 2 * max(0, 60 - cost.wall_s) / learning))
         cost, learning = _run(folder, "minute", f"steps={steps}")
         share = f"{learning / cost.cpu_s:.0%} of {cost.cpu_s:.0f} CPU-s, in {cost.wall_s:.0f} s"
         yield Row("A minute-long sweep: the share that goes to learning", share)
 
-        grid = _grid("step_size", MANY // len(demo.env))
+        grid = _grid("step_size", MANY // len(spec.env))
         cost, learning = _run(folder, "many", "steps=1e4", grid)
         each = f"{cost.wall_s / MANY:.2f} s, {(cost.cpu_s - learning) / MANY:.2f} CPU-s"
         yield Row(f"{MANY} trials of 32 seeds: all but the learning, for each trial", each)
@@ -65,12 +65,12 @@ def measure() -> Iterator[Row]:
             f"{early:.0f} MB, {late:.0f} MB",
         )
 
-        # From a tenth of the demo's steps, where what is not learning shows the most.
-        tenth = f"steps={demo.steps // 10}"
+        # From a tenth of its steps, where what is not learning shows the most.
+        tenth = f"steps={spec.steps // 10}"
         base = _growth(folder, "base", _run(folder, "base", tenth)[0])
         for name, changes in {
             "trials": [tenth, _grid("epsilon", 10)],
-            "seeds": [tenth, f"seeds={10 * len(demo.seeds)}"],
+            "seeds": [tenth, f"seeds={10 * len(spec.seeds)}"],
             "steps": [],
         }.items():
             grown = _growth(folder, name, _run(folder, name, *changes)[0])
@@ -82,4 +82,4 @@ def measure() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    show(itertools.islice(measure(), 2 if "--demo" in sys.argv else None))
+    show(itertools.islice(measure(), 2 if "--short" in sys.argv else None))
