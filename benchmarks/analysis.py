@@ -18,7 +18,7 @@ METRICS = {"q_error": Q_ERROR, "regret": REGRET, "return": RETURN, "train_return
 
 
 def _record(configurations: int = 12, seeds: int = 32, points: int = 20) -> SweepRecord:
-    """Made-up scores in the shape of the demo's: analysis takes as long on them."""
+    """Made-up scores in the shape of step_sizes.yaml's: analysis takes as long on them."""
     rng = np.random.default_rng(0)
     steps = np.geomspace(1e4, 2e6, points).round().astype(np.int64)
     objective = {"metric": "q_error", "mode": "min"}
@@ -54,7 +54,7 @@ def _analyse(record: SweepRecord) -> None:
 def measure() -> Iterator[Row]:
     _analyse(_record(2, 2, 2))  # Fonts load once.
     for name, size in {
-        "the demo's size": {},
+        "24 trials of 32 seeds": {},
         "10 times its trials": {"configurations": 120},
         "100 times its trials": {"configurations": 1200},
         "10 times its seeds": {"seeds": 320},
