@@ -15,6 +15,7 @@ from qsweep_algos.errors import InputError
 
 FORMAT = 1
 _BUFFER_BYTES = 4 * 2**20
+_PIECE_BYTES = 2**20
 _MAPPED_BYTES = 256 * 2**20
 
 
@@ -34,7 +35,18 @@ def write_checkpoint(stream: IO[bytes], state: State, about: dict[str, Any]) -> 
             shrinks = array.dtype == np.uint8 and name != "json"
             archive.compression = zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.lib.format.write_array(file, np.asarray(array), allow_pickle=False)
+                np.lib.format.write_array(_InPieces(file), np.asarray(array), allow_pickle=False)
+
+
+class _InPieces:
+    """NumPy writes 16 MiB at a time, of which compressing would hold several more copies."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def write(self, data: bytes) -> None:
+        for first in range(0, len(data), _PIECE_BYTES):
+            self._file.write(data[first : first + _PIECE_BYTES])
 
 
 def read_checkpoint(file: IO[bytes]) -> tuple[State, dict[str, Any]]:
