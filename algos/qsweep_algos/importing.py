@@ -29,11 +29,15 @@ def cached_until_unload(size: int) -> Callable[[_Function], _Function]:
 
 
 def unload(files: Container[Path]) -> None:
-    """The next import of these files' modules runs them anew."""
+    """The next import of these files' modules runs them anew, and registers their envs anew."""
+    registry = getattr(sys.modules.get("gymnasium"), "registry", {})
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if name != "__main__" and isinstance(file, str) and Path(file).absolute() in files:
             del sys.modules[name]
+            for entry in list(registry.values()):
+                if getattr(entry.entry_point, "__module__", None) == name:
+                    del registry[entry.id]
     for cache in _caches:
         cache.cache_clear()
 

@@ -40,6 +40,7 @@ if "Paid-v0" in gym.registry:
     del gym.registry["Paid-v0"]
 gym.register("Paid-v0", Paid)
 """
+PAYS_NINE = "        return 1, PAY, True, False, {}"
 AGENT = """
 from qsweep_algos.tabular.agent import TabularQAgent
 
@@ -211,6 +212,13 @@ def test_a_notebook_gets_each_sweeps_own_version_of_a_module(tmp_path):
     with pytest.raises(InputError, match="my_agent has no 'Mine'"):
         plan_sweep(one / "s.yaml")
     assert acts(one) == [0]
+
+
+def test_an_id_goes_with_the_module_that_registered_it(folder, tmp_path):
+    run(folder, **sweep(0.5))
+    (tmp_path / "paid.py").write_text(ENV.partition("        from pack")[0] + PAYS_NINE)
+    (tmp_path / "helper.py").write_text("PAY = 9")
+    assert returns(run(tmp_path, **sweep(0.5, env="paid:Paid"))) == [9]
 
 
 def test_a_trial_of_format_1_is_of_unknown_code_and_not_stale():
