@@ -1,8 +1,8 @@
-# Which DeepMDP loss weights do best on the 26 games of Atari 100k? Four trials share a GPU.
+# Do DeepMDP's losses, or its rivals', help on the 26 games of Atari 100k? Four trials share a GPU.
 # The base agent is modelled on DrQ(ε), whose IQM is 0.280 (Agarwal et al. 2021). Its schedule of ε
 # is ours, and it has one shifted copy of each sample and no change of brightness.
-name: atari100k-loss-weights
-algorithm: DeepMDP
+name: atari100k-losses
+algorithm: DeepQ
 env:
   - {id: ALE/Alien-v5, protocol: atari100k}
   - {id: ALE/Amidar-v5, protocol: atari100k}
@@ -34,19 +34,35 @@ seeds: 5
 steps: 100_000
 resources: {cpu: 1, gpu: 0.25}
 evaluation: {points: 2, episodes: 100}
+until: {max_seeds: 40, within: 0.05}  # of a human's score
 config:
-  reward_loss_weight: {grid_search: [0, 0.1]}
-  transition_loss_weight: {grid_search: [0, 1e-4, 1e-3, 1e-2]} # both 0: DeepQ
-  transition_model: conv_per_action
   encoder: nature
   double: true
   dueling: true
   n_step: 10
   shift_pixels: 4
-  step_size: 1e-4
+  step_size: {grid_search: [1e-4, 2e-4]}
   adam_epsilon: 1.5e-4
   batch_size: 32
   steps_per_update: 1
   warmup_steps: 1_600
   target_period_steps: 1
   epsilon: {kind: linear, end: 0.01, steps: 5_000}
+methods:  # four configurations each
+  Plain:
+    config: {step_size: {grid_search: [5e-5, 1e-4, 2e-4, 4e-4]}}
+  DeepMDP:
+    algorithm: DeepMDP
+    config:
+      grid_search:
+        - {reward_loss_weight: 0.01, transition_loss_weight: 0.001}
+        - {reward_loss_weight: 0.1, transition_loss_weight: 0.01}
+  Reconstruction:
+    config:
+      losses: {decoder: {class: reconstruction, weight: {grid_search: [1, 10]}}}
+  NextObservation:
+    config:
+      losses: {decoder: {class: next_observation, weight: {grid_search: [1, 10]}}}
+  MICo:
+    config:
+      losses: {mico: {class: mico, weight: {grid_search: [0.001, 0.01]}}}

@@ -1,18 +1,16 @@
-# Does DeepMDP improve C51 over 200 million frames? A GPU and 8 GB for each seed, for days.
+# Do DeepMDP's losses, or its rivals', improve C51 over 200 million frames? A GPU and 8 GB a seed, for days.
 # After Gelada et al. (2019), who add the two losses to C51 with 51 atoms on ±10. The other settings
 # are C51's usual ones from memory, and the loss weights are ours.
-name: c51-deepmdp
-algorithm: DeepMDP
+name: c51-losses
+algorithm: DeepQ
 env: [ALE/Asterix-v5, ALE/Breakout-v5, ALE/Qbert-v5, ALE/Seaquest-v5, ALE/SpaceInvaders-v5]
 seeds: 3
 seeds_per_trial: 1
 steps: 50e6
 resources: {cpu: 2, gpu: 1}
 evaluation: {points: 50, episodes: 30}
+confirm: {seeds: 5}
 config:
-  reward_loss_weight: {grid_search: [0, 1]}
-  transition_loss_weight: {grid_search: [0, 0.01]} # both 0: plain C51
-  transition_model: conv_per_action
   encoder: nature
   atoms: 51
   double: false
@@ -25,3 +23,18 @@ config:
   warmup_steps: 20_000
   target_period_steps: 8_000
   epsilon: {kind: linear, end: 0.01, steps: 250_000}
+methods:  # two configurations each
+  Plain:
+    config: {step_size: {grid_search: [1e-4, 2.5e-4]}}
+  DeepMDP:
+    algorithm: DeepMDP
+    config: {reward_loss_weight: 1, transition_loss_weight: {grid_search: [0.001, 0.01]}}
+  Reconstruction:
+    config:
+      losses: {decoder: {class: reconstruction, weight: {grid_search: [1, 10]}}}
+  NextObservation:
+    config:
+      losses: {decoder: {class: next_observation, weight: {grid_search: [1, 10]}}}
+  MICo:
+    config:
+      losses: {mico: {class: mico, weight: {grid_search: [0.001, 0.01]}}}
