@@ -16,6 +16,7 @@ from qsweep_algos.errors import InputError
 FORMAT = 1
 _BUFFER_BYTES = 4 * 2**20
 _PIECE_BYTES = 2**20
+_SAMPLED_VALUES = 8_192
 _MAPPED_BYTES = 256 * 2**20
 
 
@@ -31,11 +32,18 @@ def write_checkpoint(stream: IO[bytes], state: State, about: dict[str, Any]) -> 
     arrays["json"] = np.frombuffer(text.encode(), np.uint8)
     with zipfile.ZipFile(stream, "w", compresslevel=1) as archive:
         for name, array in arrays.items():
-            # A replay's frames shrink tenfold or more. Floats would only cost time.
-            shrinks = array.dtype == np.uint8 and name != "json"
+            shrinks = name != "json" and _shrinks(np.asarray(array))
             archive.compression = zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.lib.format.write_array(_InPieces(file), np.asarray(array), allow_pickle=False)
+
+
+def _shrinks(array: np.ndarray) -> bool:
+    """Pictures shrink tenfold or more, also as floats. Weights and the like would only cost time."""
+    if array.dtype == np.uint8 or array.nbytes < _PIECE_BYTES:
+        return bool(array.dtype == np.uint8)
+    sample = array.flat[:_SAMPLED_VALUES].tobytes()
+    return 4 * len(zlib.compress(sample, 1)) < len(sample)
 
 
 class _InPieces:

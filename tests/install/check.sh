@@ -38,6 +38,10 @@ example own_script steps=600 seeds=1
 example own_loss steps=60 seeds=2 config.warmup_steps=20 evaluation.points=1 evaluation.episodes=1
 example wrappers steps=1e4 seeds=2
 
+# The manual's walk-throughs. The tests run the `qsweep` that stands beside their own Python.
+pip install --quiet --no-compile --constraint "$checkout/constraints.txt" pytest hypothesis
+pytest --quiet -p no:cacheprovider "$checkout/tests/sweeps/test_manual.py::test_a_walk_through_runs"
+
 port=$(python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
 qsweep ui --no-browser --port "$port" &
 ui=$!

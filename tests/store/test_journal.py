@@ -149,6 +149,14 @@ def test_checkpoints_hold_arrays_and_json_and_refuse_objects(monkeypatch, mapped
         write_checkpoint(io.BytesIO(), {"a": np.array([object()])}, {})
 
 
+def test_checkpoints_compress_pictures_that_are_floats_but_not_weights():
+    noise = np.random.default_rng(0).random((3, 1_000, 400), np.float32)
+    state, stream = {"weights": noise, "frames": (noise < 0.02).astype(np.float32)}, io.BytesIO()
+    write_checkpoint(stream, state, {})
+    assert noise.nbytes < stream.tell() < 1.05 * noise.nbytes
+    np.testing.assert_equal(read_checkpoint(io.BytesIO(stream.getvalue()))[0], state)
+
+
 @pytest.mark.parametrize(
     ("text", "hidden"),
     [

@@ -62,7 +62,7 @@ def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAU
         say(f"note: {note}")
     need = trial_need(plan.spec.resources, plan.memory_bytes)
     folder = SweepFolder(storage, plan.spec.name)
-    print(f"\nThe sweep will need up to about {size(plan.disk_bytes)} of disk.")
+    print(f"\nThe sweep will need up to about {size(plan.disk_bytes)} of disk, before compression.")
     # These are only warnings: the file may be meant for another machine or storage.
     if (free := _free_bytes(folder.files.location)) < plan.disk_bytes:
         say(f"warning: {folder.storage.location} has only {size(int(free))} free")

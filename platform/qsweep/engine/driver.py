@@ -169,9 +169,9 @@ class _Driver:
         spec, left = record.spec, count(_remaining(record) + trials_to_propose(record), "trial")
         size = f"{count(len(spec.seeds), 'seed')} × {count(spec.steps, 'step')}"
         if any(each.status != "pending" or len(each.steps) for each in record.trials):
-            say(f"Resuming {spec.name} in {record.location}: {left} to go, of {size}.")
+            say(f"Resuming {spec.name} in {record.location}: {left} to go, for {size}.")
         else:
-            say(f"Starting {spec.name} in {record.location}: {left} of {size}.")
+            say(f"Starting {spec.name} in {record.location}: {left}, for {size}.")
 
     def _follow(self, engine: Child, progress: SweepProgress) -> int:
         limit = self._folder.current.spec.time_limit_s
