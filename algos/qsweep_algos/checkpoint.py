@@ -39,7 +39,7 @@ def write_checkpoint(stream: IO[bytes], state: State, about: dict[str, Any]) -> 
 
 
 def _shrinks(array: np.ndarray) -> bool:
-    """Pictures shrink tenfold or more, also as floats. Weights and the like would only cost time."""
+    """Pictures shrink tenfold or more, also as floats. Weights would only cost time."""
     if array.dtype == np.uint8 or array.nbytes < _PIECE_BYTES:
         return bool(array.dtype == np.uint8)
     sample = array.flat[:_SAMPLED_VALUES].tobytes()

@@ -1,4 +1,4 @@
-"""Lists the public surface, a line for each promise. `python surface.py` wrote 0.1.0.txt."""
+"""Lists the public surface, a line for each promise. `python surface.py` wrote each *.txt."""
 
 import dataclasses
 import importlib

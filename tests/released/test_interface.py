@@ -19,9 +19,10 @@ CORRECTED = {
 CHOSEN_LATE = {"clip_rewards", "encoder", "hidden", "transition_model"}
 
 
-def test_public_names_arguments_defaults_and_flags_remain():
-    promised = set((HERE / "0.1.0.txt").read_text().splitlines())
-    assert promised - set(surface()) == CORRECTED
+@pytest.mark.parametrize(("release", "corrected"), [("0.1.0", CORRECTED), ("0.2.0", set())])
+def test_public_names_arguments_defaults_and_flags_remain(release, corrected):
+    promised = set((HERE / f"{release}.txt").read_text().splitlines())
+    assert promised - set(surface()) == corrected
 
 
 @pytest.mark.parametrize("file", sorted(HERE.glob("sweep_files/*.yaml")), ids=lambda f: f.stem)
