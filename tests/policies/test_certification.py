@@ -102,6 +102,19 @@ def test_the_donut_is_learnt_with_a_light_transition_loss_and_collapses_with_a_h
         certify(tmp_path)
 
 
+def test_with_methods_the_latent_space_of_each_ones_best_is_drawn(tmp_path):
+    many = "{config: {transition_loss_weight: {grid_search: [0, 0.01, 0.1, 1]}}}"
+    methods = f"methods={{A: {many}, B: {many}}}"
+    record = trained(tmp_path, "donut_penalty.yaml", "seeds=1", "steps=100", methods)
+    board = leaderboard(record)
+    drawn = [chart.caption.split(" of ")[-1].split()[:2] for chart in latent_charts(record, board)]
+    scores = {t.trial.config_id: t.values["position_r2"].item() for t in record.trials}
+    assert sorted(method for _, method in drawn) == ["A", "B"]
+    for config_id, method in drawn:
+        rivals = [scores[row.name] for row in board.rows if row.method == method]
+        assert scores[config_id] == max(rivals)
+
+
 def test_a_tabular_sweep_has_no_latent_space(tmp_path):
     folder, number = start(tmp_path)
     advance(resume(folder, number)[0], 10, checkpoint=True)

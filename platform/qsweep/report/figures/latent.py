@@ -28,6 +28,7 @@ from qsweep_algos.truth.probes import Probe, probe_of
 
 MOST_ENVS = 2
 MOST_CONFIGURATIONS = 4
+MOST_METHODS = 8
 MOST_STATES_IN_A_MAP = 300
 REFERENCES = (4.5j, 3.2 - 3.2j)  # the positions from which a donut's distances are shown
 
@@ -36,7 +37,9 @@ def latent_charts(record: SweepRecord, board: Leaderboard) -> list[Chart]:
     """A chart for each configuration on each env. There is none where states cannot be drawn."""
     probed = {t.trial.config_id for t in record.trials if t.values.keys() & PROBED}
     rows = [row for row in board.rows if row.name in probed]
-    if len(rows) > MOST_CONFIGURATIONS:  # the best, the worst, and some between
+    if len(methods := dict.fromkeys(row.method for row in rows)) > 1:  # each one's best
+        rows = [next(row for row in rows if row.method == name) for name in methods][:MOST_METHODS]
+    elif len(rows) > MOST_CONFIGURATIONS:  # the best, the worst, and some between
         rows = [rows[i] for i in np.linspace(0, len(rows) - 1, MOST_CONFIGURATIONS, dtype=int)]
     charts: list[Chart] = []
     for env, row in itertools.product(record.spec.env[:MOST_ENVS], rows):
