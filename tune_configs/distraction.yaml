@@ -1,5 +1,5 @@
 # Do DeepMDP's losses, or its rivals', help DQN to ignore what does not matter? Regret is exact here.
-# docs/studies/distraction.md has the result.
+# docs/studies/auxiliary-losses.md has the result.
 name: distraction
 algorithm: DeepQ
 env: {id: qsweep/PixelGrid-v0, size: 6, slip: 0.2, cell_pixels: 2, distractors: {grid_search: [0, 1, 2]}}
