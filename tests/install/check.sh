@@ -7,6 +7,7 @@ work=$(mktemp -d)
 trap 'kill "${ui:-}" 2>/dev/null || true; wait; rm -rf "$work"' EXIT
 cd "$work"
 unset MLFLOW_TRACKING_URI RAY_ADDRESS QSWEEP_STORAGE
+unset PYTHONDONTWRITEBYTECODE  # or, with --no-compile, every process would compile Ray anew
 
 "${PYTHON:-python3}" -m venv env
 if [ "$1" = wheel ]; then
