@@ -1,4 +1,4 @@
-# Do DeepMDP's losses help DQN on KungFuMaster? Two CPU-hours. docs/studies/auxiliary-losses.md has the result.
+# Do DeepMDP's losses help DQN on KungFuMaster? Two CPU-hours.
 name: kung-fu
 algorithm: DeepQ
 env: {id: ALE/KungFuMaster-v5, protocol: atari100k}

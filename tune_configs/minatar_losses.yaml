@@ -1,5 +1,4 @@
 # Do DeepMDP's losses, or its rivals', help DQN on MinAtar? Needs `pip install qsweep[minatar]`.
-# docs/studies/auxiliary-losses.md has the result.
 name: minatar-losses
 algorithm: DeepQ
 env: [MinAtar/Breakout-v1, MinAtar/Freeway-v1, MinAtar/SpaceInvaders-v1]
