@@ -81,7 +81,9 @@ class Lab:
         return self.ends(self.start(*args, cwd=cwd), code)
 
     def ends(self, process, code=0):
-        assert process.wait(PATIENCE_S) == code, process.said()
+        with contextlib.suppress(psutil.TimeoutExpired):
+            process.wait(PATIENCE_S)
+        assert process.poll() == code, process.said()
         return process
 
     def until(self, condition, process, every_s=0.2):

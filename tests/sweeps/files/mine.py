@@ -45,7 +45,8 @@ class Strings:
     def get_state(self):
         if (HERE / "full").exists():
             resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, resource.RLIM_INFINITY))
-            return {**super().get_state(), "ballast": np.zeros(10**6)}
+            noise = np.random.default_rng(0).random(10**6)  # which no compression makes fit
+            return {**super().get_state(), "ballast": noise}
         return super().get_state()
 
 
