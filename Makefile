@@ -27,7 +27,7 @@ bench: install
 	$(BIN)/python -m benchmarks
 
 # Clusters: see docs/clusters.md.
-.PHONY: test-cluster test-slurm image test-image
+.PHONY: cluster-tools test-manifests test-cluster test-slurm image test-image
 IMAGE ?= qsweep:0.2.0
 BUILDER ?= buildah bud --layers
 
@@ -36,11 +36,22 @@ BUILDER ?= buildah bud --layers
 		--channel conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd=3.4 \
 		postgresql=18 seaweedfs=4.18 bubblewrap
 
-# In a network of their own that has only loopback, where the manifests' ports are free.
-test-cluster: install .tools/bin/bwrap
+.venv/.cluster: .venv/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster]'
-	.tools/bin/bwrap --dev-bind / / --unshare-user --unshare-net --die-with-parent \
-		$(BIN)/pytest tests/deployment --ignore tests/deployment/test_slurm.py
+	touch $@
+
+cluster-tools: .venv/.cluster .tools/bin/bwrap
+
+# In a network of their own that has only loopback, where the manifests' ports are free.
+ISOLATED := .tools/bin/bwrap --dev-bind / / --unshare-user --unshare-net --die-with-parent
+MANIFEST_TESTS := tests/deployment/test_api_server.py tests/deployment/test_overlays.py
+
+test-manifests: cluster-tools
+	$(ISOLATED) $(BIN)/pytest $(MANIFEST_TESTS)
+
+test-cluster: cluster-tools
+	$(ISOLATED) $(BIN)/pytest tests/deployment \
+		$(addprefix --ignore=,$(MANIFEST_TESTS) tests/deployment/test_slurm.py)
 
 # Slurm's daemons change users, which needs the real root.
 test-slurm: install
