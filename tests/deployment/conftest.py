@@ -1,9 +1,13 @@
+import signal
 from contextlib import ExitStack
 
 import psutil
 import pytest
 from deployment import manifests
 from deployment.kubelet import Pod, contents
+
+# A shell's background job ignores Ctrl-C, and so would the commands that these tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
