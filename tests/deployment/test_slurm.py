@@ -22,7 +22,7 @@ objective: q_error
 config: {gamma: 0.9}
 checkpoint_every_s: 1000
 """
-BRAKE = Path("/tmp/qsweep-test-brake")
+BRAKE = Path("/tmp/qsweep-slurm-brake")  # its own, since the cluster tests may run meanwhile
 
 
 @pytest.fixture
@@ -31,6 +31,8 @@ def user(tmp_path):
         pytest.skip("`make test-slurm` gives these the namespaces that they need")
     folder = tmp_path / "my $weep's"
     shutil.copytree(Path(__file__).parent / "sweeps", folder)
+    agents = folder / "agents.py"
+    agents.write_text(agents.read_text().replace("/tmp/qsweep-test-brake", str(BRAKE)))
     (folder / "s.yaml").write_text(SWEEP)
     (tmp_path / "slurm").mkdir()
     with slurm(tmp_path / "slurm") as env:
