@@ -23,6 +23,16 @@ config: {gamma: 0.9}
 checkpoint_every_s: 1000
 """
 BRAKE = Path("/tmp/qsweep-slurm-brake")  # its own, since the cluster tests may run meanwhile
+# As from a cold network disk: Ray's agent loads too slowly, once on the head and once on a worker.
+COLD_DISK = """
+import pathlib, sys, time
+
+if any(word.endswith("dashboard/agent.py") for word in sys.orig_argv):
+    warm = pathlib.Path(__file__).with_name("head" if "--head" in sys.orig_argv else "worker")
+    if not warm.exists():
+        warm.touch()
+        time.sleep(40)
+"""
 
 
 @pytest.fixture
@@ -34,6 +44,8 @@ def user(tmp_path):
     agents = folder / "agents.py"
     agents.write_text(agents.read_text().replace("/tmp/qsweep-test-brake", str(BRAKE)))
     (folder / "s.yaml").write_text(SWEEP)
+    (tmp_path / "cold").mkdir()
+    (tmp_path / "cold" / "sitecustomize.py").write_text(COLD_DISK)
     (tmp_path / "slurm").mkdir()
     with slurm(tmp_path / "slurm") as env:
         yield User(folder, env)
@@ -49,10 +61,10 @@ class User:
             command, cwd=self.folder, env=self._env, text=True, **options
         )
 
-    def submit(self, file):
+    def submit(self, file, *options):
         script = qsweep("slurm", "render", file, cwd=self.folder)
         assert script.returncode == 0, script.stderr
-        return self("sbatch", "--parsable", "--time=60", input=script.stdout).strip()
+        return self("sbatch", "--parsable", "--time=60", *options, input=script.stdout).strip()
 
     def job(self, number):
         words = self("scontrol", "show", "job", number).split()
@@ -79,13 +91,15 @@ class User:
         return self.job(job)
 
 
-def test_a_requeued_job_ends_with_a_laptops_rows_beside_another_job(user):
+def test_a_requeued_job_ends_with_a_laptops_rows_beside_another_job(user, tmp_path):
     BRAKE.touch()
-    job, other = user.submit("s.yaml"), user.submit("failing.yaml")
+    job = user.submit("s.yaml")
+    other = user.submit("failing.yaml", f"--export=ALL,PYTHONPATH={tmp_path / 'cold'}")
     user.wait_for_training(job, 0)
     # The other job's whole life, and its end, lie beside this one's on the one node.
-    assert user.ended(other)["ExitCode"] == "1:0"
+    assert user.ended(other)["ExitCode"] == "1:0", user.log("failing")
     assert "the user's own mistake" in user.log("failing")
+    assert user.log("failing").count("Ray did not start in time") >= 2
     assert user.job(job)["JobState"] == "RUNNING" and not user.trial().checkpoint_step
 
     user("scontrol", "update", f"JobId={job}", "TimeLimit=3")  # It is now due its notice.
