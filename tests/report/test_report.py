@@ -97,6 +97,16 @@ def test_deepmdp_losses_and_collapse_are_shown():
     assert "The transition_loss" in text and "X: latent collapse" in text
 
 
+def test_a_collapse_on_fresh_seeds_alone_is_counted():
+    never, once = np.zeros((4, 5)), np.zeros((4, 5))
+    once[-1, 0] = 1
+    trials = [
+        trial("X", NOISE, values={"collapsed": never}),
+        trial("X", NOISE, values={"collapsed": once}, phase="confirm", seeds=range(5, 10)),
+    ]
+    assert "At any step X 1 of 10 1 of 10" in words(record(trials, confirm={}))
+
+
 def test_pbt_shows_the_schedule_found():
     member = trial("X", NOISE, swept={"a": 0.5}, lineage=[(0, {"a": 0.5}), (200, {"a": 0.1})])
     (line,) = axes_of(record([member], scheduler="pbt"), "schedule").lines

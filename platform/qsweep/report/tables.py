@@ -225,7 +225,8 @@ def importance_table(board: Leaderboard) -> Table | None:
 def collapse_table(board: Leaderboard) -> Table | None:
     lines = []
     for row in board.rows[:MOST_ROWS]:
-        trials = board.configurations[row.name].trials
+        phases = (board.configurations, board.fresh)
+        trials = [t for phase in phases if row.name in phase for t in phase[row.name].trials]
         flags = [t.values["collapsed"] > 0 for t in trials if "collapsed" in t.values]
         if ever := sum(int(seeds.any(axis=0).sum()) for seeds in flags):
             now = sum(int(seeds[-1].sum()) for seeds in flags)
@@ -239,5 +240,6 @@ def collapse_table(board: Leaderboard) -> Table | None:
         "Warning: the latent collapsed in these runs. An encoder that ignores its input has no "
         "transition loss, so their low losses say nothing of the representation."
     )
+    caption += " Runs on the search's seeds and on fresh ones are counted." * bool(board.fresh)
     columns = [Column("Collapsed at the last step"), Column("At any step")]
     return Table("collapse", _corner(board), columns, lines, caption) if lines else None
