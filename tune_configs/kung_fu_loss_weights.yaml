@@ -3,7 +3,7 @@ name: kung-fu
 algorithm: DeepQ
 env: {id: ALE/KungFuMaster-v5, protocol: atari100k}
 # The shared settings were chosen on lower seeds.
-seeds: [100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 110, 111, 112, 113]
+seeds: [100, 101, 102, 103, 104, 105, 106, 107, 108, 109]
 seeds_per_trial: 1
 steps: 25_000
 objective: {metric: return, summary: auc}
