@@ -25,11 +25,14 @@ class Cost:
     driver_bytes: list[int] = field(default_factory=list)
 
 
-def cost_of(*arguments: object, cwd: str | Path) -> Cost:
+def cost_of(*arguments: object, cwd: str | Path, checkout: Path | None = None) -> Cost:
+    """`checkout` holds another version of qsweep, to run in this one's place."""
     cost, began = Cost(), time.monotonic()
     command = [QSWEEP, *map(str, arguments)]
     # As after an install, which compiles the sources once.
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    if checkout:
+        env["PYTHONPATH"] = os.pathsep.join(str(checkout / part) for part in ("algos", "platform"))
     driver = psutil.Popen(command, cwd=cwd, env=env, stdout=subprocess.DEVNULL)
     parts = {driver: "the command"}
     seconds = {}  # Ray's processes are not waited for, so `getrusage` would miss them.

@@ -1,13 +1,14 @@
 """What a sweep costs around its learning, and how that grows. Run it on an idle machine.
 
-Each run is tune_configs/step_sizes.yaml with changes. With `--short` it stops after the first.
+Each run is tune_configs/step_sizes.yaml with changes.
 """
 
+import argparse
 import itertools
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 from benchmarks.command import Cost, cost_of
 from benchmarks.table import Row, show
@@ -17,12 +18,15 @@ from qsweep.store.folder import SweepFolder
 
 SWEEP = shipped("tune_configs") / "step_sizes.yaml"
 MANY = 500
+REPEATS = 5
 
 
-def _run(folder: str, name: str, *overrides: str) -> tuple[Cost, float]:
+def _run(
+    folder: str, name: str, *overrides: str, checkout: Path | None = None
+) -> tuple[Cost, float]:
     """The sweep with changes: its cost, and the CPU time of its learning."""
     settings = [word for each in (f"name={name}", *overrides) for word in ("--set", each)]
-    cost = cost_of("run", SWEEP, *settings, cwd=folder)
+    cost = cost_of("run", SWEEP, *settings, cwd=folder, checkout=checkout)
     trials = SweepFolder.open(f"{folder}/qsweep-runs", name).read().trials
     return cost, sum(trial.train_seconds for trial in trials)
 
@@ -35,19 +39,34 @@ def _growth(folder: str, name: str, run: Cost) -> list[Cost]:
     return [run, *(cost_of(command, name, cwd=folder) for command in ("results", "report"))]
 
 
-def _overhead(cost: Cost, learning: float) -> Row:
-    parts = cost.cpu_s_by_part - Counter({"the workers": learning})
+def _plain(checkouts: list[Path | None]) -> list[tuple[Cost, float]]:
+    """For each, the run with the median overhead. They take turns, and each run has a new store."""
+    runs: list[list[tuple[Cost, float]]] = [[] for _ in checkouts]
+    for _, (own, checkout) in itertools.product(range(REPEATS), zip(runs, checkouts, strict=True)):
+        with tempfile.TemporaryDirectory() as folder:
+            own.append(_run(folder, "plain", checkout=checkout))
+    return [sorted(own, key=_overhead)[REPEATS // 2] for own in runs]
+
+
+def _overhead(run: tuple[Cost, float]) -> float:
+    return run[0].cpu_s - run[1]
+
+
+def _in_parts(run: tuple[Cost, float]) -> str:
+    parts = run[0].cpu_s_by_part - Counter({"the workers": run[1]})
     shares = ", ".join(f"{part} {seconds:.1f}" for part, seconds in parts.most_common())
-    return Row("As it is: CPU-s that are not learning", f"{cost.cpu_s - learning:.1f}: {shares}")
+    return f"{_overhead(run):.1f}: {shares}"
 
 
-def measure() -> Iterator[Row]:
+def measure(against: Path | None = None) -> Iterator[Row]:
     spec = plan_sweep(SWEEP).spec
-    with tempfile.TemporaryDirectory() as folder:
-        cost, learning = _run(folder, "plain")
-        yield Row("As it is", f"{cost.wall_s:.0f} s, with {learning:.1f} CPU-s of learning")
-        yield _overhead(cost, learning)
+    ours, *others = _plain([None, against] if against else [None])
+    cost, learning = ours
+    yield Row("As it is", f"{cost.wall_s:.0f} s, with {learning:.1f} CPU-s of learning")
+    peer = (_in_parts(others[0]), _overhead(ours) / _overhead(others[0])) if others else ()
+    yield Row("As it is: CPU-s that are not learning", _in_parts(ours), *peer)
 
+    with tempfile.TemporaryDirectory() as folder:
         # Each further CPU-second of learning takes half a second on two cores.
         steps = round(spec.steps * (1 + 2 * max(0, 60 - cost.wall_s) / learning))
         cost, learning = _run(folder, "minute", f"steps={steps}")
@@ -82,4 +101,11 @@ def measure() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    show(itertools.islice(measure(), 2 if "--short" in sys.argv else None))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--short", action="store_true", help="only the sweep as it is")
+    parser.add_argument("--against", type=Path, help="a checkout of another version of qsweep")
+    arguments = parser.parse_args()
+    if arguments.against and not (arguments.against / "platform/qsweep").is_dir():
+        parser.error(f"{arguments.against} is no checkout of qsweep")
+    rows = measure(arguments.against and arguments.against.resolve())
+    show(itertools.islice(rows, 2 if arguments.short else None))

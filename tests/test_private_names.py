@@ -22,6 +22,7 @@ PRIVATE = {
     "ray.tune.schedulers.pbt": "_PBTTrialState",
     PBT: "_trial_state _save_trial_state _quantiles _get_new_config _next_perturbation_sync",
     "ray.tune.execution.tune_controller": "_ObjectCache",
+    "ray.tune.execution.class_cache": "DEFAULT_ENV_VARS _ActorClassCache",
     "ray.tune.utils.object_cache": "_max_num_objects",
     "ray.tune.registry": "_global_registry",
     "ray.tune:Trainable": "_setup_logdir _logdir _storage _iteration",

@@ -116,9 +116,9 @@ def test_policy_values_and_regret_equal_a_dense_solve(seed, gamma, successors):
 )
 def test_each_method_for_large_blocks(method, env, args, gamma, monkeypatch):
     if method != "krylov":
-        monkeypatch.setattr(linear, "bicgstab", lambda _, b, **options: (b, 1))
+        monkeypatch.setattr(linear.sparse.linalg, "bicgstab", lambda _, b, **options: (b, 1))
     if method != "lu":
-        monkeypatch.setattr(linear, "spsolve", None)
+        monkeypatch.setattr(linear.sparse.linalg, "spsolve", None)
         monkeypatch.setattr(linear, "_bandwidth", {"series": lambda _: 10**6}.get(method))
     mdp = model(env, **args)
     P, R = tables(mdp)

@@ -205,7 +205,7 @@ def test_init_then_check_prints_each_verdict_without_tune_or_torch(tmp_path):
     script = (
         "import sys; from qsweep.cli import app\n"
         "app(['check', 'step_sizes.yaml'], standalone_mode=False)\n"
-        "assert not {'ray.tune', 'torch', 'mlflow'} & set(sys.modules)"
+        "assert not {'ray.tune', 'torch', 'mlflow', 'scipy.spatial'} & set(sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert "step_size=rescaled_linear\n      converges: " in printed

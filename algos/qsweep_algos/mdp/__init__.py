@@ -1,4 +1,8 @@
-"""Finite MDPs and their ground truth: exact values, bisimulation and DeepMDP's bounds."""
+"""Finite MDPs and their ground truth: exact values, bisimulation and DeepMDP's bounds.
+
+Every process of a sweep imports this, so SciPy's larger parts are named where they are used, and
+load only then.
+"""
 
 import pkgutil
 from typing import Any

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.spatial.distance import squareform
 
 from qsweep_algos.errors import InputError
 from qsweep_algos.mdp.finite import FiniteMDP, Floats, Ints
@@ -112,6 +112,7 @@ def _metric(
     s, t = np.triu_indices(states, 1)
     paid = (1 - gamma) * np.abs(rewards[s] - rewards[t])
     left, right = ((side[:, None] * actions + np.arange(actions)).ravel() for side in (s, t))
+    squareform = scipy.spatial.distance.squareform
     pair_of = squareform(np.arange(s.size)).ravel()
     deterministic = transitions.nnz == transitions.shape[0]
     d, gap = paid.max(axis=1), ""

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.spatial.distance import pdist, squareform
 
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.mdp import visits
@@ -128,7 +128,7 @@ class _Audit:
         self.episodic = bool(leaves[mdp.live[mdp.pair // mdp.actions]].any())
         self.ends = self.episodic or bool(model.mdp.terminated.any())
 
-        metric = squareform(pdist(model.points))
+        metric = scipy.spatial.distance.squareform(scipy.spatial.distance.pdist(model.points))
         self.ending_distance = DISTANCES[distance].ending_distance(metric) if self.ends else None
         self.points = size = len(metric) + self.ends
         metric = np.pad(metric, (0, int(self.ends)), constant_values=self.ending_distance or 0)
@@ -186,7 +186,7 @@ class _Audit:
             ),
             "representation": _judge(
                 "|Q(s₁) − Q(s₂)| ≤ K_V·d + 2B",
-                pdist(given.q, "chebyshev"),
+                scipy.spatial.distance.pdist(given.q, "chebyshev"),
                 _condensed(slope) + 2 * b,
                 self.span,
             ),
@@ -198,7 +198,7 @@ class _Audit:
             ),
             "local_representation": _judge(
                 "|V(s₁) − V(s₂)| ≤ K_V·d + B_ξ·(1/ξ₁ + 1/ξ₂)",
-                pdist(given.v[seen, None], "chebyshev"),
+                scipy.spatial.distance.pdist(given.v[seen, None], "chebyshev"),
                 _condensed(slope[np.ix_(seen, seen)] + local_b * (rarity[:, None] + rarity)),
                 self.span,
             ),
@@ -279,7 +279,7 @@ class _Audit:
 
 def _condensed(matrix: Floats) -> Floats:
     """An entry for each pair, in the order of `pdist`."""
-    return squareform(matrix, force="tovector", checks=False)
+    return scipy.spatial.distance.squareform(matrix, force="tovector", checks=False)
 
 
 def _judge(statement: str, true: ArrayLike, bound: ArrayLike, trivial: float) -> Bound:

@@ -8,8 +8,8 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve
 
 from qsweep_algos.mdp.finite import Floats
 from qsweep_algos.mdp.transport import wasserstein
@@ -96,7 +96,8 @@ class Energy(Distance):
             return 0.0
         d, centred = self.metric, f[1:] - f[0]
         kernel = d[1:, :1] + d[:1, 1:] - d[1:, 1:]
-        return float(np.sqrt((centred * cho_solve(cho_factor(kernel), centred)).sum(axis=0).max()))
+        solved = scipy.linalg.cho_solve(scipy.linalg.cho_factor(kernel), centred)
+        return float(np.sqrt((centred * solved).sum(axis=0).max()))
 
 
 DISTANCES: dict[str, type[Distance]] = {

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order
 
 from qsweep_algos.errors import InputError
 
@@ -242,7 +241,7 @@ class FiniteMDP:
         heads = np.concatenate([self.next_state[on], firsts])
         graph = sparse.csr_array((np.ones(tails.size), (tails, heads)), shape=(root + 1, root + 1))
         found = np.zeros(root + 1, bool)
-        found[breadth_first_order(graph, root, return_predecessors=False)] = True
+        found[sparse.csgraph.breadth_first_order(graph, root, return_predecessors=False)] = True
         return found[:root]
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 
 from qsweep_algos.errors import InputError
 from qsweep_algos.mdp.finite import FiniteMDP, Floats, Ints
@@ -56,7 +56,8 @@ class LatentModel:
         encoding[live] = inverse.ravel()
         targets = np.vstack([points, z[mdp.reachable & mdp.terminal]])
         by_action = predicted[live[first]].transpose(1, 0, 2)
-        nearest = np.stack([cdist(each, targets).argmin(axis=1) for each in by_action], 1).ravel()
+        distances = (scipy.spatial.distance.cdist(each, targets) for each in by_action)
+        nearest = np.stack([each.argmin(axis=1) for each in distances], 1).ravel()
         s, a = np.indices((len(points), mdp.actions)).reshape(2, -1)
         ends = nearest >= len(points)
         model = FiniteMDP.from_outcomes(

@@ -2,8 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import bicgstab, spsolve
 
 from qsweep_algos.mdp.finite import Floats, Ints
 
@@ -28,12 +26,12 @@ def _by_products(step: sparse.csr_array, b: Floats, gamma: float) -> Floats:
     system = sparse.eye_array(b.size, format="csr") - step
     # Krylov's method needs a few dozen products if the chain mixes fast, as on a random graph.
     with np.errstate(all="ignore"):  # On one that drifts, it may break down.
-        x, status = bicgstab(system, b, rtol=PRECISION / 100, atol=0, maxiter=80)
+        x, status = sparse.linalg.bicgstab(system, b, rtol=PRECISION / 100, atol=0, maxiter=80)
     if status == 0 and np.abs(system @ x - b).max() <= PRECISION * np.abs(x).max():
         return x
     sweeps = int(-np.log(PRECISION) / (1 - gamma))
     if _bandwidth(system) ** 3 < sweeps * step.nnz:  # LU costs about a narrowest cut, cubed.
-        return spsolve(system.tocsc(), b)
+        return sparse.linalg.spsolve(system.tocsc(), b)
     x, term = b.copy(), b
     while np.abs(term).max() > PRECISION * (1 - gamma):
         term = step @ term
@@ -42,5 +40,5 @@ def _by_products(step: sparse.csr_array, b: Floats, gamma: float) -> Floats:
 
 
 def _bandwidth(system: sparse.csr_array) -> int:
-    rank, entries = np.argsort(reverse_cuthill_mckee(system)), system.tocoo()
+    rank, entries = np.argsort(sparse.csgraph.reverse_cuthill_mckee(system)), system.tocoo()
     return int(np.abs(rank[entries.row] - rank[entries.col]).max())

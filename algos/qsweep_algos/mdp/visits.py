@@ -2,8 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order, connected_components
-from scipy.sparse.linalg import spsolve
 
 from qsweep_algos.mdp.finite import Floats
 
@@ -15,7 +13,7 @@ def occupancy(chain: sparse.csr_array, start: Floats, gamma: float) -> Floats:
 
 def stationary(chain: sparse.csr_array, start: Floats) -> Floats:
     """The long-run share of time in each state, from `start`. The chain may be reducible."""
-    _, block = connected_components(chain, connection="strong")
+    _, block = sparse.csgraph.connected_components(chain, connection="strong")
     tails, heads = chain.nonzero()
     transient = np.isin(block, block[tails[block[tails] != block[heads]]])
     # All that ever arrives in each recurrent state: the visits, if a walk stopped on arrival.
@@ -37,8 +35,8 @@ def _visits(chain: sparse.csr_array, start: Floats) -> Floats:
     graph = sparse.vstack([chain, sparse.csr_array(start[None])], "csr")
     graph.resize(size + 1, size + 1)
     graph.eliminate_zeros()
-    seen = breadth_first_order(graph, size, return_predecessors=False)[1:]
+    seen = sparse.csgraph.breadth_first_order(graph, size, return_predecessors=False)[1:]
     system = sparse.eye_array(seen.size) - graph[seen][:, seen].T
     visits = np.zeros(size)
-    visits[seen] = np.maximum(spsolve(system.tocsc(), start[seen]), 0)
+    visits[seen] = np.maximum(sparse.linalg.spsolve(system.tocsc(), start[seen]), 0)
     return visits

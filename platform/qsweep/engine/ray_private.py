@@ -4,6 +4,7 @@ tests/test_private_names.py notices if one moves. Ray is imported on use: it is 
 """
 
 import contextlib
+import functools
 import importlib
 import logging
 import os
@@ -28,6 +29,7 @@ def init_alone(*, memory: int, temp_dir: str, **options: Any) -> None:
     import ray
     from ray._private import services
     from ray._private.node import Node
+    from ray.tune.execution import class_cache
 
     usual = services.start_ray_process
 
@@ -39,6 +41,11 @@ def init_alone(*, memory: int, temp_dir: str, **options: Any) -> None:
             command = [*command, f"--dashboard_agent_command={subprocess.list2cmdline(idle)}"]
             command += [f"--{port}=-1" for port in ports]
         return usual(command, kind, **options)
+
+    # A worker with a runtime env imports Ray twice. Here it inherits the variables without one.
+    os.environ.update(class_cache.DEFAULT_ENV_VARS)
+    plain = staticmethod(functools.cache(ray.remote))
+    mock.patch.object(class_cache._ActorClassCache, "get", plain).start()
 
     # Ray's API server asks the cloud metadata addresses which provider it is on, even with the
     # dashboard and usage statistics off. A sweep needs nothing from it, nor from the autoscaler.
@@ -56,7 +63,7 @@ def init_alone(*, memory: int, temp_dir: str, **options: Any) -> None:
             _node_ip_address="127.0.0.1",
             _system_config={
                 "enable_metrics_collection": False,
-                # Tune's workers need an environment of their own, so these would stay idle.
+                # These start a worker for each core, where a sweep needs one for each trial.
                 "enable_worker_prestart": False,
                 "prestart_worker_first_driver": False,
             },
