@@ -5,7 +5,7 @@ play at random, and take turns. CPU time counts the emulator's threads.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
@@ -22,75 +22,69 @@ from qsweep_algos.evaluation import Evaluator
 from qsweep_algos.nn import device
 
 SEEDS = tuple(range(5))
-TURN_STEPS = 400  # of each seed
+TRAINING_STEPS, TURN_STEPS, PEER_STEPS = 4_000, 100, 50  # of each seed
 NO_LEARNING = DeepQSettings(warmup_steps=10**9, replay_capacity=10_000)
 
-Turn = Callable[[], int]
-"""Plays for a while, and gives the steps that it took."""
 
+class Peer:
+    """Takes a turn after every so many of our steps, so that a drifting machine slows both."""
 
-def bare(game: str) -> Turn:
-    emulator, random = Rules.of().emulator(game.lower(), len(SEEDS)), np.random.default_rng(0)
-    emulator.reset(seed=0)
+    def __init__(self, game: str) -> None:
+        self._game, self._emulator = game, Rules.of().emulator(game.lower(), len(SEEDS))
+        self._emulator.reset(seed=0)
+        self._random = np.random.default_rng(0)
+        self._our_steps = self._turns = 0
+        self._seconds, self._began = 0.0, time.process_time()
 
-    def turn() -> int:
-        for actions in random.integers(4, size=(TURN_STEPS, len(SEEDS))):
-            emulator.step(actions)
-        return TURN_STEPS * len(SEEDS)
-
-    return turn
-
-
-def compare(work: str, game: str, ours: Turn, turns: int) -> Row:
-    contenders, totals = (ours, bare(game)), np.zeros((2, 2))
-    for _ in range(turns):
-        for total, turn in zip(totals, contenders, strict=True):
+    def follow(self, steps: int) -> None:
+        self._our_steps += steps
+        if self._our_steps >= (self._turns + 1) * TURN_STEPS * len(SEEDS):
             started = time.process_time()
-            total += turn(), time.process_time() - started
-    rate, peer = totals[:, 0] / totals[:, 1]
-    return Row(
-        f"{game}, {work}", f"{rate:,.0f} steps/CPU-s", f"AtariVectorEnv: {peer:,.0f}", rate / peer
-    )
+            for actions in self._random.integers(4, size=(PEER_STEPS, len(SEEDS))):
+                self._emulator.step(actions)
+            self._seconds += time.process_time() - started
+            self._turns += 1
+
+    def row(self, work: str) -> Row:
+        ours = self._our_steps / (time.process_time() - self._began - self._seconds)
+        peer = self._turns * PEER_STEPS * len(SEEDS) / self._seconds
+        rates = f"{ours:,.0f} steps/CPU-s", f"AtariVectorEnv: {peer:,.0f}"
+        return Row(f"{self._game}, {work}", *rates, ours / peer)
 
 
 def training(game: str) -> Iterator[Row]:
     task, random = Task(EnvSpec(id=f"ALE/{game}-v5"), SEEDS), np.random.default_rng(0)
-
-    def by_agent() -> int:
-        agent.train(TURN_STEPS)
-        return TURN_STEPS * len(SEEDS)
-
-    def by_collector() -> int:
-        for actions in random.integers(4, size=(TURN_STEPS, len(SEEDS))):
-            collector.step(actions)
-        return TURN_STEPS * len(SEEDS)
-
     with closing(DeepQAgent(NO_LEARNING, task)) as agent:
         agent.train(2)  # loads the compiled code
-        yield compare("5 seeds into DeepQ's replay, in turn as on a CPU", game, by_agent, 4)
+        peer = Peer(game)
+        for _ in range(TRAINING_STEPS // TURN_STEPS):
+            agent.train(TURN_STEPS)
+            peer.follow(TURN_STEPS * len(SEEDS))
+        yield peer.row("5 seeds into DeepQ's replay, in turn as on a CPU")
     architecture = Architecture(NO_LEARNING, task)
     replay = Replay(len(SEEDS), 10_000, architecture.packer, device.choose(0))
     with closing(Collector(architecture, SEEDS, replay)) as collector:
-        yield compare("5 seeds on one emulator, as with a GPU", game, by_collector, 4)
+        peer = Peer(game)
+        for actions in random.integers(4, size=(TRAINING_STEPS, len(SEEDS))):
+            collector.step(actions)
+            peer.follow(len(SEEDS))
+        yield peer.row("5 seeds on one emulator, as with a GPU")
 
 
 def evaluation(game: str, episodes: int, turns: int) -> Row:
     """Each turn evaluates one seed. Seeding the lanes counts, and making them the first time."""
     task, random = Task(EnvSpec(id=f"ALE/{game}-v5")), np.random.default_rng(0)
-    packer, seeds, steps = Architecture(NO_LEARNING, task).packer, iter(range(turns)), 0
+    packer = Architecture(NO_LEARNING, task).packer
 
     def policy(lanes: list[int], observations: Any) -> list[int]:
-        nonlocal steps
-        steps += len(packer.pack(observations))
+        peer.follow(len(packer.pack(observations)))
         return list(random.integers(4, size=len(lanes)))
 
-    def turn() -> int:
-        before = steps
-        evaluator.returns(lambda: policy, [next(seeds)], 0)
-        return steps - before
-
     with closing(Evaluator(task.env, Evaluation(episodes=episodes))) as evaluator:
-        return compare(f"{episodes} evaluation games of a seed", game, turn, turns)
+        peer = Peer(game)
+        for seed in range(turns):
+            evaluator.returns(lambda: policy, [seed], 0)
+        return peer.row(f"{episodes} evaluation games of a seed")
 
 
 def measure() -> Iterator[Row]:

@@ -135,10 +135,8 @@ class Episodes:
 class Evaluator:
     """Plays whole episodes on lanes of its own, which it keeps between evaluations."""
 
-    def __init__(
-        self, env: EnvSpec, evaluation: Evaluation, masked: bool = False, threads: int = 1
-    ) -> None:
-        self._env, self._evaluation, self._threads = env, evaluation, threads
+    def __init__(self, env: EnvSpec, evaluation: Evaluation, masked: bool = False) -> None:
+        self._env, self._evaluation = env, evaluation
         self.rules = evaluation_rules(env, evaluation, masked)
         self._lanes: dict[int, Lanes] = {}  # by their number
         self._capped = self._played = self._step = 0
@@ -156,7 +154,8 @@ class Evaluator:
         rounds = list(self._rounds())
         count = len(seeds) * max(len(some) // each for some, each in rounds)
         if count not in self._lanes:
-            self._lanes[count] = make_lanes(self._env, count, self.rules.masked, self._threads)
+            # All at once: waking a thread for each of Atari's lanes in turn costs a fifth more.
+            self._lanes[count] = make_lanes(self._env, count, self.rules.masked, threads=count)
         scores = []
         for some, each in rounds:
             randoms = [seeding.generator(s, "evaluation", step, e) for s in seeds for e in some]

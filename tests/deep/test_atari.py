@@ -105,7 +105,7 @@ def test_evaluation_seeds_a_lane_once_for_five_games_and_repeats(monkeypatch):
     seeded, reset = [], AtariLanes.reset
     monkeypatch.setattr(AtariLanes, "reset", lambda *a: seeded.extend(a[2]) or reset(*a))
     evaluation = Evaluation(episodes=6, epsilon=1, max_episode_steps=70)
-    evaluator = Evaluator(EnvSpec(id="ALE/Qbert-v5"), evaluation, threads=2)
+    evaluator = Evaluator(EnvSpec(id="ALE/Qbert-v5"), evaluation)
 
     def returns(seeds):
         return evaluator.returns(lambda: lambda lanes, _: [0] * len(lanes), seeds, 9)

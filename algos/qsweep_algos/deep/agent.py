@@ -57,7 +57,7 @@ class DeepQAgent(Agent):
         self._cohorts = self._make_cohorts(
             [seeds[i : i + size] for i in range(0, len(seeds), size)]
         )
-        self._evaluator = Evaluator(task.env, task.evaluation, settings.action_mask, task.threads)
+        self._evaluator = Evaluator(task.env, task.evaluation, settings.action_mask)
         self._told: set[tuple[str, int]] = set()
 
     def _make_cohorts(self, groups: list[tuple[int, ...]]) -> list[Cohort]:

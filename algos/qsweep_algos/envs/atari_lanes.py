@@ -75,7 +75,8 @@ class SeparateEmulators(Lanes):
             if number >= self._threads:
                 steps.append(games[len(steps)].receive())
             game.send(_ONLY, each[number : number + 1])
-        steps += [game.receive() for game in games[len(steps) :]]
+        # The last to start is waited for first, so that this thread is seldom woken twice.
+        steps += reversed([game.receive() for game in reversed(games[len(steps) :])])
         return Step(*map(np.concatenate, zip(*steps, strict=True)))
 
     def close(self) -> None:
