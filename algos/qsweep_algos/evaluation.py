@@ -154,7 +154,7 @@ class Evaluator:
         rounds = list(self._rounds())
         count = len(seeds) * max(len(some) // each for some, each in rounds)
         if count not in self._lanes:
-            # All at once: waking a thread for each of Atari's lanes in turn costs a fifth more.
+            # All at once: waking a thread for each of Atari's lanes in turn costs a sixth more.
             self._lanes[count] = make_lanes(self._env, count, self.rules.masked, threads=count)
         scores = []
         for some, each in rounds:
