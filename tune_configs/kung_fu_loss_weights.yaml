@@ -1,4 +1,4 @@
-# Do DeepMDP's losses help DQN on KungFuMaster? Two CPU-hours.
+# Do DeepMDP's losses help DQN on KungFuMaster? About two and a half CPU-hours.
 name: kung-fu
 algorithm: DeepQ
 env: {id: ALE/KungFuMaster-v5, protocol: atari100k}
