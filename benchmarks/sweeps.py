@@ -18,7 +18,7 @@ from qsweep.store.folder import SweepFolder
 
 SWEEP = shipped("tune_configs") / "step_sizes.yaml"
 MANY = 500
-REPEATS = 5
+REPEATS = 3
 
 
 def _run(
