@@ -71,8 +71,8 @@ def training(game: str) -> Iterator[Row]:
         yield peer.row("5 seeds on one emulator, as with a GPU")
 
 
-def evaluation(game: str, episodes: int, turns: int) -> Row:
-    """Each turn evaluates one seed. Seeding the lanes counts, and making them the first time."""
+def evaluation(game: str, episodes: int) -> Iterator[Row]:
+    """Seeding the lanes counts both times, and making them the first."""
     task, random = Task(EnvSpec(id=f"ALE/{game}-v5")), np.random.default_rng(0)
     packer = Architecture(NO_LEARNING, task).packer
 
@@ -81,17 +81,17 @@ def evaluation(game: str, episodes: int, turns: int) -> Row:
         return list(random.integers(4, size=len(lanes)))
 
     with closing(Evaluator(task.env, Evaluation(episodes=episodes))) as evaluator:
-        peer = Peer(game)
-        for seed in range(turns):
-            evaluator.returns(lambda: policy, [seed], 0)
-        return peer.row(f"{episodes} evaluation games of a seed")
+        for step, which in enumerate(("a trial's first", "a later")):
+            peer = Peer(game)
+            evaluator.returns(lambda: policy, [0], step)
+            yield peer.row(f"{which} evaluation of {episodes} games")
 
 
 def measure() -> Iterator[Row]:
     yield from training("Pong")
-    yield evaluation("Pong", 10, 2)
-    yield evaluation("Pong", 100, 1)
-    yield evaluation("Breakout", 100, 1)  # Its random games are so short that seeding tells most.
+    yield from evaluation("Pong", 10)
+    yield from evaluation("Pong", 100)
+    yield from evaluation("Breakout", 100)  # Its random games are so short that seeding tells most.
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ CONFIG = "ray.rllib.algorithms.algorithm_config:AlgorithmConfig"
 # For each module, function or class: its attributes, or words that its source must have.
 PRIVATE = {
     "ray._common.utils": "get_system_memory",
-    "ray._private.utils": "get_num_cpus",
+    "ray._private.utils": "get_num_cpus get_dashboard_dependency_error",
     "ray._private.services": "start_ray_process dashboard_agent_command",
     "ray._private.node:Node": "start_api_server start_monitor start_log_monitor",
     "ray.air._internal.usage": "tag_callbacks",

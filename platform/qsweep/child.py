@@ -26,7 +26,7 @@ from qsweep.redaction import redact
 
 Message = dict[str, Any]
 _CHANNEL = "QSWEEP_CHANNEL"
-_PROGRAM = "import qsweep.child as c; c.collect_less_often(); import {} as child; child.main()"
+_PROGRAM = "import qsweep.child as c; c.load_cheaply(); import {} as child; child.main()"
 _LOG_BYTES = 10**6
 
 
@@ -88,9 +88,12 @@ class Child:
         return redact(text)
 
 
-def collect_less_often() -> None:
-    """Python's default would spend a fifth of the time that Ray and torch take to load."""
+def load_cheaply() -> None:
+    """For a process of our own, before it imports much."""
+    # Python's default would spend a fifth of the time that Ray and torch take to load.
     gc.set_threshold(50_000, 10, 10)
+    # NumPy and SciPy each start a thread for every core, which would spin for 0.1 s. In 2ⁿ cycles.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
 
 def tail(path: Path, size: int) -> str:

@@ -62,7 +62,9 @@ class Collector:
             self.observations = observations
         else:
             self.observations[lanes] = observations
-        rewards = step.rewards.clip(-1, 1) if architecture.clip_rewards else step.rewards
+        rewards = step.rewards
+        if architecture.clip_rewards and np.count_nonzero(rewards):  # Most steps pay nothing.
+            rewards = rewards.clip(-1, 1)
         terminals = step.terminated | step.life_lost if architecture.is_atari else step.terminated
         self._store.add(self._actions, rewards, terminals, observations, *self._masks(lanes))
         over = step.terminated | step.truncated

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor
 
+from qsweep_algos.compiling import AVAILABLE, compiled
 from qsweep_algos.errors import InputError
 
 SMALLEST_IMAGE_SIDE = 16
@@ -57,12 +58,22 @@ class Packer:
             return np.array(observations, np.int64).reshape(-1, 1) - int(self._space.start)
         if not self._is_box:
             observations = [spaces.flatten(self._space, each) for each in observations]
+        if self.stack > 1 and AVAILABLE:
+            frames = np.asarray(observations, np.uint8).reshape(-1, self.frame_size)
+            stacks = np.arange(len(frames)).reshape(-1, 4)
+            return stack_of_four(frames, stacks).reshape(-1, *self.shape)
         packed = np.array(observations, self.dtype)
         if self._flags:
             packed *= 255
         if self.kind == "image" and self._channels_first:
             return np.stack(tuple(packed.swapaxes(0, 1)), -1)  # 5 times as fast as a strided copy
         return packed.reshape(-1, *self.shape)
+
+    def newest_frames(self, packed: NDArray[Any]) -> NDArray[Any]:
+        """(N, frame_size)"""
+        flat = packed.reshape(len(packed), -1)
+        # Twice as fast as a strided copy.
+        return flat if self.stack == 1 else (flat.view(np.uint32) >> 24).astype(np.uint8)
 
     def unpack(self, packed: Tensor, dtype: torch.dtype) -> Tensor:
         """A new (..., *input_shape): pixels between 0 and 1, and states one-hot."""
@@ -71,6 +82,17 @@ class Packer:
             return zeros.scatter_(-1, packed, 1.0)
         x = packed.to(dtype, copy=True)
         return x.mul_(1 / 255) if self.dtype is np.uint8 else x
+
+
+@compiled
+def stack_of_four(frames: Any, stacks: Any) -> Any:
+    """Gathers Atari's frames straight into channels-last: torch is slow to permute bytes."""
+    out = np.empty((len(stacks), frames.shape[1]), np.uint32)
+    for i, rows in enumerate(stacks):
+        a, b, c, d = frames[rows[0]], frames[rows[1]], frames[rows[2]], frames[rows[3]]
+        for p in range(len(a)):
+            out[i, p] = a[p] | b[p] << 8 | c[p] << 16 | d[p] << 24  # little-endian
+    return out.view(np.uint8)
 
 
 def shift(images: Tensor, uniforms: Tensor, most_pixels: int) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from qsweep_algos.agent import State
 from qsweep_algos.compiling import AVAILABLE, compiled, inlined
-from qsweep_algos.deep.observations import Packer
+from qsweep_algos.deep.observations import Packer, stack_of_four
 from qsweep_algos.errors import InputError
 
 _TRANSITION = np.dtype(
@@ -138,13 +138,13 @@ class Replay:
         return batch._replace(mask=mask, bootstrap_mask=bootstrap_mask)
 
     def _write(self, rows: NDArray[np.int64], observations: NDArray[Any], masks: Masks) -> None:
-        frames = observations.reshape(len(rows), -1, self._packer.stack)[..., -1]
+        frames = self._packer.newest_frames(observations)
         if self._masks is not None:
             self._masks[rows] = masks
         if self._host_frames is not None:
             self._host_frames[rows] = frames
         else:
-            self._frames[self._to_device(rows)] = self._to_device(np.ascontiguousarray(frames))
+            self._frames[self._to_device(rows)] = self._to_device(frames)
 
     def _read(self, rows: NDArray[np.int64]) -> Tensor:
         """(members, batch, stack) rows of frames, as packed observations."""
@@ -154,7 +154,7 @@ class Replay:
         if self._packer.stack == 1:
             frames = self._host_frames.take(rows, axis=0)
         elif AVAILABLE:
-            frames = _stack_of_four(self._host_frames, rows.reshape(-1, 4))
+            frames = stack_of_four(self._host_frames, rows.reshape(-1, 4))
         else:
             frames = np.stack([self._host_frames[each] for each in np.moveaxis(rows, 2, 0)], -1)
         return torch.from_numpy(frames.reshape(shape))
@@ -306,14 +306,3 @@ def _look_up_by_arrays(
     rows = np.where(first["depth"][..., None] + offsets > 0, rows, black)
     values = np.array((first["reward"], total, *discounts), np.float32)
     return rows, first["action"].astype(np.int64), values
-
-
-@compiled
-def _stack_of_four(frames: Any, stacks: Any) -> Any:
-    """Gathers Atari's frames straight into channels-last: torch is slow to permute bytes."""
-    out = np.empty((len(stacks), frames.shape[1]), np.uint32)
-    for i, rows in enumerate(stacks):
-        a, b, c, d = frames[rows[0]], frames[rows[1]], frames[rows[2]], frames[rows[3]]
-        for p in range(len(a)):
-            out[i, p] = a[p] | b[p] << 8 | c[p] << 16 | d[p] << 24  # little-endian
-    return out.view(np.uint8)

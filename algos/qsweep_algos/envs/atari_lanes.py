@@ -23,6 +23,7 @@ class AtariLanes(LockstepLanes):
         self._emulator = rules.emulator(game, count, min(threads, count))
         self._counts_lives = rules.protocol.life_loss_is_terminal
         self.action_space = self._emulator.single_action_space
+        self._paddle_strengths = [1.0] * count
         self._lives, self._none_lost = np.zeros(count, np.int64), np.zeros(count, np.bool_)
 
     def reset(self, lanes: Batch, seeds: Batch) -> Any:
@@ -42,10 +43,11 @@ class AtariLanes(LockstepLanes):
         return self.receive()
 
     def send(self, lanes: Batch, actions: Batch) -> None:
-        self._emulator.send(np.asarray(actions, np.int64))
+        # Straight to ALE: its Python wrapper's checks cost a fiftieth of a lane's step.
+        self._emulator.ale.send(actions, self._paddle_strengths)
 
     def receive(self) -> Step:
-        observations, rewards, terminated, truncated, info = self._emulator.recv()
+        observations, rewards, terminated, truncated, info = self._emulator.ale.recv()
         lost = self._none_lost
         if self._counts_lives:
             lost, self._lives = info["lives"] < self._lives, info["lives"]
@@ -70,11 +72,10 @@ class SeparateEmulators(Lanes):
         """As many run at once as there are threads."""
         games = [self._games[lane] for lane in lanes]
         steps: list[Step] = []
-        each = np.array(actions, np.int64)
         for number, game in enumerate(games):
             if number >= self._threads:
                 steps.append(games[len(steps)].receive())
-            game.send(_ONLY, each[number : number + 1])
+            game.send(_ONLY, actions[number : number + 1])
         # The last to start is waited for first, so that this thread is seldom woken twice.
         steps += reversed([game.receive() for game in reversed(games[len(steps) :])])
         return Step(*map(np.concatenate, zip(*steps, strict=True)))

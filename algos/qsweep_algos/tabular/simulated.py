@@ -87,9 +87,12 @@ def _fastest_form(rule: Rule, actions: int) -> tuple[bool, kernels.Backup]:
 
 
 def stream_keys(seeds: tuple[int, ...], name: str, *index: int) -> np.ndarray:
-    return np.concatenate(
-        [seeding.sequence(seed, name, *index).generate_state(1, np.uint64) for seed in seeds]
-    )
+    return np.array([_stream_key(seed, name, *index) for seed in seeds], np.uint64)
+
+
+@functools.lru_cache(maxsize=2**14)  # A sweep's trials evaluate the same seeds at the same steps.
+def _stream_key(seed: int, name: str, *index: int) -> int:
+    return int(seeding.sequence(seed, name, *index).generate_state(1, np.uint64)[0])
 
 
 @functools.lru_cache(maxsize=4)

@@ -4,7 +4,11 @@ import sys
 
 import typer
 
-from qsweep.child import collect_less_often
+from qsweep.child import load_cheaply
+
+load_cheaply()
+
+# ruff: noqa: E402
 from qsweep.cli import (
     cluster,
     doctor,
@@ -60,7 +64,6 @@ app.add_typer(cluster.slurm, name="slurm")
 
 
 def main() -> None:
-    collect_less_often()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app()

@@ -54,6 +54,8 @@ def init_alone(*, memory: int, temp_dir: str, **options: Any) -> None:
         mock.patch.object(Node, "start_monitor"),
         mock.patch.object(Node, "start_log_monitor"),  # The driver reads the logs at the end.
         mock.patch.object(services, "start_ray_process", without_agent),
+        # It would import the agent's web server, only to see whether it is installed.
+        mock.patch("ray._private.utils.get_dashboard_dependency_error", return_value=None),
     ):
         ray.init(
             address="local",

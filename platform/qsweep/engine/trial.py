@@ -15,7 +15,7 @@ from typing import Any
 import ray
 from ray.tune import Trainable
 
-from qsweep.child import collect_less_often
+from qsweep.child import load_cheaply
 from qsweep.engine import ray_private
 from qsweep.engine.ray_start import unseen
 from qsweep.engine.training import Training, Worker, training_of
@@ -45,7 +45,7 @@ class SweepTrial(Trainable):
     when it fails, and `fatal` with a message when the whole sweep must stop."""
 
     def setup(self, config: dict[str, Any], context: TrialContext) -> None:  # type: ignore[override]
-        collect_less_often()
+        load_cheaply()
         expect_answers()
         self._context, self._gpu_failed = context, False
         self._training: Training | None = None
