@@ -8,7 +8,6 @@ import socket
 import sys
 import time
 import webbrowser
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -31,7 +30,7 @@ def ui(
 ) -> None:
     """Opens the MLflow dashboard."""
     from qsweep.tracking.dashboard import link
-    from qsweep.tracking.uris import SQLITE
+    from qsweep.tracking.uris import sqlite_file
 
     name, uri = _store_of(name, storage, tracking_uri)
     if uri.startswith("http"):
@@ -42,7 +41,7 @@ def ui(
             page = None
         _show(link(redact(uri), page), browser)
         return
-    if uri.startswith(SQLITE) and not Path(uri.removeprefix(SQLITE)).exists():
+    if (file := sqlite_file(uri)) and not file.exists():
         raise InputError(f"there is no MLflow store at {uri}. `qsweep run` or `sync` makes one.")
     if _listening(port):
         raise InputError(f"port {port} is in use. Choose another with --port.")
@@ -99,19 +98,20 @@ def _opening_page(uri: str, name: str | None) -> str | None:
     """That of the named sweep, or of the newest: its leaderboard or, while it runs, its trials."""
     from qsweep.tracking import dashboard
     from qsweep.tracking.keys import OPENING
-    from qsweep.tracking.uris import CLIENT, cause_of
+    from qsweep.tracking.uris import CLIENT, cause_of, sqlite_file
 
     os.environ.update(CLIENT)
     from mlflow import MlflowClient
 
-    from qsweep.tracking.experiments import find_moved_artifacts
+    from qsweep.tracking.database import find_moved_artifacts
 
     try:
         client = MlflowClient(uri)
         found = client.search_experiments(order_by=["creation_time DESC"])
         sweeps = {each.name: each for each in found if " " not in each.name}
         chosen = client.get_experiment_by_name(name) if name else next(iter(sweeps.values()), None)
-        find_moved_artifacts(uri)
+        if file := sqlite_file(uri):
+            find_moved_artifacts(file)
     except Exception as error:
         raise SweepError(redact(f"cannot read MLflow at {uri} ({cause_of(error)})")) from None
     if name and (chosen is None or chosen.lifecycle_stage != "active"):

@@ -1,7 +1,6 @@
 """A sweep's two experiments: one for its trials, and a sibling for its leaderboard."""
 
 import contextlib
-import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,10 +10,10 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from qsweep.store.folder import SweepFolder, sweep_names
+from qsweep.tracking import database
 from qsweep.tracking.keys import PARENT, SWEEP, TRIAL, summary_name
-from qsweep.tracking.uris import SQLITE
+from qsweep.tracking.uris import sqlite_file
 
-_ARTIFACTS = "mlflow-artifacts"
 _BATCH = 800  # points, which leaves room in a request for 100 params and 100 tags
 
 Reading = Callable[[], contextlib.AbstractContextManager[None]]
@@ -36,7 +35,9 @@ class Store:
         self.client, self.folder, self.alive = MlflowClient(uri), folder, alive
         self._reading = reading
         self.sweep_id, self._uri = folder.current.sweep_id, uri
-        find_moved_artifacts(uri)
+        self._file = sqlite_file(uri)
+        if self._file:
+            database.find_moved_artifacts(self._file)
 
     def experiment(self, name: str) -> str:
         """The id of the experiment of that name, which is made if need be."""
@@ -45,9 +46,9 @@ class Store:
                 self.client.restore_experiment(experiment.experiment_id)
             return experiment.experiment_id
         # A server knows where its artifacts go. A database would take the working folder.
-        place, location = f"{_ARTIFACTS}/{self.folder.name}", None
-        if self._uri.startswith(SQLITE):
-            location = (Path(self._uri.removeprefix(SQLITE)).parent / place).as_uri()
+        place, location = f"{database.ARTIFACTS}/{self.folder.name}", None
+        if self._file:
+            location = (self._file.parent / place).as_uri()
         elif not self._uri.startswith(("http", "databricks")):
             location = self.folder.storage.locate(place)
         kind = {"mlflow.experimentKind": "custom_model_development"}  # opens on the runs table
@@ -92,6 +93,8 @@ class Store:
         params: Mapping[str, str] | None = None,
         tags: Mapping[str, str] | None = None,
     ) -> None:
+        if self._file:
+            points = database.add_history(self._file, run_id, points)
         self.client.log_batch(
             run_id,
             points[:_BATCH],
@@ -134,7 +137,7 @@ class Store:
         for parent in parents:
             name = names[parent.info.experiment_id]
             was_here = parent.data.tags.get("storage") == storage.locate(name)
-            has_own_store = self._uri == f"{SQLITE}{storage.locate('mlflow.db')}"
+            has_own_store = str(self._file) == storage.locate("mlflow.db")
             if (was_here or has_own_store) and name != self.folder.name and self._is_gone(name):
                 former.append(name)
         return former
@@ -163,22 +166,3 @@ class Store:
         with self._reading():
             header = SweepFolder(storage, name).header if name in sweep_names(storage) else None
         return header is None or header.sweep_id != self.sweep_id
-
-
-def find_moved_artifacts(uri: str) -> None:
-    """MLflow stores absolute paths, and has no call to change them once the database has moved."""
-    path = Path(uri.removeprefix(SQLITE))
-    if not uri.startswith(SQLITE) or not (path.parent / _ARTIFACTS).is_dir():
-        return
-    here = f"{(path.parent / _ARTIFACTS).as_uri()}/"
-    with contextlib.closing(sqlite3.connect(path, timeout=30)) as database, database:
-        for (location,) in database.execute("SELECT artifact_location FROM experiments").fetchall():
-            _, found, name = location.rpartition(f"/{_ARTIFACTS}/")
-            is_ours = found and location.startswith("file:") and location != here + name
-            if is_ours and (path.parent / _ARTIFACTS / name).is_dir():
-                for table, column in ("experiments", "artifact_location"), ("runs", "artifact_uri"):
-                    database.execute(
-                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                        f"WHERE substr({column} || '/', 1, length(:old) + 1) = :old || '/'",
-                        {"old": location, "new": here + name},
-                    )

@@ -3,16 +3,14 @@
 import contextlib
 import gc
 import queue
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from qsweep.child import Message, listen, tell
 from qsweep.store import lock, outages
 from qsweep.store.files import StorageError
 from qsweep.store.folder import SweepFolder
-from qsweep.tracking.uris import SQLITE, cause_of
+from qsweep.tracking.uris import cause_of, sqlite_file
 
 _RETRY_S = 2.0
 _BATCH = 20  # trials that are sent before the inbox and the plans are looked at again
@@ -34,6 +32,7 @@ def feed(
     folder: SweepFolder, uri: str, inbox: "queue.SimpleQueue[Message]", tell: Callable[..., None]
 ) -> None:
     """Until the driver says to finish. `busy` is told only while MLflow is waited for."""
+    from qsweep.tracking import database
     from qsweep.tracking.mirror import Mirror
 
     @contextlib.contextmanager
@@ -60,7 +59,8 @@ def feed(
                 folder.refresh()
                 live = lock.live_start(folder.files)
             if mirror is None:
-                _create_database(uri)
+                if file := sqlite_file(uri):
+                    database.create(file)
                 mirror = Mirror(folder, uri, lambda: tell(busy=True), reading)
                 changed = dict.fromkeys(folder.trials)
             if finish:
@@ -94,18 +94,3 @@ def _drain(inbox: "queue.SimpleQueue[Message]", *, wait: bool) -> list[Message]:
     while not inbox.empty():
         messages.append(inbox.get())
     return messages
-
-
-def _create_database(uri: str) -> None:
-    """Under another name first: MLflow cannot open one whose creation a kill cut short."""
-    from mlflow import MlflowClient
-
-    path = Path(uri.removeprefix(SQLITE))
-    if not uri.startswith(SQLITE) or path.exists():
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        MlflowClient(f"{SQLITE}{draft}").search_experiments()
-        if not path.exists():
-            draft.rename(path)

@@ -1,18 +1,17 @@
 """Takes a sweep out of MLflow."""
 
 import os
-from pathlib import Path
 
 from qsweep.errors import SweepError
 from qsweep.redaction import redact
 from qsweep.store.folder import SweepFolder
-from qsweep.tracking.uris import CLIENT, SQLITE, cause_of, tracking_uri_for
+from qsweep.tracking.uris import CLIENT, cause_of, sqlite_file, tracking_uri_for
 
 
 def remove_runs(folder: SweepFolder, given_uri: str | None) -> int:
     """Deletes the sweep's runs and their artifacts, and returns how many runs there were."""
     uri = tracking_uri_for(folder, given_uri)
-    if uri.startswith(SQLITE) and not Path(uri.removeprefix(SQLITE)).exists():
+    if (file := sqlite_file(uri)) and not file.exists():
         return 0
     os.environ.update(CLIENT)
     from qsweep.tracking.experiments import Store

@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from urllib.parse import unquote
 
 from qsweep.redaction import redact
 from qsweep.store import DEFAULT_STORAGE, storage_or_default
@@ -20,15 +21,25 @@ CLIENT = PRIVATE | {
 }
 
 
+def sqlite_uri(file: Path) -> str:
+    return SQLITE + str(file).replace("%", "%25").replace("?", "%3F")
+
+
+def sqlite_file(uri: str) -> Path | None:
+    """As SQLAlchemy reads the URI. None for another kind of store."""
+    path = uri.partition("?")[0]
+    return Path(unquote(path.removeprefix(SQLITE))) if uri.startswith(SQLITE) else None
+
+
 def default_uri(storage: Files) -> str:
     """A bucket cannot hold a database, so the default local folder does it instead."""
     folder = Path(storage.location if storage.is_local else DEFAULT_STORAGE)
-    return f"{SQLITE}{folder.absolute() / 'mlflow.db'}"
+    return sqlite_uri(folder.absolute() / "mlflow.db")
 
 
 def absolute_uri(uri: str) -> str:
-    if uri.startswith(SQLITE):
-        return f"{SQLITE}{Path(uri.removeprefix(SQLITE)).expanduser().absolute()}"
+    if file := sqlite_file(uri):
+        return sqlite_uri(file.expanduser().absolute()) + "".join(uri.partition("?")[1:])
     if uri.startswith(("file:", "sqlite:")) or not ("://" in uri or uri == "databricks"):
         raise InputError(
             f"{redact(uri)!r} is no tracking URI. Write sqlite:///FILE, a database's URI, "
