@@ -17,6 +17,15 @@ STACKS = Packer(spaces.Box(0, 255, (4, 16, 16), np.uint8), stack=4)
 VECTORS = Packer(spaces.Box(0, 255, (2,)))
 
 
+@pytest.mark.parametrize("given_as", [np.array, list])
+def test_a_stack_of_frames_is_packed_with_the_newest_last(given_as):
+    stacks = np.random.default_rng(0).integers(256, size=(3, 4, 84, 84), dtype=np.uint8)
+    packed = ATARI.pack(given_as(stacks))
+    assert packed.dtype == np.uint8
+    assert np.array_equal(packed, stacks.transpose(0, 2, 3, 1))
+    assert np.array_equal(ATARI.newest_frames(packed), stacks[:, -1].reshape(3, -1))
+
+
 def naive_sample(history, index, n_step):
     observation, action, reward, following, first = history[index]
     total, discount = 0.0, 1.0

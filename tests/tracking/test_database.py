@@ -57,3 +57,13 @@ def test_a_uri_names_the_file_that_sqlalchemy_opens(name, tmp_path, monkeypatch)
     for uri in (sqlite_uri(file), given):
         assert sqlite_file(uri) == Path(make_url(uri).database) == file
     assert make_url(given).query == {"timeout": "9"}
+
+
+def test_a_store_is_made_where_it_is_asked_for_and_nowhere_else(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file = tmp_path / "My%20Runs?" / "mlflow.db"
+    database.create(file)
+    assert [each.name for each in MlflowClient(sqlite_uri(file)).search_experiments()] == [
+        "Default"
+    ]
+    assert sorted(tmp_path.rglob("*")) == [file.parent, file]
