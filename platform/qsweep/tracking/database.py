@@ -28,7 +28,7 @@ def create(path: Path) -> None:
 
 
 def add_history(path: Path, run_id: str, points: Sequence[Metric]) -> list[Metric]:
-    """Inserts points ten times as fast as MLflow does, and returns those that are left to it.
+    """Inserts points eight times as fast as MLflow does, and returns those that are left to it.
 
     Those are each key's last, which it checks and keeps as the run's value, and any not finite.
     """
