@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.table import Row, show
 from qsweep.ranking.leaderboard import leaderboard
-from qsweep.ranking.search import Search
+from qsweep.ranking.verdict.search import Search
 from qsweep.spec.model import SweepSpec
 from qsweep.spec.trial import Trial
 from qsweep.stats.estimates import Floats

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from benchmarks.table import Row, show
-from qsweep.ranking.contenders import Contender, Runs, scale_for
-from qsweep.ranking.standings import Ranking, rank
+from qsweep.ranking.scores.contenders import Contender, Runs, scale_for
+from qsweep.ranking.scores.standings import Ranking, rank
 from qsweep.spec.model import Objective
 from qsweep.stats import estimates
 from qsweep.stats.estimates import Estimate, Floats

@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qsweep.ranking.comparison import compare
+    from qsweep.ranking.compare.comparison import compare
     from qsweep.sweep import Sweep, load, run
     from qsweep_algos.errors import InputError
 
 __all__ = ["InputError", "Sweep", "compare", "load", "run"]
 
-_HOMES = {"compare": "qsweep.ranking.comparison", "InputError": "qsweep_algos.errors"}
+_HOMES = {"compare": "qsweep.ranking.compare.comparison", "InputError": "qsweep_algos.errors"}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,7 @@ import stored
 from harness import qsweep
 from records import record, trial
 
-from qsweep.ranking.comparison import compare, comparison_of, shared_objective
+from qsweep.ranking.compare.comparison import compare, comparison_of, shared_objective
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.sections import comparison_page
 from qsweep_algos.errors import InputError

@@ -8,7 +8,7 @@ from records import STEPS, record, scored, trial
 from ruamel.yaml import YAML
 from scipy import stats
 
-from qsweep.ranking.comparison import comparison_of
+from qsweep.ranking.compare.comparison import comparison_of
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.best import best_sweep_file
 from qsweep.report.terminal import print_leaderboard

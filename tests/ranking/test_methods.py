@@ -7,7 +7,7 @@ from records import record, trial
 from simulated import grid, noisy, run
 
 from qsweep.ranking.choice import choose_member
-from qsweep.ranking.comparison import comparison_of
+from qsweep.ranking.compare.comparison import comparison_of
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.terminal import print_board
 from qsweep.store.results import results_frame

@@ -9,7 +9,7 @@ import pytest
 from benchmarks import racing as pure
 from simulated import grid, noisy, run
 
-from qsweep.ranking.comparison import compare
+from qsweep.ranking.compare.comparison import compare
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.terminal import print_board
 from qsweep.spec.document import read_document

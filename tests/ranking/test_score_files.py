@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from qsweep.ranking import score_files
+from qsweep.ranking.compare import score_files
 from qsweep_algos.errors import InputError
 
 HEADER = "method,env,seed,score\n"

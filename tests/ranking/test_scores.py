@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from qsweep.ranking.scores import search_score, seed_scores
+from qsweep.ranking.scores.seeds import search_score, seed_scores
 from qsweep.spec.model import Objective
 
 NAN, INF = math.nan, math.inf

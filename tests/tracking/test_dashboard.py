@@ -10,8 +10,8 @@ from played import played
 from playwright.sync_api import expect
 
 from qsweep.cli.ui import ui
-from qsweep.ranking import wording
 from qsweep.ranking.leaderboard import leaderboard
+from qsweep.ranking.text import wording
 from qsweep.report.outputs import write_outputs
 from qsweep.tracking.mirror import Mirror
 

@@ -4,7 +4,7 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from qsweep.ranking.wording import count
+from qsweep.ranking.text.wording import count
 from qsweep.spec.methods import MethodPlan
 from qsweep.spec.model import Asha, Pbt, SweepSpec
 from qsweep.spec.plan import Plan

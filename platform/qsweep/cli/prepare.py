@@ -51,7 +51,7 @@ def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAU
     """Validates a sweep file, tries its envs and prints its plan, without starting Ray."""
     from qsweep.cli.plan_text import plan_lines
     from qsweep.engine.capacity import slots, this_machine, trial_need
-    from qsweep.ranking.wording import count
+    from qsweep.ranking.text.wording import count
     from qsweep.spec.plan import plan_sweep
     from qsweep.store.extension import extend, stored_in
     from qsweep.store.folder import SweepFolder

@@ -22,7 +22,7 @@ def remove(
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Deletes a sweep and its MLflow runs, or frees the space of its checkpoints."""
-    from qsweep.ranking.wording import count, some_of
+    from qsweep.ranking.text.wording import count, some_of
     from qsweep.store import disk, lock
     from qsweep.store.folder import SweepFolder
     from qsweep.tracking.removal import remove_runs

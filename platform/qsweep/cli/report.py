@@ -110,7 +110,7 @@ def compare(
     tables: Tables = None,
 ) -> None:
     """Ranks sweeps and outside score files against each other."""
-    from qsweep.ranking.comparison import compare
+    from qsweep.ranking.compare.comparison import compare
 
     comparison = compare(
         *sources,

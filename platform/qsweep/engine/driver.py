@@ -19,7 +19,7 @@ from qsweep.engine.progress import SweepProgress
 from qsweep.engine.stages.search import trials_to_propose
 from qsweep.errors import SweepError
 from qsweep.messages import say
-from qsweep.ranking.wording import count
+from qsweep.ranking.text.wording import count
 from qsweep.report.outputs import write_outputs
 from qsweep.spec.plan import Plan
 from qsweep.spec.sources import user_files

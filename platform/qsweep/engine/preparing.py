@@ -7,7 +7,7 @@ from typing import Literal
 from qsweep.engine.provenance import provenance
 from qsweep.engine.stages import stages_of
 from qsweep.messages import say
-from qsweep.ranking.wording import count
+from qsweep.ranking.text.wording import count
 from qsweep.spec.plan import Plan
 from qsweep.spec.reads import version_on_disk
 from qsweep.spec.sources import table_digests

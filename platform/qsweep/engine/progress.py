@@ -17,7 +17,7 @@ from rich.progress import (
 from rich.table import Column
 
 from qsweep.messages import say
-from qsweep.ranking.wording import count, some_of
+from qsweep.ranking.text.wording import count, some_of
 from qsweep.spec.trial import Trial
 from qsweep.store.record import SweepRecord, TrialRecord
 

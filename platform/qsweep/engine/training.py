@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from qsweep.engine.traces import Traces
-from qsweep.ranking.scores import search_score
+from qsweep.ranking.scores.seeds import search_score
 from qsweep.redaction import redact
 from qsweep.spec.building import agent_arguments
 from qsweep.spec.sources import Sources

@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from qsweep.ranking import notes, wording
-from qsweep.ranking.configurations import Curves
-from qsweep.ranking.standings import COMPARED, Gap, Mark, Ranking, Standing, ranked_by_env
+from qsweep.ranking.scores.configurations import Curves
+from qsweep.ranking.scores.standings import COMPARED, Gap, Mark, Ranking, Standing, ranked_by_env
+from qsweep.ranking.text import notes, wording
 from qsweep.stats.racing import Outcome
 from qsweep_algos.schedules import Convergence
 

@@ -1,7 +1,7 @@
 """Which trained agent of a sweep is meant."""
 
 from qsweep.ranking.leaderboard import leaderboard
-from qsweep.ranking.standings import COMPARED
+from qsweep.ranking.scores.standings import COMPARED
 from qsweep.spec.model import SCRIPT
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos.errors import InputError, suggestion

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qsweep.ranking import wording
+from qsweep.ranking.scores.standings import COMPARED, Standing
 from qsweep.ranking.settings import Setting
-from qsweep.ranking.standings import COMPARED, Standing
+from qsweep.ranking.text import wording
 from qsweep.stats import importance
 from qsweep.stats.estimates import EXACT, Floats
 from qsweep.stats.importance import Effect, Factor

@@ -6,16 +6,17 @@ from functools import cached_property
 
 import pandas as pd
 
-from qsweep.ranking import importance, methods, notes, wording
+from qsweep.ranking import importance, methods
 from qsweep.ranking.board import Board, Row, finite
-from qsweep.ranking.configurations import Configuration
-from qsweep.ranking.decision import Decision, decide
 from qsweep.ranking.importance import Importance
 from qsweep.ranking.methods import Method
-from qsweep.ranking.race import Race
-from qsweep.ranking.search import Search
+from qsweep.ranking.scores.configurations import Configuration
+from qsweep.ranking.scores.standings import COMPARED, IN_THE_RUNNING, Mark
 from qsweep.ranking.settings import Setting, swept_settings
-from qsweep.ranking.standings import COMPARED, IN_THE_RUNNING, Mark
+from qsweep.ranking.text import notes, wording
+from qsweep.ranking.verdict.decision import Decision, decide
+from qsweep.ranking.verdict.race import Race
+from qsweep.ranking.verdict.search import Search
 from qsweep.stats.racing import Outcome
 from qsweep.store.record import SweepRecord
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qsweep.ranking import wording
 from qsweep.ranking.board import Row
-from qsweep.ranking.configurations import Configuration
-from qsweep.ranking.search import Search
+from qsweep.ranking.scores.configurations import Configuration
+from qsweep.ranking.scores.standings import COMPARED, Standing
 from qsweep.ranking.settings import Setting, swept_settings
-from qsweep.ranking.standings import COMPARED, Standing
+from qsweep.ranking.text import wording
+from qsweep.ranking.verdict.search import Search
 from qsweep_algos.metrics import reported_as
 
 _EVALUATION = re.compile("eval|test|valid", re.IGNORECASE)

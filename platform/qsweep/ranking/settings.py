@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from qsweep.ranking import wording
-from qsweep.ranking.configurations import Configuration, sampled_values
+from qsweep.ranking.scores.configurations import Configuration, sampled_values
+from qsweep.ranking.text import wording
 from qsweep.spec.model import SweepSpec
 from qsweep.spec.space import Space, brief, layered
 from qsweep.spec.trial import Trial

@@ -5,7 +5,7 @@ import functools
 from typing import Any
 
 from qsweep.ranking.leaderboard import Leaderboard, leaderboard
-from qsweep.ranking.wording import count
+from qsweep.ranking.text.wording import count
 from qsweep.report.labels import pieces
 from qsweep.spec.document import as_yaml
 from qsweep.store.record import SweepRecord, TrialRecord

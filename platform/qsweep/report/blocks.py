@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from qsweep.ranking import wording
 from qsweep.ranking.board import Row
-from qsweep.ranking.standings import COMPARED, Standing
+from qsweep.ranking.scores.standings import COMPARED, Standing
+from qsweep.ranking.text import wording
 from qsweep.report.figures.chart import Chart
 
 MOST_ROWS = 1_000

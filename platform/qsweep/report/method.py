@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from qsweep.ranking import wording
 from qsweep.ranking.board import Board
 from qsweep.ranking.leaderboard import Leaderboard
 from qsweep.ranking.settings import FEW_VALUES, Setting, text
+from qsweep.ranking.text import wording
 from qsweep.report.blocks import Code, Facts
 from qsweep.spec.document import as_yaml
 from qsweep.store.record import SweepRecord

@@ -9,9 +9,9 @@ from typing import Literal
 import jinja2
 from markupsafe import Markup, escape
 
-from qsweep.ranking import wording
 from qsweep.ranking.board import Board, Row
-from qsweep.ranking.standings import COMPARED, Ranking
+from qsweep.ranking.scores.standings import COMPARED, Ranking
+from qsweep.ranking.text import wording
 from qsweep.report import paper, strips, tables
 from qsweep.report.blocks import Block, Section, Table
 from qsweep.report.figures import canvas

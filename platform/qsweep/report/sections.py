@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from qsweep.ranking import wording
-from qsweep.ranking.comparison import Comparison
-from qsweep.ranking.configurations import Curves
+from qsweep.ranking.compare.comparison import Comparison
 from qsweep.ranking.leaderboard import Leaderboard, leaderboard, trial_notes
+from qsweep.ranking.scores.configurations import Curves
 from qsweep.ranking.settings import Setting
+from qsweep.ranking.text import wording
 from qsweep.report import tables
 from qsweep.report.best import best_sweep_file, lineage_knots
 from qsweep.report.blocks import MOST_ROWS, Block, Cell, Code, Column, Facts, Table

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qsweep.ranking.standings import COMPARED, Standing
+from qsweep.ranking.scores.standings import COMPARED, Standing
 from qsweep.report.blocks import Strip
 from qsweep.report.figures import canvas
 from qsweep.stats.estimates import Floats

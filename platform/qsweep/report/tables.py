@@ -4,11 +4,11 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-from qsweep.ranking import wording
 from qsweep.ranking.board import Board, Row
-from qsweep.ranking.contenders import NO_RUNS
 from qsweep.ranking.leaderboard import Leaderboard
-from qsweep.ranking.race import Race
+from qsweep.ranking.scores.contenders import NO_RUNS
+from qsweep.ranking.text import wording
+from qsweep.ranking.verdict.race import Race
 from qsweep.report.blocks import (
     MOST_ROWS,
     Cell,

@@ -7,11 +7,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from qsweep.ranking import wording
 from qsweep.ranking.board import Board, Row
 from qsweep.ranking.leaderboard import Leaderboard, leaderboard
-from qsweep.ranking.standings import IN_THE_RUNNING
-from qsweep.ranking.wording import MEANINGS, SIGNS
+from qsweep.ranking.scores.standings import IN_THE_RUNNING
+from qsweep.ranking.text import wording
+from qsweep.ranking.text.wording import MEANINGS, SIGNS
 from qsweep.store.record import SweepRecord
 
 _MOST_ROWS = 20

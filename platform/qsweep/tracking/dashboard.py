@@ -43,7 +43,7 @@ def verdict_note(board: "Leaderboard", limit: int = 5000) -> str:
 
 
 def experiment_note(board: "Leaderboard", trials_id: str, parent_id: str) -> str:
-    from qsweep.ranking.wording import count
+    from qsweep.ranking.text.wording import count
 
     report = f"/experiments/{trials_id}/runs/{parent_id}/artifacts/report.html?{_TRAINING}"
     pages = {

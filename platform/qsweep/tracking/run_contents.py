@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mlflow.entities import Metric
 
-from qsweep.ranking.scores import diverged_seeds, seed_scores
+from qsweep.ranking.scores.seeds import diverged_seeds, seed_scores
 from qsweep.spec.document import as_yaml
 from qsweep.spec.space import brief, flattened
 from qsweep.spec.trial import Trial

@@ -9,9 +9,9 @@ import time
 import numpy as np
 from mlflow.entities import Metric
 
-from qsweep.ranking import wording
 from qsweep.ranking.board import Row
 from qsweep.ranking.leaderboard import Leaderboard
+from qsweep.ranking.text import wording
 from qsweep.store.record import SweepRecord
 from qsweep.tracking import dashboard
 from qsweep.tracking.experiments import Store

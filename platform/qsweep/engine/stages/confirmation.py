@@ -3,7 +3,7 @@
 import itertools
 
 from qsweep.engine.stages.base import Stage, unfinished
-from qsweep.ranking.search import Search
+from qsweep.ranking.verdict.search import Search
 from qsweep.spec.sources import beside
 from qsweep.spec.trial import Trial
 from qsweep.store.extension import point_of

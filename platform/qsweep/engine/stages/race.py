@@ -4,10 +4,10 @@ import itertools
 import math
 
 from qsweep.engine.stages.base import Stage, unfinished
-from qsweep.ranking import wording
-from qsweep.ranking.contenders import Scale
-from qsweep.ranking.race import current_race
-from qsweep.ranking.search import Search
+from qsweep.ranking.scores.contenders import Scale
+from qsweep.ranking.text import wording
+from qsweep.ranking.verdict.race import current_race
+from qsweep.ranking.verdict.search import Search
 from qsweep.spec.race import RaceRound
 from qsweep.spec.sources import beside
 from qsweep.spec.trial import Trial

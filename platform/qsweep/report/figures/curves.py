@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Polygon
 
-from qsweep.ranking.configurations import Curves
+from qsweep.ranking.scores.configurations import Curves
 from qsweep.report.figures import canvas
 from qsweep.report.figures.chart import Chart, Panel
 from qsweep.stats.estimates import Floats, mean_interval

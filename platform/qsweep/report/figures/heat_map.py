@@ -10,9 +10,9 @@ from matplotlib import colors
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
-from qsweep.ranking import wording
+from qsweep.ranking.scores.standings import COMPARED, Mark, Ranking, Standing
 from qsweep.ranking.settings import FEW_VALUES, Setting, text
-from qsweep.ranking.standings import COMPARED, Mark, Ranking, Standing
+from qsweep.ranking.text import wording
 from qsweep.report.figures import canvas
 from qsweep.report.figures.chart import PAGE_WIDTH, Panel
 from qsweep.report.figures.sensitivity import numeric_axis

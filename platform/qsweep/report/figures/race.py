@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from qsweep.ranking import wording
-from qsweep.ranking.race import Race
+from qsweep.ranking.text import wording
+from qsweep.ranking.verdict.race import Race
 from qsweep.report.figures import canvas
 from qsweep.report.figures.chart import Chart, Panel
 from qsweep.report.figures.scores import Named

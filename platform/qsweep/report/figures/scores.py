@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
-from qsweep.ranking import wording
 from qsweep.ranking.board import Row
+from qsweep.ranking.text import wording
 from qsweep.report.figures import canvas
 from qsweep.report.figures.chart import Chart, Panel
 from qsweep.stats import estimates

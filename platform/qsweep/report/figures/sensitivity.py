@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 
+from qsweep.ranking.scores.standings import COMPARED, Ranking, Standing
 from qsweep.ranking.settings import Setting, text
-from qsweep.ranking.standings import COMPARED, Ranking, Standing
 from qsweep.report.figures import canvas
 from qsweep.report.figures.chart import Chart, Panel
 from qsweep.report.figures.scores import draw_intervals

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from qsweep.ranking import wording
-from qsweep.ranking.configurations import Configuration
+from qsweep.ranking.scores.configurations import Configuration
+from qsweep.ranking.text import wording
 from qsweep.store.record import SweepRecord
 from qsweep.store.versions import canonical
 from qsweep_algos.metrics import ground_truth

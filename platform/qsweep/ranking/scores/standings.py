@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from qsweep.ranking.contenders import NO_RUNS, Contender, Scale
+from qsweep.ranking.scores.contenders import NO_RUNS, Contender, Scale
 from qsweep.stats import estimates, significance
 from qsweep.stats.estimates import ALPHA, Estimate, Floats
 

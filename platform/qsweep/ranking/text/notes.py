@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from qsweep.ranking import wording
-from qsweep.ranking.contenders import Scale
-from qsweep.ranking.standings import Ranking
+from qsweep.ranking.scores.contenders import Scale
+from qsweep.ranking.scores.standings import Ranking
+from qsweep.ranking.text import wording
 from qsweep.spec.model import Objective
 from qsweep.stats import significance
 from qsweep.stats.estimates import ALPHA

@@ -10,8 +10,8 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from qsweep.ranking.contenders import NO_RUNS, Contender, Progress, Runs
-from qsweep.ranking.scores import diverged_seeds, seed_scores
+from qsweep.ranking.scores.contenders import NO_RUNS, Contender, Progress, Runs
+from qsweep.ranking.scores.seeds import diverged_seeds, seed_scores
 from qsweep.spec.model import Objective
 from qsweep.spec.trial import Phase, Trial
 from qsweep.stats.estimates import Floats

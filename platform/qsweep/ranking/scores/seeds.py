@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qsweep.ranking.contenders import Scale
+from qsweep.ranking.scores.contenders import Scale
 from qsweep.spec.model import Objective
 from qsweep.stats import estimates
 

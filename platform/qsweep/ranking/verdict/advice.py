@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from qsweep.ranking.race import Race
-from qsweep.ranking.standings import COMPARED, Ranking, Standing
+from qsweep.ranking.scores.standings import COMPARED, Ranking, Standing
+from qsweep.ranking.verdict.race import Race
 from qsweep.stats import racing
 from qsweep.stats.estimates import Floats
 from qsweep_algos.fields import MAX_SEEDS

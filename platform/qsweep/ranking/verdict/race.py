@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from qsweep.ranking.configurations import Configuration, gathered
-from qsweep.ranking.contenders import Scale
-from qsweep.ranking.search import Search
-from qsweep.ranking.standings import COMPARED, Gap, Ranking, Standing, diverges_less
+from qsweep.ranking.scores.configurations import Configuration, gathered
+from qsweep.ranking.scores.contenders import Scale
+from qsweep.ranking.scores.standings import COMPARED, Gap, Ranking, Standing, diverges_less
+from qsweep.ranking.verdict.search import Search
 from qsweep.spec.race import RaceRound
 from qsweep.stats import racing
 from qsweep.stats.estimates import Floats

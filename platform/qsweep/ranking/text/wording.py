@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from qsweep.ranking.contenders import Scale
-from qsweep.ranking.standings import COMPARED, Gap, Ranking, Standing
+from qsweep.ranking.scores.contenders import Scale
+from qsweep.ranking.scores.standings import COMPARED, Gap, Ranking, Standing
 from qsweep.stats.estimates import Estimate
 from qsweep.stats.significance import risk_after
 

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from qsweep.ranking import advice, notes, wording
 from qsweep.ranking.board import Source
-from qsweep.ranking.configurations import Configuration, configurations
-from qsweep.ranking.race import Race, current_race, race_trials
-from qsweep.ranking.search import Search
-from qsweep.ranking.standings import COMPARED, Ranking, Standing, rank
+from qsweep.ranking.scores.configurations import Configuration, configurations
+from qsweep.ranking.scores.standings import COMPARED, Ranking, Standing, rank
+from qsweep.ranking.text import notes, wording
+from qsweep.ranking.verdict import advice
+from qsweep.ranking.verdict.race import Race, current_race, race_trials
+from qsweep.ranking.verdict.search import Search
 
 
 @dataclass(frozen=True)

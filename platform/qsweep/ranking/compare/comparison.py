@@ -8,15 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from qsweep.ranking import advice, methods, notes, wording
+from qsweep.ranking import methods
 from qsweep.ranking.board import Board, Row, finite
-from qsweep.ranking.configurations import Configuration, Curves, env_labels
-from qsweep.ranking.contenders import Contender, scale_for
-from qsweep.ranking.doubts import doubts_of, edits_between
+from qsweep.ranking.compare.outside import outside_methods
 from qsweep.ranking.leaderboard import Leaderboard, leaderboard
-from qsweep.ranking.notes import metric_name
-from qsweep.ranking.outside import outside_methods
-from qsweep.ranking.standings import IN_THE_RUNNING, rank
+from qsweep.ranking.scores.configurations import Configuration, Curves, env_labels
+from qsweep.ranking.scores.contenders import Contender, scale_for
+from qsweep.ranking.scores.standings import IN_THE_RUNNING, rank
+from qsweep.ranking.text import notes, wording
+from qsweep.ranking.text.notes import metric_name
+from qsweep.ranking.verdict import advice
+from qsweep.ranking.verdict.gate import doubts_of, edits_between
 from qsweep.spec.model import Objective
 from qsweep.store import storage_or_default
 from qsweep.store.folder import SweepFolder

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from qsweep.ranking.configurations import Configuration, configurations, env_labels, horizon
-from qsweep.ranking.contenders import Scale, scale_for
-from qsweep.ranking.doubts import Doubt, doubts_of
-from qsweep.ranking.standings import COMPARED, Ranking, Standing, rank
+from qsweep.ranking.scores.configurations import Configuration, configurations, env_labels, horizon
+from qsweep.ranking.scores.contenders import Scale, scale_for
+from qsweep.ranking.scores.standings import COMPARED, Ranking, Standing, rank
+from qsweep.ranking.verdict.gate import Doubt, doubts_of
 from qsweep.store.record import SweepRecord
 
 

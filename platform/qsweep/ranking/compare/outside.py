@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from qsweep.ranking.contenders import Contender, Runs
-from qsweep.ranking.score_files import ScoreRows
-from qsweep.ranking.scores import seed_scores
+from qsweep.ranking.compare.score_files import ScoreRows
+from qsweep.ranking.scores.contenders import Contender, Runs
+from qsweep.ranking.scores.seeds import seed_scores
 from qsweep.spec.model import Objective
 from qsweep.stats.estimates import Floats
 from qsweep_algos.envs.atari_scores import _table, human_scores_apply

@@ -1,0 +1,1 @@
+"""`qsweep compare`: sweeps that ran apart, and scores from elsewhere."""

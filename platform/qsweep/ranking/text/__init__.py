@@ -1,0 +1,1 @@
+"""Numbers, standings and notes in words."""
