@@ -1,4 +1,4 @@
-"""Whole sweeps of made-up scores: equal methods, rare failures, and settings of known weight."""
+"""Whole sweeps of made-up scores: equal methods, and settings of known weight."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.table import Row, show
 from qsweep.ranking.leaderboard import leaderboard
-from qsweep.ranking.verdict.search import Search
+from qsweep.ranking.verdict.search import RankedSearch
 from qsweep.spec.model import SweepSpec
 from qsweep.spec.trial import Trial
 from qsweep.stats.estimates import Floats
@@ -42,27 +42,13 @@ def equal_methods(repeats: int, seeds: int = 5) -> tuple[float, float]:
     for _ in range(repeats):
         trials = [_trial(f"c{i}", rng.normal(size=seeds), method=m) for i, m in enumerate(owners)]
         record = _record(trials, methods={"tuned": {}, "plain": {}})
-        search = Search(record)
+        search = RankedSearch(record)
         flattered += search.candidates[0].contender.name != "c20"
         for name in search.to_confirm:
             method = owners[int(name[1:])]
             trials.append(_trial(name, rng.normal(size=seeds), 100, method=method, phase="confirm"))
         named += leaderboard(record).winner is not None
     return named / repeats, flattered / repeats
-
-
-def rare_failures(seeds: int, repeats: int) -> tuple[float, float]:
-    """500 that fails to 0 in a tenth of its seeds, beside a steady 450. How often there is a
-    winner, and how many of those carry the note.
-    """
-    rng, noted = np.random.default_rng(0), []
-    for _ in range(repeats):
-        risky, steady = rng.normal([[500], [450]], 3, (2, seeds))
-        risky -= 500 * (rng.random(seeds) < 0.1)
-        board = leaderboard(_record([_trial("c0", risky), _trial("c1", steady)]))
-        if board.winner:
-            noted.append(any("too rare" in warning for warning in board.warnings))
-    return len(noted) / repeats, float(np.mean(noted))
 
 
 def importances(search: str, rng: np.random.Generator, noise: float = 0.5) -> Mapping[str, float]:
@@ -91,11 +77,6 @@ def measure() -> Iterator[Row]:
     named, flattered = equal_methods(4000)
     peer = f"on the search's seeds the tuned one leads {flattered:.0%}"
     yield Row("Equal methods, tuned over 20 and over 1", f"a winner {named:.1%}", peer)
-    for seeds in (5, 10, 30):
-        outcome = "a winner {:.0%}, of which {:.0%} with the note".format(
-            *rare_failures(seeds, 500)
-        )
-        yield Row(f"Equal means, one with rare failures, {seeds} seeds", outcome)
     rng = np.random.default_rng(0)
     for search in ("grid", "random", "optuna"):
         found = [importances(search, rng) for _ in range(200)]

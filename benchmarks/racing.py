@@ -1,49 +1,28 @@
-"""How often a race is right and what it costs, by simulation on scores whose truth is known."""
+"""What a race costs, and how often it is right, by simulation on normal scores."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from benchmarks.selection import single_look
 from benchmarks.table import Row, show
+from qsweep.ranking.verdict.advice import rivals_seen
 from qsweep.stats import racing
 from qsweep.stats.estimates import Floats
+from qsweep.stats.samples import Aggregate, Sample
 
-Noise = Callable[[np.random.Generator, tuple[int, int]], Floats]  # as (entrants, seeds), mean 0
-
-
-def normal(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-    return rng.normal(size=shape)
+ABOVE_FLOOR = 5  # where normal scores lie, in standard deviations above a failure's 0
 
 
-def lognormal(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-    return rng.lognormal(size=shape) - np.e**0.5
+class Unguarded(Sample):
+    """For a race by the t test alone, to show what the guard costs and what it prevents."""
 
+    def fall(self, level: float) -> float:
+        return 0
 
-def one_lognormal(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-    """The first entrant is skewed and the others are not, so the skew does not cancel in pairs."""
-    return np.vstack([lognormal(rng, (1, shape[1])), normal(rng, (shape[0] - 1, shape[1]))])
-
-
-def coin(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-    """A run solves the task or does not."""
-    return (rng.random(shape) < 0.5) - 0.5
-
-
-def failing(everyone: bool) -> Noise:
-    """500 ± 3, but 0 in a tenth of the seeds: the first entrant beside a steady 450, or all."""
-
-    def noise(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-        falls = 50 - 500 * (rng.random(shape) < 0.1)
-        falls[1:] *= everyone
-        return falls + rng.normal(0, 3, shape)
-
-    return noise
-
-
-def last(noise: Noise) -> Noise:
-    """With the odd entrant last."""
-    return lambda rng, shape: noise(rng, shape)[::-1]
+    rise = fall
 
 
 @dataclass(frozen=True)
@@ -55,33 +34,54 @@ class Result:
     seeds: int
 
 
-def race(scores: Floats, within: float | None = None, limits: Sequence[int] = (640,)) -> Result:
-    """`max_seeds` is raised to the next of `limits` whenever the race ends undecided."""
-    left, seeds, runs, look = np.arange(len(scores)), 0, 0, 0
-    for limit in limits:
-        outcome = None
-        while outcome is None:
-            before, look = seeds, look + 1
-            seeds = racing.next_seeds(seeds, limit) if seeds else racing.FIRST_SEEDS
-            runs += len(left) * (seeds - before)
-            seen = racing.judge(scores[left, :seeds], racing.level_of(look, len(scores)))
-            leader, left = left[seen.leader], left[~seen.dropped]
-            outcome = seen.outcome(within, limit)
-        if outcome != "undecided":
-            break
-    assert outcome
-    return Result(outcome, left.tolist(), int(leader), runs, seeds)
+def race(
+    scores: Floats,
+    within: float | None = None,
+    limits: Sequence[int] = (640,),
+    *,
+    searched: ArrayLike = (),
+    aggregate: Aggregate = "mean",
+    kind: type[Sample] = Sample,
+) -> Result:
+    """`scores` is (entrants, seeds), and `searched` the runs that went before.
+
+    `max_seeds` is raised to the next of `limits` whenever the race ends undecided. As in a sweep,
+    all rounds are judged anew when a run has moved the floor or the ceiling.
+    """
+    rounds, ran = [racing.FIRST_SEEDS], np.full(len(scores), racing.FIRST_SEEDS)
+    limit, *later = limits
+    while True:
+        seen = np.r_[scores[np.arange(scores.shape[1]) < ran[:, None]], np.ravel(searched)]
+        ends, left = np.array([[min(0, seen.min())], [seen.max()]]), np.arange(len(scores))
+        for number, seeds in enumerate(rounds, 1):
+            if len(left) == 1 or (ran[left] < seeds).any():
+                break
+            field = [kind(scores[i, :seeds, None], *ends, aggregate) for i in left]
+            look = racing.judge(field, racing.level_of(number, len(scores)))
+            leader, left, judged = left[look.leader], left[~look.dropped], seeds
+        if len(left) > 1 and judged < rounds[-1]:  # Some are back, and make up a round.
+            ran[left] = ran[left].clip(seeds)
+            continue
+        outcome = racing.outcome(len(left), look.bound, within, judged >= limit)
+        if outcome == "undecided" and later:
+            outcome, limit = None, later.pop(0)
+        if outcome:
+            return Result(outcome, left.tolist(), int(leader), int(ran.sum()), judged)
+        rounds.append(racing.next_seeds(judged, limit))
+        ran[left] = rounds[-1]
 
 
 def races(
     means: Sequence[float],
     repeats: int,
-    noise: Noise = normal,
     within: float | None = None,
     limits: Sequence[int] = (640,),
+    kind: type[Sample] = Sample,
 ) -> list[Result]:
-    rng, shape = np.random.default_rng(0), (len(means), limits[-1])
-    return [race(np.c_[means] + noise(rng, shape), within, limits) for _ in range(repeats)]
+    """Of normal scores with a standard deviation of 1. A mean of 0 lies at `ABOVE_FLOOR`."""
+    rng, centres = np.random.default_rng(0), np.c_[means] + ABOVE_FLOOR
+    draws = (rng.normal(centres, 1, (len(means), 5 + limits[-1])) for _ in range(repeats))
+    return [race(x[:, 5:], within, limits, searched=x[:, :5], kind=kind) for x in draws]
 
 
 def share(results: Sequence[Result], test: Callable[[Result], bool]) -> float:
@@ -106,78 +106,46 @@ def worse_is_within(result: Result) -> bool:
 
 def forecast_coverage(means: Sequence[float], repeats: int) -> float:
     """How often a race's cost lies in the range that was forecast from 5 other seeds."""
-    rng, inside = np.random.default_rng(0), 0
+    rng, centres, inside = np.random.default_rng(0), np.c_[means] + ABOVE_FLOOR, 0
     for _ in range(repeats):
-        search = np.c_[means] + normal(rng, (len(means), 5))
-        leader = search.mean(axis=1).argmax()
-        differences = np.delete(search[leader] - search, leader, axis=0)
-        gaps, spreads = differences.mean(axis=1), differences.std(axis=1, ddof=1)
-        cost = racing.forecast(gaps, spreads, 5, within=0.7, seeds=range(5, 10_000))
+        search = rng.normal(centres, 1, (len(means), 5))
+        seen = rivals_seen(single_look(search).pairs("tied", "behind"))
+        cost = racing.forecast(seen, within=0.7, seeds=range(5, 10_000))
         limit = 2 * cost.seeds[1]
-        runs = race(np.c_[means] + normal(rng, (len(means), limit)), 0.7, [limit]).runs
-        inside += cost.runs[0] <= runs <= cost.runs[1]
+        scores = rng.normal(centres, 1, (len(means), limit))
+        inside += cost.runs[0] <= race(scores, 0.7, [limit], searched=search).runs <= cost.runs[1]
     return inside / repeats
 
 
-RAISED = (*range(5, 40), *range(40, 641, 40))  # by one seed at a time, and then by 40
+RAISED = (*range(5, 15), *range(40, 641, 120))  # by one seed at a time, and then by 120
 
 
-# With the standard deviation of the odd entrant's scores. The first entrant is the one raised.
-NOT_NORMAL: dict[str, tuple[Noise, float]] = {
-    "0 or 1": (coin, 0.5),
-    "lognormal": (lognormal, 2.16),
-    "the best lognormal, the others normal": (one_lognormal, 2.16),
-    "a rival lognormal, the others normal": (last(one_lognormal), 2.16),
-    "all fail in a tenth of seeds": (failing(everyone=True), 150),
-    "the best fails in a tenth of seeds": (failing(everyone=False), 150),
-    "a rival fails in a tenth of seeds": (last(failing(everyone=False)), 150),
-}
-
-
-def _not_normal(name: str, noise: Noise, unit: float) -> Row:
-    rates = (
-        share(races([0, 0], 2000, noise), has_winner),
-        share(races([0] * 20, 300, noise), has_winner),
-        share(races([0.01 * unit] + [0] * 19, 300, noise), first_is_dropped),
-        share(races([0.51 * unit, 0], 2000, noise, within=0.5 * unit), worse_is_within),
-    )
-    outcome = "a winner of 2 {:.1%}, of 20 {:.1%}; the best dropped {:.1%}; a wrong within {:.1%}"
-    return Row(f"Scores that are not normal: {name}", outcome.format(*rates))
+def _cost(name: str, means: Sequence[float], within: float | None, repeats: int) -> Row:
+    found, plain = (races(means, repeats, within, kind=kind) for kind in (Sample, Unguarded))
+    right = share(found, (lambda r: r.outcome == "within") if within else first_wins)
+    runs, fewer = (np.mean([result.runs for result in each]) for each in (found, plain))
+    peer = f"the t test alone: {fewer:,.0f} runs"
+    return Row(name, f"right {right:.1%}, in {runs:,.0f} runs", peer, runs / fewer)
 
 
 def measure() -> Iterator[Row]:
-    for count, repeats in ((2, 10_000), (20, 1000)):
-        once = share(races([0] * count, repeats), has_winner)
-        often = share(races([0] * count, repeats // 2, limits=RAISED), has_winner)
-        outcome = f"a winner {once:.1%}; with max_seeds raised 50 times {often:.1%}"
-        yield Row(f"A race of {count} equals, up to 640 seeds", outcome)
-    dropped = share(races([0.01] + [0] * 19, 4000), first_is_dropped)
+    yield _cost("2 equals, within 0.5 SD", [0, 0], 0.5, 2000)
+    for gap in (0.5, 1, 2):
+        yield _cost(f"A gap of {gap} SD", [gap, 0], None, 2000)
+    yield _cost("One of 20 raised by 1 SD", [1] + [0] * 19, None, 500)
+    yield _cost("12 that lie 0.5 SD apart", 2.75 - np.arange(12) / 2, None, 500)
+    often = share(races([0, 0], 1000, limits=RAISED), has_winner)
+    yield Row(f"2 equals, with max_seeds raised {len(RAISED) - 1} times", f"a winner {often:.1%}")
+    dropped = share(races([0.01] + [0] * 19, 500), first_is_dropped)
     yield Row("One of 20 raised by 0.01 SD", f"dropped {dropped:.1%}")
-    wrong = share(races([0.51, 0], 10_000, within=0.5), worse_is_within)
+    wrong = share(races([0.51, 0], 4000, within=0.5), worse_is_within)
     yield Row("A gap of 0.51 SD, within 0.5", f"the worse one ends as the leader {wrong:.2%}")
-    for name, means, within in (
-        ("2 equals, within 0.5", [0.0, 0], 0.5),
-        ("A gap of 1 SD", [1.0, 0], None),
-        ("One of 20 raised by 1 SD", [1.0] + [0] * 19, None),
-        ("12 that lie 0.5 SD apart", [-0.5 * place for place in range(12)], None),
-    ):
-        found = races(means, 1000, within=within)
-        right = share(found, (lambda r: r.outcome == "within") if within else first_wins)
-        runs, seeds = np.mean([(result.runs, result.seeds) for result in found], axis=0)
-        equal = seeds * len(means)
-        yield Row(
-            name,
-            f"right {right:.1%}, in {runs:,.0f} runs",
-            f"equal seeds: {equal:,.0f}",
-            equal / runs,
-        )
-    yield from (_not_normal(name, *case) for name, case in NOT_NORMAL.items())
     for name, means in (
         ("2 equals", [0.0, 0]),
         ("a gap of 1", [1.0, 0]),
         ("12 apart", np.arange(12) / 2),
     ):
-        yield Row(f"The advised cost, {name}", f"holds {forecast_coverage(list(means), 500):.0%}")
+        yield Row(f"The advised cost, {name}", f"holds {forecast_coverage(list(means), 300):.0%}")
 
 
 if __name__ == "__main__":

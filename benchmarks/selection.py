@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from benchmarks.table import Row, show
-from qsweep.ranking.scores.contenders import Contender, Runs, scale_for
-from qsweep.ranking.scores.standings import Ranking, rank
+from qsweep.ranking.scores.contenders import Contender, Runs
+from qsweep.ranking.scores.ranking import Ranking, rank
+from qsweep.ranking.scores.scale import scale_for
+from qsweep.ranking.verdict.gate import verdict_on
 from qsweep.spec.model import Objective
 from qsweep.stats import estimates
 from qsweep.stats.estimates import Estimate, Floats
+from qsweep.stats.samples import Aggregate
 
 Draw = Callable[[np.random.Generator], Floats]
 
@@ -21,18 +24,29 @@ def coverage(statistic: Callable[[Floats], Estimate], draw: Draw, repeats: int) 
     return float(np.mean((intervals[:, 1] <= 0) & (intervals[:, 2] >= 0)))
 
 
+def single_look(scores: Floats, aggregate: Aggregate = "mean", env: str = "env") -> Ranking:
+    """Of configurations "0", "1", ..., from their scores as (configurations, seeds)."""
+    seeds, healthy = tuple(range(scores.shape[1])), np.zeros(scores.shape[1], dtype=bool)
+    runs = [{env: Runs(seeds, own, healthy)} for own in scores]
+    contenders = [Contender(str(i), str(i), own) for i, own in enumerate(runs)]
+    objective = Objective(metric="score", mode="max", aggregate=aggregate)
+    return rank(contenders, scale_for(objective, [env], contenders))
+
+
+def winner_of(ranking: Ranking) -> str | None:
+    has_won = verdict_on(ranking, []).outcome == "winner"
+    return ranking.standings[0].contender.name if has_won else None
+
+
 def rankings(means: Sequence[float], seeds: int, repeats: int) -> Iterator[Ranking]:
-    """Of configurations "0", "1", ... whose scores are normal, with a standard deviation of 1."""
+    """Of normal scores, with a standard deviation of 1."""
     rng = np.random.default_rng(0)
-    objective, healthy = Objective(metric="score", mode="max"), np.zeros(seeds, dtype=bool)
     for _ in range(repeats):
-        runs = [Runs(tuple(range(seeds)), rng.normal(mean, 1, seeds), healthy) for mean in means]
-        contenders = [Contender(str(i), str(i), {"env": one}) for i, one in enumerate(runs)]
-        yield rank(contenders, scale_for(objective, ["env"], contenders))
+        yield single_look(rng.normal(np.c_[means], 1, (len(means), seeds)))
 
 
 def winners(means: Sequence[float], seeds: int, repeats: int) -> list[str | None]:
-    return [r.winner and r.winner.contender.name for r in rankings(means, seeds, repeats)]
+    return [winner_of(r) for r in rankings(means, seeds, repeats)]
 
 
 def _plain_bootstrap_coverage(seeds: int, repeats: int) -> float:
@@ -76,7 +90,7 @@ def measure() -> Iterator[Row]:
     yield from _coverage_rows()
     for count, seeds, repeats in ((20, 5, 2000), (20, 10, 2000), (2, 5, 10_000)):
         found = [
-            (r.winner is not None, r.by_name["0"].mark == "behind")
+            (winner_of(r) is not None, r.by_name["0"].mark == "behind")
             for r in rankings([0] * count, seeds, repeats)
         ]
         claimed, dropped = np.mean(found, axis=0)

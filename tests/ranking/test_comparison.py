@@ -111,7 +111,7 @@ def test_human_normalisation_needs_atari(csv):
 
 def test_a_sweep_enters_its_best_configuration_beside_a_file(csv):
     sweep = record([trial("c0", LOW), trial("c1", HIGH)], name="ours")
-    result = of_sweeps(sweep, files=[csv(("theirs", "E-v0", HIGH - 1))])
+    result = of_sweeps(sweep, files=[csv(("theirs", "E-v0", HIGH - 3))])
     assert result.winner == "ours" and result.frame["mean"][0] == pytest.approx(HIGH.mean())
     assert "ours (c1)" in comparison_page(result).html()
     assert of_sweeps(sweep, everyone=True).frame.method.tolist() == ["ours/c1", "ours/c0"]
@@ -138,7 +138,8 @@ def test_a_confirmed_sweep_enters_with_its_fresh_seeds():
 
 def test_sweeps_that_differ_in_budget_or_objective():
     short = record([trial("c0", LOW, steps=[50])], steps=[50], name="short")
-    assert "budgets of steps differ" in of_sweeps(short, record([trial("c0", HIGH)])).warnings[0]
+    result = of_sweeps(short, record([trial("c0", HIGH)]))
+    assert result.winner is None and "end before step 400 (short at 50)" in result.sentence
     other = record([], name="other", objective={"metric": "regret", "mode": "min"})
     with pytest.raises(InputError, match="Choose one with --metric"):
         shared_objective([short, other], None, None)
@@ -201,7 +202,7 @@ def test_a_step_column_gives_curves_whose_last_points_are_ranked(curves):
     rows += ["B;E-v0;0;1000;9", "B;E-v0;0;3000;1", "B;E-v0;1;2000;9", "B;E-v0;1;3000;2"]
     result = compare(curves(*rows))
     assert result.frame["mean"].tolist() == [4.5, 1.5]
-    assert result.warnings == ["The runs' budgets of steps differ: A has 4,000, B has 3,000."]
+    assert "end before step 4,000 (B at 3,000)" in result.sentence
     at, values = result.curves_of(result.rows[1]).curves("E-v0", "score")
     assert at.tolist() == [1000, 2000, 3000]
     np.testing.assert_equal(values, [[9, np.nan], [5, 9], [1, 2]])

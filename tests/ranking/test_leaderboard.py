@@ -80,23 +80,22 @@ def test_a_clear_lead_wins_in_the_objectives_direction():
 
 
 def test_pairing_sees_through_what_seeds_share():
-    luck = np.array([0, 50, 100, 150, 200])
-    assert leaderboard(scored(X=luck + LOW, Y=luck + HIGH)).winner == "Y"
-    apart = record([trial("X", luck + LOW), trial("Y", luck + HIGH, seeds=range(5, 10))])
+    luck, noise = np.random.default_rng(0).uniform(0, [[100], [1]], (2, 200))
+    assert leaderboard(scored(X=luck + noise, Y=luck + 4)).winner == "Y"
+    apart = record([trial("X", luck + noise), trial("Y", luck + 4, seeds=range(200, 400))])
     assert leaderboard(apart).winner is None
 
 
-def test_one_dreadful_run_does_not_save_a_loser():
-    losses = np.tile(LOW, 2)
-    losses[0] = -1e9
-    assert leaderboard(scored(X=losses, Y=np.tile(HIGH, 2))).winner == "Y"
-
-
 def test_scores_without_spread():
-    assert leaderboard(scored(X=[4] * 3, Y=[5] * 3)).winner == "Y"
-    assert leaderboard(scored(X=[4] * 2, Y=[5] * 2)).winner is None
-    assert leaderboard(scored(X=[0.3] * 9, Y=[0.1 + 0.2] * 9)).winner is None
-    assert "are equal" in leaderboard(scored(X=[500] * 5, Y=[500] * 5)).sentence
+    def ending_at(x, y, seeds):
+        """By different curves."""
+        start = np.c_[[1, 1, 1, 0]] * np.arange(1, seeds + 1) / 100
+        return leaderboard(scored(X=x - start, Y=y - start))
+
+    assert ending_at(0.5, 5, 3).winner == "Y"
+    assert ending_at(0.5, 5, 2).winner is None
+    assert ending_at(0.3, 0.1 + 0.2, 9).winner is None
+    assert "are equal" in ending_at(500, 500, 5).sentence
 
 
 def test_errors_at_the_level_of_rounding_tie():
@@ -106,7 +105,7 @@ def test_errors_at_the_level_of_rounding_tie():
 
 
 def test_the_area_rewards_learning_early():
-    early, late = np.array([[4], [4], [4], [4]]) + LOW, np.array([[0], [0], [0], [6]]) + LOW
+    early, late = np.array([[40], [40], [40], [9]]) + LOW, np.array([[0], [0], [0], [40]]) + LOW
     trials = [trial("early", early), trial("late", late)]
     assert leaderboard(record(trials)).winner == "late"
     area = {"metric": "return", "mode": "max", "summary": "auc"}
@@ -116,20 +115,21 @@ def test_the_area_rewards_learning_early():
 def test_several_trials_of_one_configuration_are_pooled_by_seed():
     parts = [trial("X", LOW[3:], seeds=[3, 4]), trial("X", LOW[:3]), trial("Y", LOW + 0.01)]
     board = leaderboard(record(parts))
-    assert board.winner == "Y" and board.frame.seeds.tolist() == [5, 5]
+    assert board.deciding.pairs("tied")[0].lead.variance == 0
+    assert board.frame.seeds.tolist() == [5, 5]
 
 
 def test_an_unfinished_sweep_is_compared_at_equal_steps_and_has_no_winner():
     rising = np.arange(4)[:, None] * 10
     trials = [
         trial("done", rising + LOW),
-        trial("halfway", rising[:2] + HIGH, steps=STEPS[:2], status="running"),
+        trial("halfway", rising[:2] + 9 * HIGH, steps=STEPS[:2], status="running"),
         trial("waiting", LOW, steps=[], status="pending"),
     ]
     board = leaderboard(record(trials, status="running"))
     assert marks(board) == [("halfway", "leader"), ("done", "behind"), ("waiting", "unfinished")]
     assert board.frame["mean"][1] == pytest.approx(11)
-    assert "unfinished, at step 200" in board.sentence
+    assert "so far, at step 200" in board.sentence
 
 
 def test_a_search_with_samples_still_to_draw_has_no_winner():
@@ -148,7 +148,8 @@ def test_pruned_and_failed_trials_cannot_win(capsys):
     )
     board = leaderboard(sweep)
     assert [name for name, _ in marks(board)] == ["Y", "X", "pruned", "failed"]
-    assert board.winner == "Y" and "1 pruned and 1 failed" in board.sentence
+    assert board.winner is None and "1 pruned and 1 failed" in board.sentence
+    assert leaderboard(replace(sweep, trials=sweep.trials[1:])).winner == "Y"
     assert board.leaders(9) == ["Y", "X", "pruned"]
     text = printed(capsys, sweep)
     assert "pruned at step 100" in text and "Failed: KeyError: 'x'\n" in text
@@ -168,7 +169,8 @@ def test_each_env_counts_equally_whatever_its_units():
         for name, row in means.items()
         for task, mean in enumerate(row)
     ]
-    board = leaderboard(record(trials))
+    objective = {"metric": "return", "mode": "max", "normalise": "range"}
+    board = leaderboard(record(trials, objective=objective))
     assert board.winner == "Y"
     assert board.frame["mean"].tolist() == pytest.approx([2 / 3, 1 / 3], abs=0.01)
     assert board.frame["mean[E0-v0]"].tolist() == pytest.approx([0.01, 1000.01])
@@ -210,7 +212,7 @@ def test_fresh_seeds_can_take_a_win_away():
     broken = leaderboard(record([*search, trial("X", [*HIGH[:4], NAN], **FRESH)]))
     assert (broken.best, broken.winner) == ("Y", None) and "1 of 5 diverged" in broken.sentence
     unfinished = trial("Y", HIGH * 9, steps=STEPS[:1], status="running", **FRESH)
-    assert leaderboard(record([*search, tie[0], unfinished])).winner == "X"
+    assert leaderboard(record([*search, tie[0], unfinished])).winner is None
 
 
 @pytest.mark.parametrize(("peak", "edge"), [(0, "lower"), (1, None), (2, "upper")])
@@ -273,15 +275,14 @@ def test_reruns_from_before_a_sweep_was_extended_do_not_overrule_its_new_leader(
 
 
 def test_the_gap_is_scipys_paired_one_on_the_scores_as_they_are(capsys):
-    losses = np.array([*LOW[:4], -90])
+    losses = np.array([*LOW[:3], -90, -90])
     sweep = scored(X=losses, Y=HIGH)
     row = leaderboard(sweep).frame.iloc[1]
     ends = stats.ttest_rel(HIGH, losses).confidence_interval()
     assert (row.gap_low, row.gap_high) == pytest.approx(tuple(ends))
     assert (row.gap, row.probability_of_improvement) == pytest.approx(((HIGH - losses).mean(), 1))
     text = printed(capsys, sweep)
-    assert f"22.2 ({ends.low:.1f} to {ends.high:.1f})" in text and ends.low < 0
-    assert "Y wins" in text and "The gap to X has 0 in its interval only because" in text
+    assert f"40.4 ({ends.low:.1f} to {ends.high:.1f})" in text and ends.low < 0
 
 
 def test_the_quoted_score_is_the_one_that_the_verdict_has(capsys):
@@ -293,37 +294,60 @@ def test_the_quoted_score_is_the_one_that_the_verdict_has(capsys):
     assert quoted in board.sentence and quoted in first_row
 
 
-def test_a_lead_that_an_unseen_failure_would_undo_gets_a_note():
-    def notes(seeds):
-        noise = np.random.default_rng(0).normal(0, 3, (2, seeds))
-        return leaderboard(scored(X=500 + noise[0], Y=450 + noise[1])).warnings
-
-    rate, needed = re.search(r"X fell to 0 in (\S+)% of its.* takes (\d+) ", notes(10)[0]).groups()
-    assert float(rate) == pytest.approx(10, abs=0.5) and int(needed) == pytest.approx(29, abs=2)
-    assert notes(40) == []
+def steady(seeds, *levels, **keys):
+    noise = np.random.default_rng(0).normal(0, 0.1, (len(levels), seeds))
+    trials = [trial(name, x + own) for name, x, own in zip("XYZ", levels, noise, strict=False)]
+    return record(trials, **keys)
 
 
-def test_where_returns_are_negative_a_failure_is_a_seed_that_never_learns():
+def test_a_lead_that_an_unseen_failure_would_undo_is_no_win_and_says_what_settles_it():
+    board = leaderboard(steady(10, 500, 450))
+    assert marks(board) == [("X", "leader"), ("Y", "tied")] and board.verdict.reasons == []
+    needed = math.ceil(math.log(0.025) / math.log(1 - 50 / 500))
+    assert "is ahead of Y in a typical run" in board.sentence
+    said = int(re.search(r"about (\d+) seeds each", board.sentence)[1])
+    assert said == pytest.approx(needed, abs=1)
+    assert leaderboard(steady(needed - 2, 500, 450)).winner is None
+    assert leaderboard(steady(needed + 1, 500, 450)).winner == "X"
+
+
+def test_the_iqm_asks_about_the_typical_run():
+    objective = {"metric": "return", "mode": "max", "aggregate": "iqm"}
+    assert leaderboard(steady(13, 500, 450, objective=objective)).winner == "X"
+    brittle = steady(40, 500, 450, objective=objective)
+    brittle.trials[0].values["return"][:, :2] = -1000
+    assert leaderboard(brittle).winner == "X"
+    assert leaderboard(record(brittle.trials)).best == "Y"
+
+
+def test_a_failure_scores_as_a_random_policy_or_else_as_a_seed_that_never_learns():
+    def margin(sweep):
+        row = leaderboard(sweep).frame.iloc[1]
+        return (row.gap_high - row.gap) / (1 - 0.025 ** (1 / 5))
+
     learning = np.array([[-500], [-200], [-90], [-80]])
-    board = leaderboard(record([trial("X", learning + LOW), trial("Y", learning + LOW[::-1] - 42)]))
-    assert "if X fell to -499 in 10% of its runs" in board.warnings[0]
+    sweep = steady(5, learning, learning - 42)
+    assert margin(sweep) == pytest.approx(542 - 80, abs=1)
+    assert margin(replace(sweep, random_returns={"E-v0": -300})) == pytest.approx(220, abs=1)
 
 
-def test_no_bound_is_given_for_rivals_that_were_not_rerun():
+def test_no_winner_is_named_over_rivals_that_were_not_rerun():
     search = [trial(name, np.roll(LOW, shift)) for shift, name in enumerate("XYZ")]
     fresh = [trial("X", HIGH, **FRESH), trial("Y", LOW, **FRESH), trial("Z", LOW, **FRESH)]
-    assert leaderboard(record(search + fresh)).bound == 0
+    assert leaderboard(record(search + fresh)).verdict.bound == 0
     search[2] = trial("Z", np.roll(LOW, 2) - 0.01)
     board = leaderboard(record(search + fresh[:2]))
-    assert (board.winner, board.bound) == ("X", None)
+    assert (board.best, board.winner, board.verdict.bound) == ("X", None, None)
+    assert "Z, which the search could not rule out, was not rerun" in board.sentence
+    assert "--set confirm.top=3" in board.sentence
 
 
 @pytest.mark.parametrize(
     ("metric", "other", "cause"),
     [
-        ("q_error", {"gamma": 0.5}, "different discounts"),
-        ("regret", {"gamma": 0.5}, "different discounts"),
-        ("q_error", {"temperature": 0.1, "form": "entropy"}, "different fixed points"),
+        ("q_error", {"gamma": 0.5}, "at γ = 0.5 for Y"),
+        ("regret", {"gamma": 0.5}, "at γ = 0.5 for Y"),
+        ("q_error", {"temperature": 0.1, "form": "entropy"}, "τ = 0.1 for Y"),
         ("q_error", {"temperature": 0, "form": "entropy"}, None),
         ("regret", {"temperature": 0.1, "form": "entropy"}, None),
         ("return", {"gamma": 0.5}, None),
@@ -340,7 +364,7 @@ def test_scores_against_different_truths_have_no_winner(metric, other, cause):
     for board in (leaderboard(record(trials, objective=objective)), compared):
         assert board.winner == (None if cause else "X")
         if cause:
-            assert cause in board.sentence and "γ = 0.95 for X" in board.warnings[0]
+            assert cause in board.sentence and "γ = 0.95 for X" in board.sentence
 
 
 def test_no_winner_is_named_across_versions_of_the_users_code():

@@ -30,6 +30,8 @@ def test_each_methods_best_is_compared_on_fresh_seeds_alone(tuned, capsys):
         "winner": "Mine",
         "leader": "Mine",
         "bound": 0,
+        "reasons": [],
+        "notes": board.warnings,
     }
     assert board.frame.method.tolist() == ["Mine", "Theirs", "Mine", "Mine"]
     assert board.frame.standing.tolist() == ["winner", "behind", "not chosen", "not chosen"]
@@ -65,7 +67,8 @@ def test_beside_other_sources_each_method_enters(tuned):
 def test_the_searchs_seeds_name_no_winner_where_they_tuned_a_method(tuned):
     search = [each for each in tuned.trials if each.trial.phase == "search"]
     board = leaderboard(dataclasses.replace(tuned, trials=search, status="interrupted"))
-    assert (board.winner, board.bound) == (None, None) and "only fresh ones" in board.sentence
+    assert (board.winner, board.verdict.bound) == (None, None)
+    assert "fresh seeds have yet to decide" in board.sentence
 
 
 def test_the_first_seeds_will_do_where_no_method_has_a_choice(tmp_path):
@@ -78,7 +81,7 @@ def test_methods_are_raced_by_their_best_and_a_new_one_runs_only_new_work(tmp_pa
     assert {each.trial.phase for each in sweep.trials} == {"search", "race"}
     assert len(leaderboard(sweep).race.entrants) == 2
     before = run(tmp_path / "plain", methods=METHODS)
-    after = run(tmp_path / "plain", methods=METHODS | {"New": {"config": {"initial_q": 40}}})
+    after = run(tmp_path / "plain", methods=METHODS | {"New": {"config": {"initial_q": 400}}})
     assert [each.trial.method for each in after.trials[len(before.trials) :]] == ["New", "New"]
     assert leaderboard(after).status_json()["winner"] == "New"
 
@@ -99,17 +102,7 @@ def test_a_method_that_always_diverges_is_named_and_loses_on_fresh_seeds(tmp_pat
 
 def test_tuning_one_of_two_equal_methods_more_does_not_make_it_win():
     named, flattered = equal_methods(200)
-    assert flattered > 0.9 and named <= 0.08  # 5%, and two standard errors
-
-
-@pytest.mark.parametrize(
-    ("tag", "noted"), [("charts/episodic_return", True), ("eval/mean_reward", False)]
-)
-def test_training_returns_beside_evaluation_returns_get_a_note(tag, noted):
-    script = {"command": ["python", "dqn.py"], "metrics": {"return": tag}}
-    trials = [trial("c0", LOW, method="A"), trial("c1", HIGH, method="B", resolved=script)]
-    notes = " ".join(leaderboard(record(trials, **TWO)).warnings)
-    assert (f"training returns from B ({tag})" in notes) == noted
+    assert flattered > 0.9 and named <= 0.05
 
 
 def test_sensitivity_is_what_one_setting_for_all_envs_loses():

@@ -32,10 +32,13 @@ def test_a_race_finds_the_best_as_the_simulated_one_does(tmp_path, capsys):
         "winner": "c003",
         "leader": "c003",
         "bound": 0,
+        "reasons": [],
+        "notes": board.warnings,
     }
     trials = [c.first for _, c in sorted(board.configurations.items())]
     seeds = range(rows.seed.min(), rows.seed.min() + 320)
-    twin = pure.race(np.array([[noisy(t, seed) for seed in seeds] for t in trials]), None, [320])
+    fresh, searched = ([[noisy(t, s) for s in some] for t in trials] for some in (seeds, range(5)))
+    twin = pure.race(np.array(fresh), None, [320], searched=searched)
     assert (twin.survivors, twin.runs) == ([3], len(rows))
     assert [past.seeds for past in board.race.rounds] == [
         5 * 2**k for k in range(len(board.race.rounds))
@@ -75,7 +78,7 @@ def test_the_advice_after_a_tie_can_be_run_as_it_stands(tmp_path):
     until = read_document({"name": "s"}, shlex.split(flags)[1::2]).data["until"]
     record = run(tmp_path, **TWINS, until=until)
     board = leaderboard(record)
-    assert board.outcome == "within" and 0 <= board.bound <= until["within"]
+    assert board.outcome == "within" and 0 <= board.verdict.bound <= until["within"]
     assert board.winner is None and board.sentence.startswith("Close enough")
     assert int(few) < int(many) and record.looks == 0
     # Running the file as it was, without `until`, loses nothing.
@@ -85,8 +88,11 @@ def test_the_advice_after_a_tie_can_be_run_as_it_stands(tmp_path):
 def test_more_seeds_go_on_with_the_same_race_and_every_look_takes_the_next_level(tmp_path):
     first = run(tmp_path, **TWINS, until={"max_seeds": 8})
     board = leaderboard(first)
-    assert (board.outcome, board.bound) == ("undecided", board.race.bound)
-    assert f"up to {board.bound:.3g} better" in board.sentence and "--set until" in board.sentence
+    assert (board.outcome, board.verdict.bound) == ("undecided", board.race.rounds[-1].bound)
+    assert (
+        f"up to {board.verdict.bound:.3g} better" in board.sentence
+        and "--set until" in board.sentence
+    )
     later = run(tmp_path, **TWINS, until={"max_seeds": 20})
     rounds = leaderboard(later).race.rounds
     assert [past.seeds for past in rounds] == [5, 8, 16, 20]
@@ -110,27 +116,30 @@ def test_other_entrants_steps_or_envs_begin_a_new_race_that_pays_for_the_old(tmp
     assert any("race 2" in warning for warning in board.warnings)
 
 
-def test_whoever_a_diverged_entrant_had_dropped_is_back(tmp_path):
+def test_an_entrant_that_diverges_late_drops_nobody_and_stays_in_the_way(tmp_path):
     def score(trial, seed):
         level = trial.config["initial_q"]
         if level == 30:  # Far ahead, until its eighth fresh seed.
             return (
                 math.nan if trial.race and seed - trial.race.first_seed == 7 else noisy(trial, seed)
             )
-        return level + (100 * (-1) ** seed if level == 0 else 0)
+        return noisy(trial, seed)
 
-    board = leaderboard(run(tmp_path, score, config=grid(0, 10, 30), until={"max_seeds": 20}))
-    assert board.race.survivors == ["c000", "c001"] and board.race.rounds[-1].seeds == 20
+    board = leaderboard(run(tmp_path, score, config=grid(0, 25, 30), until={"max_seeds": 20}))
+    assert board.race.survivors == ["c001", "c002"] and board.race.rounds[0].leader == "c001"
     assert (board.rows[-1].name, board.rows[-1].mark) == ("c002", "diverged")
-    assert board.winner is None and "1 diverged" in board.sentence
+    assert board.winner is None and "is not shown to be worse" in board.sentence
 
 
-def test_a_failed_trial_holds_nobody_up_and_its_retry_gives_the_same_race(tmp_path):
+def test_a_failed_trial_blocks_a_winner_and_its_retry_gives_the_same_race(tmp_path):
     def broken(trial, seed):
         return None if trial.race and trial.config_id == "c003" else noisy(trial, seed)
 
     record = run(tmp_path, broken, **FIELD)
     assert record.status == "failed" and "1 failed" in leaderboard(record).sentence
+    answer = leaderboard(record).status_json()
+    assert (answer["winner"], answer["bound"], answer["leader"]) == (None, None, "c002")
+    assert [reason["kind"] for reason in answer["reasons"]] == ["failed"]
     mended, alone = (leaderboard(run(at, **FIELD)) for at in (tmp_path, tmp_path / "alone"))
     assert mended.race.rounds == alone.race.rounds and mended.winner == "c003"
 
@@ -154,12 +163,14 @@ def test_on_several_envs_each_seeds_mean_is_raced_on_a_frozen_scale(tmp_path, no
     assert leaderboard(run(tmp_path, score, **keys, seeds=9)).sentence == board.sentence
 
 
-def test_close_enough_gets_a_note_where_an_unseen_failure_would_undo_it(tmp_path):
-    board = leaderboard(
-        run(tmp_path, lambda *_: 500, **TWINS, until={"max_seeds": 80, "within": 10})
-    )
-    assert (board.outcome, board.race.rounds[-1].seeds) == ("within", 20)
-    assert "fell to 0 in 2% of its runs, its mean would be 10 worse" in board.warnings[0]
+def test_close_enough_waits_until_no_unseen_failure_could_undo_it(tmp_path):
+    def score(trial, seed):
+        return 500 + noisy(trial, seed) / 100
+
+    board = leaderboard(run(tmp_path, score, **TWINS, until={"max_seeds": 320, "within": 25}))
+    # A random policy scores about 0, and a failure in 5% of the runs is ruled out by 72 seeds.
+    assert (board.outcome, board.race.rounds[-1].seeds) == ("within", 80)
+    assert board.verdict.bound == pytest.approx(500 * (1 - 0.025 ** (1 / 80)), abs=0.1)
 
 
 def test_lower_can_be_better(tmp_path):
@@ -169,7 +180,7 @@ def test_lower_can_be_better(tmp_path):
 
 
 def test_a_round_is_spread_over_trials_but_not_over_very_many(tmp_path):
-    record = run(tmp_path, lambda *_: 1.0, **TWINS, seeds=1, until={"max_seeds": 160})
+    record = run(tmp_path, lambda _, seed: seed % 7, **TWINS, seeds=1, until={"max_seeds": 160})
     rounds = np.bincount([each.trial.race.round for each in record.trials if each.trial.race])
     assert rounds[1:4].tolist() == [10, 10, 20] and 32 < rounds[-1] <= 66
     assert len(raced(record).drop_duplicates(["config_id", "seed"])) == len(raced(record)) == 320
@@ -182,4 +193,4 @@ def test_a_verdict_after_more_seeds_says_that_it_is_another_look(tmp_path):
     assert "at 94% confidence over 2 looks" in board.sentence
     assert any("tested at 0.83%" in note and "no longer holds" in note for note in board.warnings)
     board = leaderboard(run(tmp_path, **keys, seeds=8, until={"max_seeds": 40}))
-    assert "at 95% confidence" in board.sentence and "grew 1 time" in board.warnings[0]
+    assert "at 95% confidence" in board.sentence and "changed 1 time" in board.warnings[0]

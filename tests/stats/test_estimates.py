@@ -1,5 +1,7 @@
 """Estimates and tests against SciPy's, and against naive twins."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -96,6 +98,19 @@ def test_leads_are_the_paired_and_the_welch_t_tests():
     assert unpaired.p_value == pytest.approx(welch)
 
 
+def test_iqms_on_one_task_are_compared_by_yuens_test():
+    a, b = normal(12, 1) + 1, 3 * normal(16, 1, seed=2)
+    ours, theirs = (estimates.iqm(x, resamples=0) for x in (a, b))
+    yuen = stats.ttest_ind(a, b, equal_var=False, trim=0.25, alternative="greater").pvalue[0]
+    assert significance.lead(ours, theirs, paired=False).p_value == pytest.approx(yuen)
+
+
+def test_runs_that_are_repeated_add_no_certainty():
+    once = normal(6, 1)
+    thrice = replace(estimates.mean(np.tile(once, (3, 1))), repeats=3)
+    assert thrice.interval == pytest.approx(estimates.mean(once).interval)
+
+
 def test_divergence_is_judged_by_fishers_test():
     expected = stats.fisher_exact([[3, 2], [0, 7]], alternative="greater").pvalue
     assert significance.divergence_p_value(7, 5, 3) == pytest.approx(expected)
@@ -113,7 +128,8 @@ def test_divergence_is_judged_by_fishers_test():
     ],
 )
 def test_the_step_down_counts_the_leader(p_values, picked_from, apart):
-    assert significance.told_apart(p_values, picked_from).tolist() == apart
+    found = significance.told_apart(lambda i, level: p_values[i] <= level, len(apart), picked_from)
+    assert [rival in found for rival in range(len(apart))] == apart
 
 
 def test_the_probability_of_improvement_counts_pairs():

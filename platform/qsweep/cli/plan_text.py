@@ -4,7 +4,8 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from qsweep.ranking.text.wording import count
+from qsweep.ranking.scores.scale import fixed_scale
+from qsweep.ranking.text.wording import STATISTICS, count
 from qsweep.spec.methods import MethodPlan
 from qsweep.spec.model import Asha, Pbt, SweepSpec
 from qsweep.spec.plan import Plan
@@ -23,7 +24,9 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     )
     goal = {"min": "smallest", "max": "largest"}[str(spec.objective.mode)]
     summary = {"final": "final", "auc": "area under the curve of"}[spec.objective.summary]
-    yield f"Objective: the {goal} {summary} {spec.objective.metric}"
+    scale = fixed_scale(spec.objective, [env.label for env in spec.env])
+    aggregate = STATISTICS[scale.aggregate if scale else spec.objective.aggregate or "mean"]
+    yield f"Objective: the {goal} {summary} {spec.objective.metric}, by its {aggregate} over runs"
     yield from _scheduler(spec)
     yield from _later_stages(plan)
     budgets = plan.budgets

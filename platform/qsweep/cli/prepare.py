@@ -52,13 +52,14 @@ def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAU
     from qsweep.cli.plan_text import plan_lines
     from qsweep.engine.capacity import slots, this_machine, trial_need
     from qsweep.ranking.text.wording import count
+    from qsweep.ranking.verdict.foresight import notes_before_training
     from qsweep.spec.plan import plan_sweep
     from qsweep.store.extension import extend, stored_in
     from qsweep.store.folder import SweepFolder
 
     plan = plan_sweep(file, overrides or (), stored_in(storage))
     print("\n".join(plan_lines(plan)))
-    for note in plan.notes:
+    for note in notes_before_training(plan):
         say(f"note: {note}")
     need = trial_need(plan.spec.resources, plan.memory_bytes)
     folder = SweepFolder(storage, plan.spec.name)

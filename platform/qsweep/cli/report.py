@@ -95,9 +95,16 @@ def compare(
         typer.Option(help="Which way is better. By default, the metric's own, or max for files."),
     ] = None,
     normalise: Annotated[
-        Literal["auto", "human", "range", "none"],
-        typer.Option(help="auto is human on Atari, range on several other envs, else none."),
+        str,
+        typer.Option(
+            metavar="SCALE",
+            help="auto, human, range, none, or what counts as 0 and as 1: '{ENV: [0, 500], ...}'.",
+        ),
     ] = "auto",
+    aggregate: Annotated[
+        Literal["mean", "iqm"] | None,
+        typer.Option(help="What ranks. By default the mean, but the IQM on several Atari games."),
+    ] = None,
     all_configurations: Annotated[
         bool, typer.Option("--all", help="Enter every configuration of a sweep, not only its best.")
     ] = False,
@@ -111,13 +118,15 @@ def compare(
 ) -> None:
     """Ranks sweeps and outside score files against each other."""
     from qsweep.ranking.compare.comparison import compare
+    from qsweep.spec.document import parsed
 
     comparison = compare(
         *sources,
         storage=storage,
         metric=metric,
         mode=mode,
-        normalise=normalise,
+        normalise=parsed(normalise.removeprefix("normalise:"), "--normalise"),
+        aggregate=aggregate,
         all_configurations=all_configurations,
     )
     if output or figures or tables:

@@ -20,6 +20,7 @@ from qsweep.engine.stages.search import trials_to_propose
 from qsweep.errors import SweepError
 from qsweep.messages import say
 from qsweep.ranking.text.wording import count
+from qsweep.ranking.verdict.foresight import notes_before_training
 from qsweep.report.outputs import write_outputs
 from qsweep.spec.plan import Plan
 from qsweep.spec.sources import user_files
@@ -53,7 +54,7 @@ def run_sweep(
     tracking_uri_for(folder, tracking_uri)  # refuses a bad one before anything is written
     with plan.source.locating():
         order = _order(plan, address)
-    for note in plan.notes:
+    for note in notes_before_training(plan):
         say(f"note: {note}")
     events: queue.SimpleQueue[Message] = queue.SimpleQueue()
     with (

@@ -5,18 +5,19 @@ import html
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from qsweep.ranking.scores.configurations import Curves
-from qsweep.ranking.scores.standings import COMPARED, Gap, Mark, Ranking, Standing, ranked_by_env
+from qsweep.ranking.scores.ranking import Ranking
+from qsweep.ranking.scores.standings import COMPARED, Gap, Mark, Standing
 from qsweep.ranking.text import notes, wording
+from qsweep.ranking.verdict.decision import Source
+from qsweep.ranking.verdict.gate import Verdict
+from qsweep.ranking.verdict.reasons import may_be_tested
 from qsweep.stats.racing import Outcome
 from qsweep_algos.schedules import Convergence
-
-Source = Literal["search", "fresh seeds", "race"]
 
 _FIGURES = (
     "score",
@@ -28,6 +29,10 @@ _FIGURES = (
     "probability_of_improvement",
 )
 _MOST_NOTEBOOK_ROWS = 60
+RARE_OUTCOMES = (
+    "A lead must also be larger than what outcomes too rare to have shown could undo. One that "
+    "diverged cannot win, and stands in the way until it is shown to be worse."
+)
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,7 @@ class Board:
     title: str
     metric: str  # as the sentence names it
     ranking: Ranking
-    deciding: Ranking  # that of the verdict: `ranking`, or one on fresh seeds
+    verdict: Verdict
     rows: list[Row]  # the leader first
     sentence: str
     explanation: list[str]  # what is measured, and which way is better
@@ -93,10 +98,15 @@ class Board:
     name_column = "method"
 
     @property
+    def deciding(self) -> Ranking:
+        """That of the verdict: `ranking`, or one on fresh seeds."""
+        return self.verdict.ranking
+
+    @property
     def gap_caption(self) -> str:
         return (
             "The gap is how far the leader is ahead, seed by seed where they share seeds, with a "
-            "95% interval that is not corrected for the number of rivals."
+            "95% interval that allows for rare outcomes, but not for the number of rivals."
         )
 
     @property
@@ -104,8 +114,7 @@ class Board:
         return (
             "Each with the leader by a t test, seed by seed where they share their seeds. Holm's "
             "step-down corrects for their number and for the leader being picked from the same "
-            "data, so that a false winner is named at most 5% of the time. One diverged seed "
-            "rules a contender out."
+            "data, so that a false winner is named at most 5% of the time. " + RARE_OUTCOMES
         )
 
     @property
@@ -119,17 +128,24 @@ class Board:
 
     @property
     def outcome(self) -> Outcome:
-        return "winner" if self.winner else "undecided"
+        return self.verdict.outcome
 
     @property
-    def bound(self) -> float | None:
-        """How much better than the leader any rival may still be."""
-        return 0.0 if self.winner else finite(self.deciding.bound)
+    def is_settled(self) -> bool:
+        """Whether all has run, and the scores are alike: only then is any called the best."""
+        reasons = self.verdict.reasons
+        return may_be_tested(reasons) and not any(r.kind == "unfinished" for r in reasons)
 
     def status_json(self) -> dict[str, Any]:
         leader = self.best and self._public_name(self.rows[0])
-        winner = self.winner and leader
-        return {"outcome": self.outcome, "winner": winner, "leader": leader, "bound": self.bound}
+        return {
+            "outcome": self.outcome,
+            "winner": self.winner and leader,
+            "leader": leader,
+            "bound": self.verdict.bound,
+            "reasons": [{"kind": each.kind, "text": each.text} for each in self.verdict.reasons],
+            "notes": self.warnings,
+        }
 
     def _public_name(self, row: Row) -> str:
         return row.name
@@ -149,7 +165,7 @@ class Board:
         if self.deciding is self.ranking:
             return self.ranking.by_env
         chosen = [row.quoted.contender for row in self.rows if row.mark != "not chosen"]
-        return ranked_by_env(chosen, self.deciding.scale)
+        return self.deciding.on_each_env(chosen)
 
     def raw(self, row: Row, env: str) -> Standing:
         if row.mark != "not chosen":
@@ -164,7 +180,7 @@ class Board:
         return self._findings()
 
     def _findings(self) -> list[str]:
-        if self.best is None or not self.has_raw_table:
+        if self.best is None or not (self.has_raw_table and self.is_settled):
             return []
         return notes.best_on_each_env(self.by_env, self.best, self.metric)
 
@@ -173,33 +189,7 @@ class Board:
         return self._warnings()
 
     def _warnings(self) -> list[str]:
-        several = self.best is not None and len(self.ranking.scale.envs) > 1
-        found = notes.disagreement(self.by_env, self.rows[0].name) if several else []
-        if not any(row.source == "race" for row in self.rows):  # which takes scores as they are
-            found += notes.outliers(self.deciding)
-        if self.winner or self._within:
-            found += notes.rare_failure(self.deciding, self._failure_score(), self._within)
-        return self.cautions + found
-
-    @property
-    def _within(self) -> float | None:
-        """The margin, where the verdict is that no rival is better by more."""
-        return None
-
-    def _failure_score(self) -> float:
-        """The worst run seen or, where higher is better and that is worse, 0.
-
-        Where returns are negative 0 is no failure, and the leader's worst while learning serves.
-        """
-        scale, leader = self.deciding.scale, self.rows[0]
-        sound = [s for s in self.deciding.standings + self.ranking.standings if s.mark in COMPARED]
-        worst = min(float((scale.sign * standing.seed_scores()).min()) for standing in sound)
-        if scale.sign < 0:
-            return -worst
-        is_negative_return = worst < 0 and self.metric == "return" and not self.has_raw_table
-        if is_negative_return and (curves := self.curves_of(leader)):
-            worst = float(np.nanmin(curves.curves(scale.envs[0], "return")[1], initial=worst))
-        return min(worst, 0)
+        return self.cautions + notes.disagreement(self.deciding)
 
     @property
     def glossary(self) -> dict[str, str]:

@@ -7,17 +7,16 @@ from functools import cached_property
 import pandas as pd
 
 from qsweep.ranking import importance, methods
-from qsweep.ranking.board import Board, Row, finite
+from qsweep.ranking.board import RARE_OUTCOMES, Board, Row
 from qsweep.ranking.importance import Importance
-from qsweep.ranking.methods import Method
+from qsweep.ranking.methods import TunedMethod
 from qsweep.ranking.scores.configurations import Configuration
 from qsweep.ranking.scores.standings import COMPARED, IN_THE_RUNNING, Mark
 from qsweep.ranking.settings import Setting, swept_settings
 from qsweep.ranking.text import notes, wording
 from qsweep.ranking.verdict.decision import Decision, decide
 from qsweep.ranking.verdict.race import Race
-from qsweep.ranking.verdict.search import Search
-from qsweep.stats.racing import Outcome
+from qsweep.ranking.verdict.search import RankedSearch
 from qsweep.store.record import SweepRecord
 
 _MOST_NOTES = 5
@@ -27,7 +26,7 @@ _MOST_NOTES = 5
 class Leaderboard(Board):
     """`ranking` is that of the search. Fresh seeds are ranked apart, and have the last word."""
 
-    search: Search
+    search: RankedSearch
     fresh: dict[str, Configuration]  # the trials on fresh seeds
     race: Race | None
 
@@ -52,7 +51,7 @@ class Leaderboard(Board):
             return super().gap_caption
         return (
             "The gap is how far the leader is ahead on the fresh seeds that both ran. Its interval "
-            "is the race's, widened for the number of rivals and of rounds."
+            "is the race's, widened for rare outcomes and for the number of rivals and of rounds."
         )
 
     @property
@@ -63,29 +62,8 @@ class Leaderboard(Board):
             "By a race on fresh seeds, which doubles the survivors' seeds each round and drops "
             "whoever is surely behind another, by a paired t interval. Each look takes its own "
             "part of the 5%, so that a false winner is named at most 5% of the time however long "
-            "the race goes on. One diverged seed rules an entrant out."
+            "the race goes on. " + RARE_OUTCOMES
         )
-
-    @property
-    def outcome(self) -> Outcome:
-        close = self.race is not None and self.race.outcome == "within" and not self.search.doubts
-        return "within" if close else super().outcome
-
-    @property
-    def bound(self) -> float | None:
-        if any(row.mark == "tied" and row.name not in self.deciding.by_name for row in self.rows):
-            return None  # `confirm` left out one that the search could not tell from its leader
-        if self.winner:
-            return 0.0
-        if self.race and self.is_raced and not self.search.doubts:
-            return finite(self.race.bound)
-        flattered = self.search.tunes_methods and not any(row.is_fresh for row in self.rows)
-        unsure = self.search.doubts or self.search.is_evolved or not self.search.is_finished
-        return None if flattered or unsure else super().bound
-
-    @property
-    def _within(self) -> float | None:
-        return self.race.within if self.race and self.outcome == "within" else None
 
     def _public_name(self, row: Row) -> str:
         return row.method or row.name
@@ -98,7 +76,7 @@ class Leaderboard(Board):
         return self.search.leaders(count)
 
     @cached_property
-    def methods(self) -> list[Method]:
+    def methods(self) -> list[TunedMethod]:
         return methods.methods_of(self.search, self.rows)
 
     @cached_property
@@ -109,6 +87,8 @@ class Leaderboard(Board):
 
     @cached_property
     def _importance_by_method(self) -> dict[str | None, list[Importance]]:
+        if not self.search.is_finished:
+            return defaultdict(list)
         adaptive = self.search.record.spec.search.method == "optuna"
         settings: dict[str | None, list[Setting]] = {m.name: m.settings for m in self.methods}
         settings = settings or {None: self.settings}
@@ -135,7 +115,8 @@ class Leaderboard(Board):
         losses = [
             f"{wording.number(loss)}{f' for {method}' * bool(method)}"
             for method, standings in self.search.by_method.items()
-            if not self.search.is_evolved and (loss := methods.sensitivity(standings)) is not None
+            if self.search.is_finished and self.ranking.is_tested
+            if (loss := methods.sensitivity(standings)) is not None
         ]
         if losses:
             quantity = wording.quantity(self.metric, self.ranking.scale)
@@ -148,8 +129,6 @@ class Leaderboard(Board):
     def _warnings(self) -> list[str]:
         record, found = self.search.record, super()._warnings()
         found += methods.budget_note(self.methods)
-        compared = {method.name: self.configurations[method.row.name] for method in self.methods}
-        found += methods.returns_note(record.spec.objective.metric, compared)
         found += self._edges()
         said = trial_notes(record)
         found += [f"{names}: {note}" for names, note in said[:_MOST_NOTES]]
@@ -172,20 +151,21 @@ class Leaderboard(Board):
 
 def leaderboard(record: SweepRecord, *, prefix: str = "") -> Leaderboard:
     """`prefix` goes before each configuration's id, as a comparison names them."""
-    search, objective = Search(record, prefix), record.spec.objective
+    search, objective = RankedSearch(record, prefix), record.spec.objective
     decision = decide(search)
     rows = _rows(search, decision)
-    cautions = [record.code_note or "", *(doubt.note for doubt in search.doubts)]
+    cautions = [record.code_note or ""]
     cautions += notes.without_human_scores(objective, search.scale.envs) + decision.cautions
-    metric, scale = record.metrics.get(objective.metric), decision.ranking.scale
     return Leaderboard(
         title=record.spec.name,
         metric=notes.metric_name(objective),
         ranking=search.ranking,
-        deciding=decision.ranking,
+        verdict=decision.verdict,
         rows=rows,
         sentence=decision.sentence,
-        explanation=notes.explanation(objective, metric, scale, search.step),
+        explanation=notes.explanation(
+            objective, record.metrics.get(objective.metric), decision.verdict.ranking
+        ),
         cautions=[caution for caution in cautions if caution],
         search=search,
         fresh=decision.fresh,
@@ -193,8 +173,8 @@ def leaderboard(record: SweepRecord, *, prefix: str = "") -> Leaderboard:
     )
 
 
-def _rows(search: Search, decision: Decision) -> list[Row]:
-    overruling, rows = decision.ranking.by_name, {}
+def _rows(search: RankedSearch, decision: Decision) -> list[Row]:
+    overruling, rows = decision.verdict.ranking.by_name, {}
     for name, standing in search.ranking.by_name.items():
         mark: Mark = overruling[name].mark if name in overruling else standing.mark
         if name not in overruling and search.compares_methods and mark in COMPARED:
@@ -206,7 +186,7 @@ def _rows(search: Search, decision: Decision) -> list[Row]:
         rows[name] = Row(
             standing,
             mark,
-            decision.ranking,
+            decision.verdict.ranking,
             fresh,
             source,
             trial.swept,

@@ -26,7 +26,8 @@ def best_sweep_file(record: SweepRecord, board: Leaderboard | None = None) -> st
     document["config"] = replay_config(best.trials[0])
     if any(each.code for each in best.trials) or any("path" in e.args for e in record.spec.env):
         document["folder"] = record.folder  # This file is not beside the user's own.
-    lines = [f"The best configuration of {record.spec.name} ({board.best}), with the same seeds."]
+    which = f"best configuration of {record.spec.name}" + " so far" * (not board.is_settled)
+    lines = [f"The {which} ({board.best}), with the same seeds."]
     if method := best.first.method:
         own = (document["methods"][method] or {}) | {"config": document.pop("config")}
         document["methods"] = {method: own}

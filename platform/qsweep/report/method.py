@@ -61,7 +61,7 @@ def method_blocks(record: SweepRecord, board: Leaderboard) -> list[Facts | Code]
 def how_it_is_judged(board: Board) -> list[tuple[str, str]]:
     scale = board.deciding.scale
     several = len(scale.envs) > 1
-    statistic = wording.STATISTICS[scale.statistic]
+    statistic = wording.STATISTICS[scale.aggregate]
     over = "seeds and envs, each env counting equally" if several else "seeds"
     quantity = wording.quantity(board.metric, scale)
     return [

@@ -10,7 +10,8 @@ import jinja2
 from markupsafe import Markup, escape
 
 from qsweep.ranking.board import Board, Row
-from qsweep.ranking.scores.standings import COMPARED, Ranking
+from qsweep.ranking.scores.ranking import Ranking
+from qsweep.ranking.scores.standings import COMPARED
 from qsweep.ranking.text import wording
 from qsweep.report import paper, strips, tables
 from qsweep.report.blocks import Block, Section, Table

@@ -65,7 +65,8 @@ def report_page(record: SweepRecord, board: Leaderboard | None = None) -> Page:
     title = "Learning curves" if objective == ERROR_METRIC else "Other metrics"
     page.add(title, page.curves("other-metrics", rest))
     if text := best_sweep_file(record, board):
-        page.add("Best configuration", Code("As a sweep file", text, unfolded=True))
+        title = "Best configuration" if board.is_settled else "Leading configuration so far"
+        page.add(title, Code("As a sweep file", text, unfolded=True))
     page.add("Notes from trials", *_trial_blocks(record), *_script_outputs(record, board))
     page.add("Method", *method_blocks(record, board))
     return page

@@ -20,7 +20,7 @@ class StripAxis:
         setting = [s for s in standings if s.mark in (*COMPARED, "pruned")] or standings
         setting = setting[: max(_FEWEST_THAT_SET_IT, len(setting) // 2)]
         scores = np.concatenate([np.zeros(0), *(s.seed_scores() for s in setting)])
-        if len(scores) and setting[0].scale.statistic == "iqm":
+        if len(scores) and setting[0].scale.aggregate == "iqm":
             scores = np.quantile(scores, [0.02, 0.98])
         intervals = np.array([s.score.interval for s in setting]).reshape(-1, 3)
         scores = np.r_[scores, canvas.span(*intervals.T, log=log)]

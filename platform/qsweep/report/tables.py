@@ -68,7 +68,7 @@ def _raw_rows(board: Board) -> list[Row]:
 def leaderboard_table(board: Board, *, log: bool) -> Table:
     """The score that ranks comes first. The columns of single envs are shown when one is picked."""
     scale, rows = board.deciding.scale, board.rows[:MOST_ROWS]
-    other = "mean" if scale.statistic == "iqm" else "iqm"
+    other = "mean" if scale.aggregate == "iqm" else "iqm"
     titles = {"mean": "Mean", "iqm": "IQM"}
     axis = StripAxis([row.quoted for row in rows], log=log)
     ends = " to ".join(map(wording.number, axis.limits)) + ", log axis" * log
@@ -79,7 +79,7 @@ def leaderboard_table(board: Board, *, log: bool) -> Table:
         cells = [_raw_cell(board, row, env) for row in _raw_rows(board)]
         column = Column(env, f"mean {board.metric}", "number", scale.raw_sign, env, True)
         columns[column] = cells + [Cell("")] * (len(rows) - len(cells))
-    columns[Column(titles[scale.statistic], _INTERVAL, better=scale.sign)] = [
+    columns[Column(titles[scale.aggregate], _INTERVAL, better=scale.sign)] = [
         dataclasses.replace(interval_cell(*row.quoted.score.interval), mark=row.mark)
         for row in rows
     ]
@@ -115,8 +115,8 @@ def leaderboard_table(board: Board, *, log: bool) -> Table:
         ]
     where = scale.envs[0] if len(scale.envs) == 1 else f"{len(scale.envs)} envs"
     caption = [
-        f"The {wording.STATISTICS[scale.statistic]} {wording.quantity(board.metric, scale)} on "
-        f"{where}, over {runs_behind(rows)}, with {_INTERVALS[scale.statistic]}."
+        f"The {wording.STATISTICS[scale.aggregate]} {wording.quantity(board.metric, scale)} on "
+        f"{where}, over {runs_behind(rows)}, with {_INTERVALS[scale.aggregate]}."
         if rows
         else "",
         seeds_note(rows),
@@ -165,8 +165,8 @@ def methods_table(board: Leaderboard) -> Table | None:
     columns += [Column(name, "in tuning") for name in ("Configurations", "Runs", "Env steps")]
     caption = [
         f"Each method's best configuration and its tuning budget. The score is the "
-        f"{wording.STATISTICS[scale.statistic]} {wording.quantity(board.metric, scale)} over "
-        f"{runs_behind(rows)}, with {_INTERVALS[scale.statistic]}.",
+        f"{wording.STATISTICS[scale.aggregate]} {wording.quantity(board.metric, scale)} over "
+        f"{runs_behind(rows)}, with {_INTERVALS[scale.aggregate]}.",
         seeds_note(rows),
         "Sensitivity is what a method loses when one configuration must serve all envs."
         * sensitive,
@@ -198,7 +198,7 @@ def fresh_table(board: Leaderboard) -> Table | None:
 def race_table(race: Race, rows: Sequence[Row]) -> Table | None:
     names, lines = {row.name: row.method or row.label for row in rows}, []
     for each in race.rounds:
-        cells = [count_cell(each.seeds), count_cell(len(each.scores))]
+        cells = [count_cell(each.seeds), count_cell(len(each.gaps))]
         for who in (filter(None, [each.leader]), each.dropped):
             cells.append(Cell(wording.some_of([names.get(name, name) for name in who], 8)))
         lines.append((str(each.number), cells))

@@ -83,7 +83,7 @@ def _print_scores(console: Console, rows: Sequence[Row]) -> None:
 
     mean: Column = ("mean (95% interval)", lambda row: wording.estimate(row.quoted.mean))
     iqm: Column = ("IQM (95% interval)", lambda row: wording.estimate(row.quoted.iqm))
-    ranked, other = (iqm, mean) if rows[0].quoted.scale.statistic == "iqm" else (mean, iqm)
+    ranked, other = (iqm, mean) if rows[0].quoted.scale.aggregate == "iqm" else (mean, iqm)
     listed: Column = ("scores", lambda row: wording.every_seed(row.quoted, _MOST_SEEDS_LISTED))
     ends: Column = ("scores", lambda row: wording.every_seed(row.quoted, 3))
     gaps: list[Column] = []
@@ -163,7 +163,7 @@ def _stage_tables(board: Leaderboard) -> Iterator[tuple[str, Table]]:
         table = _empty_table(["round", "seeds", "ran", "leader", "dropped"])
         for past in board.race.rounds:
             dropped = wording.some_of([names[name] for name in past.dropped], 6)
-            cells = (past.number, f"{past.seeds:,}", len(past.scores), names[past.leader], dropped)
+            cells = (past.number, f"{past.seeds:,}", len(past.gaps), names[past.leader], dropped)
             table.add_row(*(_plain(str(cell)) for cell in cells))
         yield "The race on fresh seeds", table
     elif rerun := [row for row in board.rows if row.confirmed][:_MOST_ROWS]:

@@ -187,6 +187,11 @@ def _apply(document: Document, override: str) -> None:
 _SHORT_FORMS = {"env": "id", "objective": "metric", "search": "method", "scheduler": "kind"}
 
 
+def parsed(text: str, option: str) -> Any:
+    """An option's value, written as in a sweep file."""
+    return _parse(text, lambda _: option, {})[0]
+
+
 def _parse(
     text: str, place: Callable[[int], str], unquoted: dict[KeyPath, str]
 ) -> tuple[Any, dict[KeyPath, int]]:

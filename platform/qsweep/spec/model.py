@@ -53,6 +53,8 @@ class Objective(Model):
     metric: str = "return"
     mode: Literal["min", "max"] | None = None  # a stored sweep always has one
     summary: Literal["final", "auc"] = "final"  # auc: the mean over env steps, by trapezoids
+    # What ranks, over seeds and envs. By default the mean, but the IQM on several Atari games.
+    aggregate: Literal["mean", "iqm"] | None = None
     # How scores on a list of envs are put on one scale. auto: human on Atari, else range.
     # A table has, for each env, the scores that count as 0 and as 1. Once planned, its keys are
     # the envs' labels.
@@ -122,13 +124,26 @@ _Command = Annotated[
 _Config = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 
 
+class ScriptMetric(Model):
+    """A script's name for a metric, with what it measures."""
+
+    tag: str
+    episodes: Literal["training", "evaluation"] | None = None
+
+
+_Tag = Annotated[
+    Annotated[str, Tag("name")] | Annotated[ScriptMetric, Tag("table")],
+    Discriminator(lambda value: "table" if isinstance(value, dict | ScriptMetric) else "name"),
+]
+
+
 class Method(Model):
     """An algorithm or a script, with a search space of its own."""
 
     algorithm: str | None = None
     config: _Config = Field(default_factory=dict)
     command: _Command | None = None
-    metrics: dict[str, str] | None = None  # our name: the script's
+    metrics: dict[str, _Tag] | None = None  # our name: the script's
 
 
 _AS_METHODS = "`methods: {A: {algorithm: TabularQ}, B: {algorithm: SoftQ}}`"
@@ -167,7 +182,7 @@ class SweepSpec(Model):
     # For the methods that name none: see `algorithm_of`.
     algorithm: Annotated[str | None, BeforeValidator(_one_algorithm)] = None
     command: _Command | None = None
-    metrics: dict[str, str] | None = None
+    metrics: dict[str, _Tag] | None = None
     methods: _Methods | None = None
     env: Annotated[
         tuple[EnvSpec, ...],
@@ -208,13 +223,19 @@ class SweepSpec(Model):
         """With the top level's algorithm or script if it has neither. `config` is only its own."""
         own = (self.methods or {}).get(name or "") or Method()
         source = own if own.algorithm or own.command else self
-        same = {self.objective.metric: self.objective.metric}
+        named = own.metrics or self.metrics or {self.objective.metric: self.objective.metric}
+        tags = {ours: getattr(theirs, "tag", theirs) for ours, theirs in named.items()}
         return Method.model_construct(
             algorithm=SCRIPT if source.command else source.algorithm,
             config=own.config,
             command=source.command,
-            metrics=(own.metrics or self.metrics or same) if source.command else None,
+            metrics=tags if source.command else None,
         )
+
+    def stated_episodes(self, name: str | None, metric: str) -> str | None:
+        """What a script's metric measures. It changes no trial, so `method` leaves it out."""
+        own = (self.methods or {}).get(name or "") or Method()
+        return getattr((own.metrics or self.metrics or {}).get(metric), "episodes", None)
 
     def algorithm_of(self, trial: "Trial") -> str:
         """What the trial runs. Trials of format 1 do not say."""

@@ -51,9 +51,13 @@ def _by_label(
                 _KEY,
             )
     by_label = {env.label: table.get(env.label) or table[env.id] for env in spec.env}
-    if len({one > zero for zero, one in by_label.values()}) > 1:
+    check_direction(by_label)
+    return by_label
+
+
+def check_direction(table: dict[str, tuple[float, float]]) -> None:
+    if len({one > zero for zero, one in table.values()}) > 1:
         message = (
             "`normalise`: the entries point different ways. Give the worse score first in all."
         )
         raise InputError(message, _KEY)
-    return by_label

@@ -19,7 +19,7 @@ from qsweep.spec.space import Point, Space
 from qsweep.spec.survey import Survey
 from qsweep.spec.trial import Phase, Trial
 from qsweep_algos.envs.spec import EnvSpec
-from qsweep_algos.metrics import Metric, ground_truth
+from qsweep_algos.metrics import Metric
 from qsweep_algos.validation import validated
 
 
@@ -52,7 +52,7 @@ class Plan:
                 for trial in self.trials_for(point, config_id(index), env, spec.seeds)
             ]
             self._doubts = list(soundness.doubts_on_methods(self.methods.values(), self.points))
-            self._extremes = self._trials_at_extremes()
+            self.extremes = self._trials_at_extremes()
             self._survey.require(spec.objective.metric)
             objective = resolved_objective(self.spec, self.metrics[spec.objective.metric])
             self.spec = self.spec.model_copy(update={"objective": objective})
@@ -75,14 +75,7 @@ class Plan:
     @property
     def notes(self) -> list[str]:
         """What the user should be told before it runs."""
-        metric, notes = self.spec.objective.metric, list(self._survey.notes)
-        truths = {ground_truth(metric, t.resolved) for t in (*self.trials, *self._extremes)}
-        if len(unlike := sorted(filter(None, truths))) > 1:
-            notes.append(
-                f"no winner can be named, since {metric} is measured against different things, "
-                f"such as {unlike[0]} and {unlike[1]}. Use `objective: return` to compare them"
-            )
-        return notes + self._doubts
+        return [*self._survey.notes, *self._doubts]
 
     @property
     def space(self) -> Space:
@@ -114,7 +107,7 @@ class Plan:
         checkpoints = sum(trial.memory_bytes for trial in self.trials)
         for name, method in self.methods.items():
             if method.is_adaptive:
-                largest = max(t.memory_bytes for t in self._extremes if t.method == name)
+                largest = max(t.memory_bytes for t in self.extremes if t.method == name)
                 checkpoints += largest * method.samples * self.spec.trials_per_configuration(name)
         return self.size.disk_bytes(self.trial_count, len(self.metrics) + 1, checkpoints)
 

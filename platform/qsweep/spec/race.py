@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from qsweep.stats.samples import Aggregate
 from qsweep_algos.fields import MAX_SEEDS, Count, Model, Positive
 
 ScaleKind = Literal["human", "table", "range", "none"]
@@ -21,15 +22,17 @@ class FrozenScale(BaseModel, frozen=True):
     zero: float = 0.0
     one: float = 1.0
     negligible: float | None = None  # if given, log(score + this) stands for the score
+    is_level: bool = False  # if so it is left out: every run of the search had the same score
 
 
 class RaceRound(BaseModel, frozen=True):
     """A trial's place in a race. The entrants and envs are those of the trials of round 1."""
 
-    number: int  # of the race: other entrants, envs or steps begin another
+    number: int  # of the race: other entrants, envs, steps or weights begin another
     round: int
     seeds: int  # that each survivor has when this round ends
     first_seed: int
     steps: int  # at which the race is judged, so its trials need go no further
     within: float | None = None  # as asked then, for when `until` is left out later
     scale: FrozenScale = FrozenScale()
+    aggregate: Aggregate | None = None  # a race that does not say takes the sweep's

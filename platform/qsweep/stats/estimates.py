@@ -6,7 +6,7 @@ others has NaN at the end of its column.
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -41,20 +41,28 @@ class Estimate:
     # Whether row i is one seed on every task, with the same random streams on each.
     linked: bool = False
     replicates: Floats | None = None  # by stratified bootstrap, where there is no closed form
+    trimmed: int = 0  # the runs that Yuen's variance does not count
+    repeats: float = 1  # how often each distinct run stands among the runs
 
     def times(self, sign: int) -> "Estimate":
         if sign == 1:
             return self
         replicates = None if self.replicates is None else -self.replicates
-        return Estimate(-self.value, -self.shares, self.linked, replicates)
+        return replace(self, value=-self.value, shares=-self.shares, replicates=replicates)
 
     def minus_paired(self, other: "Estimate") -> "Estimate":
         """The difference from the same statistic of other scores on the same seeds."""
         replicates = None
         if self.replicates is not None and other.replicates is not None:
             replicates = self.replicates - other.replicates
-        linked = self.linked or other.linked
-        return Estimate(self.value - other.value, self.shares - other.shares, linked, replicates)
+        return replace(
+            self,
+            value=self.value - other.value,
+            shares=self.shares - other.shares,
+            linked=self.linked or other.linked,
+            replicates=replicates,
+            repeats=max(self.repeats, other.repeats),
+        )
 
     @functools.cached_property
     def runs(self) -> NDArray[np.int64]:
@@ -64,15 +72,15 @@ class Estimate:
     @np.errstate(all="ignore")
     def uncertainty(self) -> tuple[float, float]:
         """The estimate's variance and that variance's degrees of freedom; NaN for one run."""
-        runs, fewest = self.runs, int(self.runs.min())
-        if fewest < 2:
+        runs = (self.runs - self.trimmed) / self.repeats
+        if (fewest := float(runs.min())) < 2:
             return math.nan, math.nan
         known = ~np.isnan(self.shares)
-        centred = np.where(known, self.shares - self.shares.sum(axis=0, where=known) / runs, 0)
-        by_task = (centred**2).sum(axis=0) * runs / (runs - 1)
+        centred = np.where(known, self.shares - self.shares.sum(0, where=known) / self.runs, 0)
+        by_task = (centred**2).sum(axis=0) * self.repeats * runs / (runs - 1)
         variance = total = float(by_task.sum())
         # Resampling n runs understates a variance by (n − 1)/n.
-        unbiased = fewest / (fewest - 1)
+        unbiased = self.repeats * fewest / (fewest - 1)
         if self.replicates is not None:
             variance = float((self.replicates - self.replicates[0]).var()) * unbiased
         if not 0 < total < math.inf:
@@ -115,7 +123,10 @@ def mean(scores: Floats, *, linked: bool = False) -> Estimate:
 
 
 def iqm(scores: Floats, *, linked: bool = False, resamples: int = RESAMPLES) -> Estimate:
-    """The mean of the middle half. With equal runs on each task, `scipy.stats.trim_mean`'s."""
+    """The mean of the middle half. With equal runs on each task, `scipy.stats.trim_mean`'s.
+
+    Without resamples its variance is the first-order one, which on one task is Yuen's.
+    """
     weights = _weights(scores)
     if np.isnan(weights).any():
         return Estimate(math.nan, scores)
@@ -131,13 +142,14 @@ def iqm(scores: Floats, *, linked: bool = False, resamples: int = RESAMPLES) -> 
         return centre + kept @ (values - centre) / (1 - 2 * cut)
 
     replicates = None  # Of very many scores, the first-order variance is as good.
-    if len(values) * RESAMPLES <= _MOST_DRAWS:
+    if resamples and len(values) * RESAMPLES <= _MOST_DRAWS:
         counts = _resample_counts(tuple(known.sum(axis=1).tolist()), resamples)
         blocks = np.array_split(counts, math.ceil(counts.size / _BLOCK))
         replicates = np.concatenate([middle(block.take(order, axis=1) * mass) for block in blocks])
     winsorised = scores.clip(values[dropped], values[-1 - dropped]) - centre
     shares = winsorised * weights / (1 - 2 * cut)
-    return Estimate(float(middle(mass)), shares, linked, replicates)
+    trimmed = 2 * dropped if replicates is None and scores.shape[1] == 1 else 0
+    return Estimate(float(middle(mass)), shares, linked, replicates, trimmed)
 
 
 @functools.lru_cache(maxsize=4)

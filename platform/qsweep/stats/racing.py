@@ -5,6 +5,7 @@ Higher is better here. Every look at the scores takes its own part of the 5%, an
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from qsweep.stats import guard
 from qsweep.stats.estimates import ALPHA, Floats
+from qsweep.stats.samples import Sample
 from qsweep.stats.significance import FEWEST_WITHOUT_SPREAD, ROUNDING
 
 Outcome = Literal["winner", "within", "undecided"]
@@ -28,58 +31,100 @@ def level_of(look: int, entrants: int) -> float:
     return ALPHA / (look * (look + 1)) / max(1, entrants - 1)
 
 
+def guard_level(survivors: int) -> float:
+    """One-sided. It takes no share for each round, since "none seen so far" only gets rarer."""
+    return ALPHA / 2 / max(1, survivors - 1)
+
+
 def next_seeds(seeds: int, max_seeds: int) -> int:
     return min(2 * seeds, max_seeds)
 
 
 @np.errstate(all="ignore")
-def paired_gaps(ahead: Floats, behind: Floats, level: float) -> tuple[Floats, Floats]:
-    """The mean differences along the last axis, and the half-widths of their intervals."""
-    differences, seeds = ahead - behind, ahead.shape[-1]
-    gap, spread = differences.mean(axis=-1), differences.std(axis=-1, ddof=1)
-    rounding = ROUNDING * np.abs(ahead).mean(axis=-1)
-    gap, spread = np.where(np.abs(gap) <= rounding, 0, gap), np.where(spread <= rounding, 0, spread)
-    half = special.stdtrit(seeds - 1, 1 - level / 2) * spread / math.sqrt(seeds)
+def paired_gaps(
+    field: Sequence[Sample], ahead: Sequence[int], level: float, rare: float
+) -> tuple[Floats, Floats, Floats]:
+    """How far each of `ahead` leads each of the field, which all ran the same seeds.
+
+    Then the half-widths of the t intervals, and the margins that rare outcomes leave open.
+    """
+    found, rows = [sample.estimate for sample in field], list(ahead)
+    values, repeats = np.array([(each.value, each.repeats) for each in found]).T
+    shares = np.array([each.shares.sum(axis=1) for each in found])
+    repeats = np.maximum(repeats[rows, None], repeats)
+    seeds, kept = shares.shape[1] / repeats, (shares.shape[1] - found[0].trimmed) / repeats
+    squares = (shares[rows, None] - shares).var(axis=-1) * shares.shape[1]
+    gap, error = values[rows, None] - values, np.sqrt(squares * repeats * kept / (kept - 1))
+    rounding = ROUNDING * np.abs(values[rows, None])
+    gap, error = np.where(np.abs(gap) <= rounding, 0, gap), np.where(error <= rounding, 0, error)
+    half = special.stdtrit(kept - 1, 1 - level / 2) * error
     enough = seeds >= np.where(gap == 0, _SEEDS_TO_TRUST_A_TIE, FEWEST_WITHOUT_SPREAD)
-    return gap, np.where(np.isnan(half) | ((spread == 0) & ~enough), np.inf, half)
+    half = np.where(np.isnan(half) | (kept < 2) | ((error == 0) & ~enough), np.inf, half)
+    falls, rises = [[field[row].fall(rare)] for row in rows], [each.rise(rare) for each in field]
+    return gap, half, np.maximum(falls, rises)
 
 
 @dataclass(frozen=True)
 class Look:
     """What one round showed. Its arrays have an entry for each who ran in it."""
 
-    seeds: int
-    level: float
     leader: int
-    means: Floats
     gaps: Floats  # behind the leader
-    half_widths: Floats
+    noise: Floats  # the half-widths of their t intervals
+    margins: Floats  # what rare outcomes leave open
     dropped: NDArray[np.bool_]
+
+    @property
+    def half_widths(self) -> Floats:
+        return np.maximum(self.noise, self.margins)
 
     @property
     def bound(self) -> float:
         """How much better than the leader a survivor may still be."""
-        rivals = ~self.dropped
-        rivals[self.leader] = False
-        return float((self.half_widths - self.gaps)[rivals].max(initial=0))
-
-    def outcome(self, within: float | None, max_seeds: int) -> Outcome | None:
-        """None if the race goes on."""
-        if (~self.dropped).sum() == 1:
-            return "winner"
-        if within is not None and self.bound <= within:
-            return "within"
-        return "undecided" if self.seeds >= max_seeds else None
+        return float((self.half_widths - self.gaps)[~self.dropped].max(initial=0))
 
 
-def judge(scores: Floats, level: float) -> Look:
-    """`scores` is (survivors, seeds), with the same seed in each column."""
-    means = scores.mean(axis=1)
-    best = np.argsort(-means, kind="stable")[: max(1, _MOST_DIFFERENCES // scores.size)]
-    gaps, halves = paired_gaps(scores[best, None], scores[None], level)
-    dropped = np.asarray((gaps > halves).any(axis=0))
-    halves[0, best[0]] = 0
-    return Look(scores.shape[1], level, int(best[0]), means, gaps[0], halves[0], dropped)
+def outcome(survivors: int, bound: float, within: float | None, is_spent: bool) -> Outcome | None:
+    """None if the race goes on."""
+    if survivors == 1:
+        return "winner"
+    if within is not None and bound <= within:
+        return "within"
+    return "undecided" if is_spent else None
+
+
+def judge(field: Sequence[Sample], level: float, tasks: Sequence[Sequence[Sample]] = ()) -> Look:
+    """Given the field on each of the `tasks` alone, one is dropped only for losing on all of them.
+
+    A task on which all runs of two have one score does not count between them.
+    """
+    order = np.argsort([-sample.estimate.value for sample in field], kind="stable")
+    best = order[: max(1, _MOST_DIFFERENCES // (len(field) * len(field[0].scores)))].tolist()
+    rare = guard_level(len(field))
+    gaps, noise, margins = paired_gaps(field, best, level, rare)
+    beats = gaps > np.maximum(noise, margins)
+    if tasks:
+        ahead, level_with = [], []
+        for task in tasks:
+            gap, *widths = paired_gaps(task, best, level, rare)
+            constants = np.array([sample.constant for sample in task])
+            ahead.append(gap > np.maximum(*widths))
+            level_with.append(constants[best, None] == constants)
+        beats = np.any(ahead, axis=0) & np.logical_or(ahead, level_with).all(axis=0)
+    noise[0, best[0]] = margins[0, best[0]] = 0
+    beats[:, best[0]] = False
+    return Look(best[0], gaps[0], noise[0], margins[0], np.asarray(beats.any(axis=0)))
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """What the seeds so far showed of each rival."""
+
+    gaps: Floats  # behind the leader
+    spreads: Floats  # the standard deviations of one seed's gap
+    reaches: Floats  # how far an outcome that they did not show may lie
+    seeds: int
+    trimmed: bool = False  # whether the aggregate passes over rare outcomes
 
 
 @dataclass(frozen=True)
@@ -91,9 +136,7 @@ class Forecast:
 
 
 def forecast(
-    gaps: Floats,
-    spreads: Floats,
-    seen: int,
+    seen: Rivals,
     *,
     within: float,
     seeds: range,
@@ -101,21 +144,22 @@ def forecast(
     look: int = 1,
     entrants: int | None = None,
 ) -> Forecast:
-    """From each rival's gap to the leader and its standard deviation, as `seen` seeds showed them.
-
-    The race's next round has `seeds.start` seeds, of which `spent` have been run, and none has
+    """The race's next round has `seeds.start` seeds, of which `spent` have been run, and none has
     more than `seeds.stop`. The lucky case has larger gaps and less spread than were seen.
     """
-    entrants = entrants or len(gaps) + 1
+    entrants = entrants or len(seen.gaps) + 1
 
     def cost(luck: float) -> tuple[int, int]:
-        gap = (gaps + luck * spreads / math.sqrt(seen)).clip(0)
-        spread = spreads * math.exp(-luck / math.sqrt(2 * (seen - 1)))
-        left, runs, before, now, k = np.ones(len(gaps), dtype=bool), 0, spent, seeds.start, look
+        gap = (seen.gaps + luck * seen.spreads / math.sqrt(seen.seeds)).clip(0)
+        spread = seen.spreads * math.exp(-luck / math.sqrt(2 * (seen.seeds - 1)))
+        left, runs, before, now, k = np.ones(len(gap), dtype=bool), 0, spent, seeds.start, look
         while True:
-            runs += (int(left.sum()) + 1) * (now - before)
+            survivors = int(left.sum()) + 1
+            runs += survivors * (now - before)
             quantile = special.stdtrit(now - 1, 1 - level_of(k, entrants) / 2)
-            half = (quantile - luck) * spread / math.sqrt(now)
+            unseen = guard.unseen_share(now, guard_level(survivors), trimmed=seen.trimmed)
+            error = spread / math.sqrt(now)
+            half = np.maximum(quantile * error, unseen * seen.reaches) - luck * error
             half[(spread == 0) & (gap == 0) & (now < _SEEDS_TO_TRUST_A_TIE)] = np.inf
             left &= gap <= half
             if now >= seeds.stop or (half - gap)[left].max(initial=0) <= within:

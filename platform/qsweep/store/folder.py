@@ -175,6 +175,7 @@ class SweepFolder:
             status="running" if live else self._outcome(trial.status for trial in trials),
             trials=[],
             same_code=self.current.same_code,
+            random_returns=self.current.random_returns,
             looks=sum(any(since <= at < grew for at in complete) for since, grew in periods),
             **{name: getattr(self.current, name) for name in shared},
         )
@@ -233,9 +234,9 @@ class SweepFolder:
 
 
 def _extent(header: Header) -> tuple[Any, ...]:
-    """What can grow without a trial being added at once."""
+    """What can change a verdict without a trial being added at once."""
     spec = header.spec
-    return spec.steps, spec.search.samples, spec.confirm, set(spec.method_names)
+    return spec.steps, spec.search.samples, spec.confirm, set(spec.method_names), spec.objective
 
 
 def read_kept(record: SweepRecord, stored: TrialRecord, name: str) -> bytes:

@@ -32,6 +32,7 @@ class Header(BaseModel, frozen=True):
     code: dict[str, str] = {}  # the digest of each of the user's files, at this start
     # By file: digests that the user declared to give the same results as another.
     same_code: dict[str, dict[str, str]] = {}
+    random_returns: dict[str, float] = {}
 
     @field_serializer("spec")
     def _in_the_files_syntax(self, spec: SweepSpec) -> dict[str, Any]:
@@ -95,3 +96,5 @@ class SweepRecord:
     edited_files: list[str] = field(default_factory=list)
     same_code: dict[str, dict[str, str]] = field(default_factory=dict)  # as in `Header`
     code_note: str | None = None  # says so, or that files have changed since all the trials ran
+    # By env, where one could be played: a random policy's mean return.
+    random_returns: dict[str, float] = field(default_factory=dict)

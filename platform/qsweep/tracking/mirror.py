@@ -146,7 +146,7 @@ class Mirror:
         opening = dashboard.page(self._experiment, "env0")
         if board:
             opening = summary.publish(store, record, board, self._experiment, self._parent.run_id)
-            store.log(self._parent.run_id, tags={NOTE: note})
+            store.log(self._parent.run_id, tags={NOTE: note} | summary.verdict_tags(board))
         self._set_views(opening, board.best if board else None)
         store.client.set_terminated(self._parent.run_id, _STATUS.get(record.status, "KILLED"))
         return opening

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mlflow.entities import Metric
 
-from qsweep.ranking.scores.seeds import diverged_seeds, seed_scores
+from qsweep.ranking.scores.seeds import breakdowns, diverged_seeds, seed_scores
 from qsweep.spec.document import as_yaml
 from qsweep.spec.space import brief, flattened
 from qsweep.spec.trial import Trial
@@ -120,7 +120,7 @@ def points(header: Header, record: TrialRecord, first: int, last: int) -> list[M
     if first >= last:
         return []
     curves = {}
-    diverged = record.values["diverged"][first:last] > 0
+    diverged = breakdowns(header.spec.objective, record.values)[first:last]
     for name, values in record.values.items():
         rows = values[first:last]
         mean, low, high = mean_interval(rows)

@@ -61,6 +61,15 @@ def publish(
     return dashboard.page(experiment, "leaderboard")
 
 
+def verdict_tags(board: Leaderboard) -> dict[str, str]:
+    """For the sweep's own run: the answer, as `status --json` gives it."""
+    answer = board.status_json()
+    answer["reasons"] = ", ".join(reason.kind for reason in board.verdict.reasons)
+    return {
+        key: value_text(answer[key] or "") for key in ("outcome", "winner", "leader", "reasons")
+    }
+
+
 def _scores(board: Leaderboard, row: Row, place: int) -> list[tuple[str, float, int]]:
     """Keys, values and steps."""
     values = row.figures | {"rank": place, "seeds": row.quoted.seeds}

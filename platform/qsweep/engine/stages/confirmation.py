@@ -3,7 +3,7 @@
 import itertools
 
 from qsweep.engine.stages.base import Stage, unfinished
-from qsweep.ranking.verdict.search import Search
+from qsweep.ranking.verdict.search import RankedSearch
 from qsweep.spec.sources import beside
 from qsweep.spec.trial import Trial
 from qsweep.store.extension import point_of
@@ -15,7 +15,7 @@ _FIRST_SEED = 1_000_000  # far from any count of seeds, so that the search can s
 class Confirmation(Stage):
     def next_trials(self, record: SweepRecord) -> list[Trial]:
         spec, stored = record.spec, [each.trial for each in record.trials]
-        trials, search = unfinished(record, "confirm"), Search(record)
+        trials, search = unfinished(record, "confirm"), RankedSearch(record)
         if not spec.confirm_seeds or not search.to_confirm:
             return trials
         who = "each method's best" if search.compares_methods else "the leaders"

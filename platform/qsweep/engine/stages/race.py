@@ -4,10 +4,11 @@ import itertools
 import math
 
 from qsweep.engine.stages.base import Stage, unfinished
-from qsweep.ranking.scores.contenders import Scale
+from qsweep.ranking.scores.scale import Scale
 from qsweep.ranking.text import wording
 from qsweep.ranking.verdict.race import current_race
-from qsweep.ranking.verdict.search import Search
+from qsweep.ranking.verdict.reasons import may_be_tested
+from qsweep.ranking.verdict.search import RankedSearch
 from qsweep.spec.race import RaceRound
 from qsweep.spec.sources import beside
 from qsweep.spec.trial import Trial
@@ -31,13 +32,15 @@ class Race(Stage):
         )
         if until is None or waiting:
             return owed
-        search = Search(record)
-        if not search.has_run_its_trials or len(search.entrants) < 2:
+        search = RankedSearch(record)
+        if not search.has_run_its_trials or not may_be_tested(search.reasons):
             return owed
         race = current_race(search)
+        if race is None and not search.will_race:
+            return owed
         if race is None:
             seeds = min(max(FIRST_SEEDS, len(record.spec.seeds)), until.max_seeds)
-            place = _new_race(record, seeds)
+            place = _new_race(record, seeds, search.scale)
             return owed + self._round(search, search.entrants, place, search.scale)
         if race.outcome:
             return owed
@@ -46,7 +49,7 @@ class Race(Stage):
         return owed + self._round(search, race.survivors, place, race.scale)
 
     def _round(
-        self, search: Search, names: list[str], place: RaceRound, scale: Scale
+        self, search: RankedSearch, names: list[str], place: RaceRound, scale: Scale
     ) -> list[Trial]:
         """The trials that bring each of these up to the round's seeds."""
         record, spec = search.record, search.record.spec
@@ -82,12 +85,19 @@ class Race(Stage):
         return trials
 
 
-def _new_race(record: SweepRecord, seeds: int) -> RaceRound:
+def _new_race(record: SweepRecord, seeds: int, scale: Scale) -> RaceRound:
     earlier = [each.trial.race for each in record.trials if each.trial.race]
     number = max((place.number for place in earlier), default=0) + 1
     # Room for a whole race, and for the search's own seeds, which it steps over.
     first = _FIRST_SEED + 2 * MAX_SEEDS * (number - 1)
-    return RaceRound(number=number, round=1, seeds=seeds, first_seed=first, steps=record.spec.steps)
+    return RaceRound(
+        number=number,
+        round=1,
+        seeds=seeds,
+        first_seed=first,
+        steps=record.spec.steps,
+        aggregate=scale.aggregate,
+    )
 
 
 def _seeds_per_trial(record: SweepRecord, work: list[tuple[Trial, list[int]]]) -> int:

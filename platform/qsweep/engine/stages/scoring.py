@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qsweep.ranking.scores.contenders import fixed_scale
+from qsweep.ranking.scores.scale import fixed_scale
 from qsweep.ranking.scores.seeds import search_score, suite_score
 from qsweep.spec.model import SweepSpec
 from qsweep.store.record import TrialRecord

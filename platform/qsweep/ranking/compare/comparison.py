@@ -8,27 +8,34 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from qsweep.ranking import methods
 from qsweep.ranking.board import Board, Row, finite
+from qsweep.ranking.compare.alignment import aligned
 from qsweep.ranking.compare.outside import outside_methods
 from qsweep.ranking.leaderboard import Leaderboard, leaderboard
 from qsweep.ranking.scores.configurations import Configuration, Curves, env_labels
-from qsweep.ranking.scores.contenders import Contender, scale_for
-from qsweep.ranking.scores.standings import IN_THE_RUNNING, rank
+from qsweep.ranking.scores.contenders import Contender
+from qsweep.ranking.scores.ranking import rank
+from qsweep.ranking.scores.scale import scale_for
+from qsweep.ranking.scores.standings import IN_THE_RUNNING
 from qsweep.ranking.text import notes, wording
 from qsweep.ranking.text.notes import metric_name
 from qsweep.ranking.verdict import advice
-from qsweep.ranking.verdict.gate import doubts_of, edits_between
+from qsweep.ranking.verdict.edits import edits_between
+from qsweep.ranking.verdict.gate import reasons_against, verdict_on, without_value
+from qsweep.ranking.verdict.reasons import GO_ON, Reason, may_be_tested
+from qsweep.ranking.verdict.sentences import sentence
 from qsweep.spec.model import Objective
+from qsweep.spec.objective import check_direction
+from qsweep.stats.samples import Aggregate
 from qsweep.store import storage_or_default
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import SweepRecord
 from qsweep_algos.envs.atari_scores import human_scores_apply
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.metrics import Metric
+from qsweep_algos.validation import validated
 
 _NOT_ATARI = "human normalisation needs returns on Atari games, such as ALE/Pong-v5"
-_SAME_BUDGET = 0.95  # A run that logs at its episodes' ends stops a little short.
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,13 +70,7 @@ class Comparison(Board):
             values = (*row.standing.iqm.interval, *row.standing.mean.interval)
             numbers = dict(zip(keys, values, strict=True)) | row.figures
             found[row.name] = {key: finite(value) for key, value in numbers.items()}
-        ranked_by = self.deciding.scale.statistic
-        return {
-            "winner": self.winner,
-            "leader": self.best,
-            "ranked_by": ranked_by,
-            "methods": found,
-        }
+        return self.status_json() | {"ranked_by": self.deciding.scale.aggregate, "methods": found}
 
 
 def compare(
@@ -77,7 +78,8 @@ def compare(
     storage: str | Path | None = None,
     metric: str | None = None,
     mode: Literal["min", "max"] | None = None,
-    normalise: Literal["auto", "human", "range", "none"] = "auto",
+    normalise: Literal["auto", "human", "range", "none"] | Mapping[str, Sequence[float]] = "auto",
+    aggregate: Aggregate | None = None,
     all_configurations: bool = False,
 ) -> Comparison:
     """Each source is a sweep's name or folder, or a CSV file of `method, env, seed, score`.
@@ -90,7 +92,12 @@ def compare(
     files = [name for name in names if _is_score_file(name)]
     storage = storage_or_default(storage)
     records = [SweepFolder.open(storage, name).read() for name in names if name not in files]
-    objective = shared_objective(records, metric, mode).model_copy(update={"normalise": normalise})
+    objective = shared_objective(records, metric, mode)
+    asked = {
+        "normalise": normalise,
+        "aggregate": aggregate or _shared_aggregate(records, objective),
+    }
+    objective = validated(Objective, objective.model_dump() | asked)
     everyone = all_configurations or len(names) == 1
     return comparison_of(records, [Path(name) for name in files], objective, everyone=everyone)
 
@@ -110,50 +117,36 @@ def comparison_of(
     if twice := [name for name, n in Counter(c.name for c in contenders).items() if n > 1]:
         raise InputError(f"two of the sources give a method named {twice[0]!r}")
     envs = _shared_envs(contenders, warnings)
-    budgets = {record.spec.name: (record.spec.steps,) * 2 for record in records}
-    ends = {each.contender.name: steps for each in outside if (steps := each.last_steps(envs))}
-    warnings += _budget_note(budgets | ends, exact=not ends)
-    warnings += methods.returns_note(objective.metric, ours)
+    curves: dict[str, Curves] = {**ours, **{each.contender.name: each for each in outside}}
+    contenders = [dataclasses.replace(c, runs={e: c.runs[e] for e in envs}) for c in contenders]
+    for env in envs:
+        contenders = aligned(contenders, curves, objective, env)
     objective = _with_scale(objective, envs, records)
-    warnings += notes.without_human_scores(objective, envs)
+    warnings += notes.without_human_scores(objective, envs) + _unknown_steps(contenders)
 
-    metric = records[0].metrics[objective.metric] if records else None
-    scale = scale_for(objective, envs, contenders, is_error=bool(metric and metric.log_scale))
-    finished = all(record.status in ("finished", "failed") for record in records)
-    evolved = [record.spec.name for record in records if record.spec.scheduler.kind == "pbt"]
-    if evolved:
-        warnings.append(
-            f"No winner is named with PBT among the sources ({wording.some_of(evolved)}): its "
-            "members were selected on these seeds. Run its best.yaml on fresh seeds."
-        )
-    doubts, looks = doubts_of(records, objective.metric, ours), sum(r.looks for r in records)
+    looks, (across, edited) = sum(record.looks for record in records), edits_between(records)
     warnings += [f"{r.spec.name}: {r.code_note}" for r in records if r.code_note]
-    across, edited = edits_between(records)
-    doubts, warnings = doubts + across, warnings + edited
-    warnings += [doubt.note for doubt in doubts if doubt.note] + notes.looks(looks)
-    may_win = finished and not evolved and not doubts
-    ranking = rank(contenders, scale, may_win=may_win, separate=not evolved, looks=looks)
-    sentence = wording.verdict(
-        ranking,
-        metric_name(objective),
-        "method",
-        setting="" if finished else " so far",
-        advice=advice.how_many_seeds(ranking) if may_win and ranking.marked("tied") else "",
-        bar=doubts[0].clause if doubts else "",
-    )
-    curves: dict[str, Curves] = {each.contender.name: each for each in outside if each.has_curves}
+    warnings += edited + notes.looks(looks)
+    reasons = _unfinished(records) + reasons_against(contenders, objective, records) + across
+    scale = scale_for(objective, envs, contenders, records)
+    ranking = rank(contenders, scale, test=may_be_tested(reasons), looks=looks)
+    verdict = verdict_on(ranking, reasons + without_value(ranking))
+    is_tie = not verdict.reasons and ranking.marked("tied")
+    how = advice.how_many_seeds(ranking) if is_tie else ""
+    metric = records[0].metrics[objective.metric] if records else None
+    curves = {**ours, **{each.contender.name: each for each in outside if each.has_curves}}
     return Comparison(
         title=" vs ".join(c.name for c in contenders) if 1 < len(contenders) <= 3 else "Comparison",
         metric=metric_name(objective),
         ranking=ranking,
-        deciding=ranking,
+        verdict=verdict,
         rows=[Row(standing, standing.mark, ranking) for standing in ranking.standings],
-        sentence=sentence,
-        explanation=notes.explanation(objective, metric, scale, None),
+        sentence=sentence(verdict, metric_name(objective), "method", advice=how),
+        explanation=notes.explanation(objective, metric, ranking),
         cautions=warnings,
-        sources=[*budgets, *(path.name for path in files)],
-        configurations={**ours, **curves},
-        metrics={objective.metric: metric or Metric(objective.metric)} if ours or curves else {},
+        sources=[*(record.spec.name for record in records), *(path.name for path in files)],
+        configurations=curves,
+        metrics={objective.metric: metric or Metric(objective.metric)} if curves else {},
     )
 
 
@@ -165,6 +158,10 @@ def _with_scale(objective: Objective, envs: list[str], records: Sequence[SweepRe
         raise InputError(
             f"{_NOT_ATARI}, and there is no human score for {wording.some_of(lacking)}"
         )
+    if isinstance(table := objective.normalise, dict):
+        if lacking := [env for env in envs if env not in table]:
+            raise InputError(f"--normalise has no entry for {wording.some_of(lacking)}")
+        check_direction({env: table[env] for env in envs})
     if objective.normalise != "auto":
         return objective
     own = [r.spec.objective for r in records if r.spec.objective.metric == objective.metric]
@@ -174,17 +171,19 @@ def _with_scale(objective: Objective, envs: list[str], records: Sequence[SweepRe
     return objective.model_copy(update={"normalise": "human"}) if is_atari else objective
 
 
-def _budget_note(steps: Mapping[str, tuple[int, int]], *, exact: bool) -> list[str]:
-    """From the least and the most steps that each source's runs have."""
-    ends = [end for pair in steps.values() for end in pair]
-    if not ends or min(ends) >= max(ends) * (1 if exact else _SAME_BUDGET):
-        return []
-    said = [
-        f"{name} has {' to '.join(dict.fromkeys(f'{end:,}' for end in pair))}"
-        for name, pair in steps.items()
-    ]
-    whose = "sweeps'" if exact else "runs'"
-    return [f"The {whose} budgets of steps differ: {wording.some_of(said, 8)}."]
+def _unfinished(records: Sequence[SweepRecord]) -> list[Reason]:
+    names = [r.spec.name for r in records if r.status in ("running", "interrupted")]
+    clause = f"{wording.some_of(names)} {'are' if len(names) > 1 else 'is'} unfinished"
+    return [Reason("unfinished", clause, GO_ON)] if names else []
+
+
+def _unknown_steps(contenders: Sequence[Contender]) -> list[str]:
+    scored = [c for c in contenders if not all(r.diverged.all() for r in c.runs.values())]
+    silent = [c.name for c in scored if not any(r.ended_between for r in c.runs.values())]
+    note = (
+        f"No `step` column says how long {wording.some_of(silent)} trained: it is taken on trust."
+    )
+    return [note] if 0 < len(silent) < len(scored) else []
 
 
 def _alone(record: SweepRecord, objective: Objective) -> Comparison:
@@ -238,6 +237,14 @@ def shared_objective(
     return Objective(metric=metric, mode=mode)
 
 
+def _shared_aggregate(records: Sequence[SweepRecord], objective: Objective) -> Aggregate | None:
+    own = (record.spec.objective for record in records)
+    asked = {each.aggregate for each in own if each.metric == objective.metric and each.aggregate}
+    if len(asked) > 1:
+        raise InputError("the sweeps' aggregates differ. Choose one with --aggregate.")
+    return next(iter(asked), None)
+
+
 def _entries(
     record: SweepRecord, objective: Objective, everyone: bool, warnings: list[str]
 ) -> list[tuple[Contender, Configuration]]:
@@ -245,12 +252,13 @@ def _entries(
     board, sweep = leaderboard(record), record.spec.name
     if not board.step:
         raise InputError(f"the sweep {sweep!r} has no results yet")
-    if record.status in ("running", "interrupted"):
-        warnings.append(f"{sweep} is unfinished: its scores are those at step {board.step:,}.")
     best = [method.row for method in board.methods] or board.rows[:1]
+    # One that diverged may yet be the sweep's best, and stands in the way here as it does there.
+    in_doubt = {standing.contender.name for standing in board.deciding.in_doubt}
+    beside = [row for row in board.rows if row.name in in_doubt and not any(row is b for b in best)]
     entries = []
-    for row in board.rows if everyone else best:
-        part = row.name if everyone else row.method
+    for row in board.rows if everyone else best + beside:
+        part = row.name if everyone or any(row is b for b in beside) else row.method
         name = f"{sweep}/{part}" if part else sweep
         found, picked_from = board.configurations[row.name], 1
         if not everyone:
@@ -260,7 +268,15 @@ def _entries(
             f"{name} ({said})" if len(board.rows) > 1 and (row.swept or not row.method) else name
         )
         contender = found.contender(objective, board.step)
-        renamed = dataclasses.replace(contender, name=name, label=label, picked_from=picked_from)
+        renamed = dataclasses.replace(
+            contender,
+            name=name,
+            label=label,
+            picked_from=picked_from,
+            method=f"{sweep}/{row.name if everyone else row.method}",
+            diverged_elsewhere=row.standing.diverged
+            * (found is not board.configurations[row.name]),
+        )
         entries.append((renamed, found))
     return entries
 
@@ -277,7 +293,7 @@ def _entered(
     else:
         found = board.configurations[row.name]
         own = [standing.contender for standing in board.search.by_method[row.method]]
-        alone = rank(own, board.ranking.scale, separate=not board.search.is_evolved)
+        alone = rank(own, board.ranking.scale, test=board.ranking.is_tested)
         picked_from = len(alone.marked(*IN_THE_RUNNING, "pruned"))
     if picked_from > 1:
         warnings.append(

@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsweep.ranking.compare.score_files import ScoreRows
+from qsweep.ranking.scores.configurations import Curve
 from qsweep.ranking.scores.contenders import Contender, Runs
+from qsweep.ranking.scores.copies import copies_among
 from qsweep.ranking.scores.seeds import seed_scores
 from qsweep.spec.model import Objective
 from qsweep.stats.estimates import Floats
@@ -41,10 +43,11 @@ class OutsideMethod:
     def has_curves(self) -> bool:
         return any(len(self.rows[env]) > len(r.seeds) for env, r in self.contender.runs.items())
 
-    def last_steps(self, envs: Sequence[str]) -> tuple[int, int] | None:
-        """The least and the most at which its runs end."""
-        ends = [end for env in envs for end in self.contender.runs[env].ended_between or ()]
-        return (min(ends), max(ends)) if len(ends) == 2 * len(envs) else None
+    def each_run(self, env: str, metric: str) -> list[Curve]:
+        known = (
+            run[~np.isnan(self.table.value[run])] for run in _by_run(self.table, self.rows[env])
+        )
+        return [(self.steps[run], self.table.value[run]) for run in known]
 
     def curves(self, env: str, metric: str) -> tuple[NDArray[np.int64], Floats]:
         """Runs that were logged at different steps are read off at the same ones."""
@@ -90,7 +93,8 @@ def outside_methods(
         cells += len(runs) * max(len(each.seeds) for each in runs.values())
         if cells > _MOST_CELLS:
             raise InputError(f"{method} has far more runs on one env than on its others")
-        found.append(OutsideMethod(Contender(method, method, runs), by_env, table, steps))
+        contender = Contender(method, method, runs, copies=_copies(table, by_env))
+        found.append(OutsideMethod(contender, by_env, table, steps))
     return found
 
 
@@ -134,7 +138,7 @@ def _refuse_misspelt_games(table: ScoreRows, metric: str) -> None:
             place = table.place(int((table.pair == first_pair[env]).argmax()))
             raise InputError(
                 f"{place}: there is no human score for {env!r}. Did you mean {names[near[0]]!r}? "
-                "If it is right, choose a scale for all envs with --normalise range."
+                "If it is right, choose a scale for all envs with --normalise."
             )
 
 
@@ -147,15 +151,35 @@ def _by_run(table: ScoreRows, rows: Rows) -> list[Rows]:
 
 
 def _runs(table: ScoreRows, rows: Rows, steps: Floats, objective: Objective) -> Runs:
-    """A run whose last row has no number diverged."""
+    """A run whose last row has no number diverged. Any other such row is a gap in its log."""
     last = _last_of_runs(table, rows)
     scores = table.value[last]
     if objective.summary == "auc" and len(last) < len(rows):
+        known = (run[~np.isnan(table.value[run])] for run in _by_run(table, rows))
         areas = [
             seed_scores(objective, steps[run], {objective.metric: table.value[run, None]})[0]
-            for run in _by_run(table, rows)
+            for run in known
         ]
         scores = np.where(np.isnan(scores), np.nan, areas)
-    ends = steps[last]
-    ended = None if np.isnan(ends).any() else (int(ends.min()), int(ends.max()))
-    return Runs(table.seeds(table.seed[last]), scores, np.isnan(scores), ended)
+    ends, is_scored = steps[last], ~np.isnan(scores)
+    ended = began = None
+    if is_scored.any() and not np.isnan(ends[is_scored]).any():
+        ended = int(ends[is_scored].min()), int(ends[is_scored].max())
+        is_kept = np.isin(table.seed[rows], table.seed[last[is_scored]])
+        backwards = rows[is_kept & ~np.isnan(table.value[rows])][::-1]
+        began = int(steps[_last_of_runs(table, backwards)].max())
+    return Runs(table.seeds(table.seed[last]), scores, ~is_scored, ended, began)
+
+
+def _copies(table: ScoreRows, by_env: Mapping[str, Rows]) -> tuple[int, ...]:
+    """Equal scores alone are no sign of one seed, so it takes curves."""
+    curves: dict[int, list[bytes]] = defaultdict(list)
+    moves = set()
+    for rows in by_env.values():
+        if len(_last_of_runs(table, rows)) == len(rows):
+            return ()
+        for run in _by_run(table, rows):
+            seed, values = int(table.seed[run[0]]), table.value[run]
+            curves[seed].append(values.tobytes())
+            moves |= {seed} if (values != values[0]).any() else set()
+    return copies_among((tuple(curve), seed not in moves) for seed, curve in curves.items())

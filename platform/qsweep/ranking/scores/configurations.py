@@ -2,25 +2,37 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qsweep.ranking.scores.contenders import NO_RUNS, Contender, Progress, Runs
-from qsweep.ranking.scores.seeds import diverged_seeds, seed_scores
-from qsweep.spec.model import Objective
+from qsweep.ranking.scores.copies import copies_among
+from qsweep.ranking.scores.measures import measure_of
+from qsweep.ranking.scores.seeds import breakdowns, diverged_seeds, seed_scores
+from qsweep.spec.model import Objective, SweepSpec
 from qsweep.spec.trial import Phase, Trial
 from qsweep.stats.estimates import Floats
 from qsweep.store.record import SweepRecord, TrialRecord
+from qsweep_algos.metrics import ground_truth, reported_as
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\d.]*(e[+-]\d+)?")
+# What a journal says, in a note, of runs that are not what the plan asked for.
+_STOPPED_EARLY = re.compile(r"the script's last (.*) within .* is from step ([\d,]+), and")
+_LOST_REPLAY = "which leaves out the replay buffer"
+
+Curve = tuple[Floats, Floats]
+"""One run's steps and values, where it has any."""
 
 
 class Curves(Protocol):
+    def each_run(self, env: str, metric: str) -> list[Curve]:
+        """In order of seed."""
+
     def curves(self, env: str, metric: str) -> tuple[NDArray[np.int64], Floats]:
         """The steps, and a metric as (steps, seeds) with NaN where a seed has no value."""
 
@@ -37,6 +49,8 @@ class Configuration:
     envs: tuple[str, ...]  # those of the sweep, whether or not it has begun on them
     name: str
     settings_label: str  # the swept settings in a few words
+    spec: SweepSpec
+    heeds_seeds: Callable[[str | None], bool]  # whether any two seeds of a method have differed
 
     @property
     def first(self) -> Trial:
@@ -84,11 +98,18 @@ class Configuration:
         blocks = [np.zeros((len(steps), 0))]
         for trial in trials:
             values = trial.values[metric]
-            lost = np.logical_or.accumulate(trial.values["diverged"] > 0) | np.isinf(values)
+            lost = np.logical_or.accumulate(breakdowns(self.spec.objective, trial.values))
+            lost |= np.isinf(values)
             block = np.full((len(steps), values.shape[1]), np.nan)
             block[np.searchsorted(steps, trial.steps)] = np.where(lost, np.nan, values)
             blocks.append(block)
         return steps, np.hstack(blocks)
+
+    def each_run(self, env: str, metric: str) -> list[Curve]:
+        steps, values = self.curves(env, metric)
+        seeds = [seed for t in self.by_env[env] if metric in t.values for seed in t.trial.seeds]
+        columns = values.T[np.argsort(seeds)]
+        return [(steps[~np.isnan(run)].astype(float), run[~np.isnan(run)]) for run in columns]
 
     def contender(self, objective: Objective, horizon: int) -> Contender:
         """Its scores at the horizon or, if it has not got that far, as far as it has got."""
@@ -106,13 +127,36 @@ class Configuration:
             step,
             shared_streams=True,
             failed_between=between,
+            method=self.first.method,
+            measure=measure_of(self.spec, self.first.method, objective.metric),
+            truth=ground_truth(objective.metric, self.first.resolved),
+            copies=self._copies(objective.metric, runs),
+            lost_replay=any(_LOST_REPLAY in note for t in self.trials for note in t.notes),
         )
+
+    def _copies(self, metric: str, runs: dict[str, Runs]) -> tuple[int, ...]:
+        """A seed's curve is that of every metric, on every env."""
+        if any(len(set(r.scores.tolist())) == len(r.seeds) > 1 for r in runs.values()):
+            return ()
+        is_script = bool(self.spec.method(self.first.method).command)
+        curves: dict[int, list[bytes]] = defaultdict(list)
+        moves = set()
+        for trial in (t for trials in self.by_env.values() for t in trials if metric in t.values):
+            for column, seed in enumerate(trial.trial.seeds):
+                own = trial.values[metric][:, column]
+                if is_moving := len(np.unique(own[np.isfinite(own)])) > 1:
+                    moves.add(seed)
+                # A script's other metrics may be timings, which differ whatever the seed.
+                names = [metric] if is_script and is_moving else sorted(trial.values)
+                curves[seed] += [trial.values[name][:, column].tobytes() for name in names]
+        seeds = ((tuple(curve), seed not in moves) for seed, curve in curves.items())
+        return copies_among(seeds, lambda: self.heeds_seeds(self.first.method))
 
 
 def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
     """The seeds that have reached the step. One that diverged counts whenever it did so."""
     seeds: list[int] = []
-    scores, diverged = [], []
+    scores, diverged, ends, began = [], [], [step], 0
     for trial in trials:
         lost = diverged_seeds(objective, trial.values)
         rows = int(np.searchsorted(trial.steps, step, side="right"))
@@ -122,6 +166,10 @@ def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
             scores.append(
                 np.where(lost, np.nan, seed_scores(objective, trial.steps[:rows], values))
             )
+            ends += _early_end(trial, objective.metric, step)
+            if objective.metric in values:
+                first_rows = np.isfinite(values[objective.metric]).argmax(axis=0)
+                began = max(began, int(trial.steps[first_rows.max()]))
         elif lost.any():
             scores.append(np.full(len(lost), np.nan))
         else:
@@ -132,8 +180,19 @@ def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
         return NO_RUNS
     order = np.argsort(seeds)
     return Runs(
-        tuple(sorted(seeds)), np.concatenate(scores)[order], np.concatenate(diverged)[order]
+        tuple(sorted(seeds)),
+        np.concatenate(scores)[order],
+        np.concatenate(diverged)[order],
+        (min(ends), step),
+        began,
     )
+
+
+def _early_end(trial: TrialRecord, metric: str, step: int) -> list[int]:
+    """Where a script's reports stopped, if its later rows only repeat the last."""
+    tag = repr(reported_as(metric, trial.trial.resolved))
+    found = filter(None, map(_STOPPED_EARLY.match, trial.notes))
+    return [min(step, int(note[2].replace(",", ""))) for note in found if note[1] == tag]
 
 
 def env_labels(record: SweepRecord) -> tuple[str, ...]:
@@ -153,10 +212,23 @@ def gathered(
     for trial in trials:
         groups[trial.trial.config_id].append(trial)
     envs, labels = env_labels(record), _labels(record) if groups else {}
+    heeds = cache(lambda method: _heeds_seeds(record, method))
     return {
-        prefix + name: Configuration(group, envs, prefix + name, labels[name])
+        prefix + name: Configuration(group, envs, prefix + name, labels[name], record.spec, heeds)
         for name, group in groups.items()
     }
+
+
+def _heeds_seeds(record: SweepRecord, method: str | None) -> bool:
+    metric = record.spec.objective.metric
+    first: dict[tuple[str, str, int], bytes] = {}
+    for each in record.trials:
+        if each.trial.method == method and metric in each.values:
+            for curve in each.values[metric].T:
+                work = each.trial.config_id, each.trial.env.label, len(curve)
+                if first.setdefault(work, curve.tobytes()) != curve.tobytes():
+                    return True
+    return False
 
 
 def sampled_values(trial: Trial) -> dict[str, float]:

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qsweep.ranking.scores.contenders import Scale
+from qsweep.ranking.scores.scale import Scale
 from qsweep.spec.model import Objective
 from qsweep.stats import estimates
+from qsweep.stats.samples import Aggregate
 
 Floats = NDArray[np.float64]
 Values = Mapping[str, ArrayLike]  # each metric as (steps, seeds)
@@ -18,21 +19,32 @@ _NO_VALUE = -1e31
 _DIVERGED = -1e32
 
 
+def _curves(objective: Objective, values: Values) -> Floats:
+    if objective.metric in values:
+        return np.asarray(values[objective.metric], dtype=np.float64)
+    return np.full(np.shape(values.get("diverged", np.zeros((0, 0)))), np.nan)
+
+
 def _rows(objective: Objective, values: Values) -> Floats:
     """The rows of the objective that its summary reads."""
-    if objective.metric in values:
-        curve = np.asarray(values[objective.metric], dtype=np.float64)
-    else:
-        curve = np.full(np.shape(values.get("diverged", np.zeros((0, 0)))), np.nan)
-    return curve if objective.summary == "auc" else curve[-1:]
+    curves = _curves(objective, values)
+    return curves if objective.summary == "auc" else curves[-1:]
+
+
+def breakdowns(objective: Objective, values: Values) -> NDArray[np.bool_]:
+    """As (steps, seeds): where a seed says that it diverged, or its objective turned into NaN.
+
+    A NaN before the first value only means that there is none yet.
+    """
+    missing = np.isnan(_curves(objective, values))
+    lost = missing & ~np.logical_and.accumulate(missing)
+    return lost | (np.asarray(values["diverged"]) > 0) if "diverged" in values else lost
 
 
 def diverged_seeds(objective: Objective, values: Values) -> NDArray[np.bool_]:
-    """Which seeds broke down, or have an infinite score. Having no value yet is neither."""
-    diverged = np.asarray(np.isinf(_rows(objective, values)).any(axis=0))
-    if "diverged" in values:
-        diverged |= (np.asarray(values["diverged"]) > 0).any(axis=0)
-    return diverged
+    """Which seeds broke down, or have an infinite score."""
+    infinite = np.isinf(_rows(objective, values)).any(axis=0)
+    return np.asarray(infinite | breakdowns(objective, values).any(axis=0))
 
 
 def seed_scores(objective: Objective, steps: ArrayLike, values: Values) -> Floats:
@@ -56,9 +68,9 @@ def _mean_height(steps: Floats, curves: Floats) -> Floats:
 
 
 def search_score(objective: Objective, steps: ArrayLike, values: Values) -> float:
-    """The mean score over seeds, signed so that higher is better, and always finite.
+    """The seeds' aggregate, signed so that higher is better, and always finite.
 
-    Below every such mean comes a trial with no value yet, and below that one with diverged seeds:
+    Below every such score comes a trial with no value yet, and below that one with diverged seeds:
     the larger their share, the lower.
     """
     diverged = diverged_seeds(objective, values)
@@ -68,7 +80,13 @@ def search_score(objective: Objective, steps: ArrayLike, values: Values) -> floa
     scores = scores[~np.isnan(scores)].clip(-_HEALTHY_LIMIT, _HEALTHY_LIMIT)
     if len(scores) == 0:
         return _NO_VALUE
-    return float(-scores.mean() if objective.mode == "min" else scores.mean())
+    score = _aggregated(scores[:, None], "iqm") if objective.aggregate == "iqm" else scores.mean()
+    return float(-score if objective.mode == "min" else score)
+
+
+def _aggregated(table: Floats, aggregate: Aggregate) -> float:
+    found = estimates.iqm(table, resamples=0) if aggregate == "iqm" else estimates.mean(table)
+    return found.value
 
 
 def suite_score(
@@ -86,5 +104,5 @@ def suite_score(
         by_env[env] += seed_scores(objective, steps, values).tolist()
     table = scale.normalised([np.array(scores) for scores in by_env.values()])
     table = table.clip(-_HEALTHY_LIMIT, _HEALTHY_LIMIT)
-    score = (estimates.iqm if scale.statistic == "iqm" else estimates.mean)(table).value
+    score = _aggregated(table, scale.aggregate)
     return _NO_VALUE if np.isnan(score) else scale.sign * score

@@ -1,16 +1,17 @@
-"""Orders contenders, and compares each with the leader."""
+"""One contender's scores on a scale, and how far they are ahead of another's."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from qsweep.ranking.scores.contenders import NO_RUNS, Contender, Scale
+from qsweep.ranking.scores.contenders import NO_RUNS, Contender
+from qsweep.ranking.scores.scale import Scale
 from qsweep.stats import estimates, significance
 from qsweep.stats.estimates import ALPHA, Estimate, Floats
+from qsweep.stats.samples import Sample
 
 Mark = Literal[
     "winner",
@@ -29,16 +30,6 @@ COMPARED: tuple[Mark, ...] = (*IN_THE_RUNNING, "behind")
 _TIERS: tuple[Mark, ...] = ("tied", "unfinished", "pruned", "no value", "diverged", "failed")
 
 
-@dataclass(frozen=True)
-class Gap:
-    """How far the leader is ahead of a rival, with its interval. Positive is ahead."""
-
-    value: float
-    low: float
-    high: float
-    probability: float  # that a run of the leader beats one of the rival
-
-
 class Standing:
     """One contender's scores on a scale, and where they leave it."""
 
@@ -50,8 +41,7 @@ class Standing:
         self.fewest_seeds = min(len(r.seeds) for r in runs)  # on any env
         self.runs = sum(len(r.seeds) for r in runs)
         self.diverged = sum(int(r.diverged.sum()) for r in runs)
-        self.no_value = self.runs - self.diverged - int((~np.isnan(self.scores)).sum())
-        self._scored_seeds = [
+        self.scored_seeds = [
             [
                 seed
                 for seed, gone in zip(r.seeds, np.isnan(r.scores).tolist(), strict=True)
@@ -59,51 +49,50 @@ class Standing:
             ]
             for r in runs
         ]
-        same_seeds = all(seeds == self._scored_seeds[0] for seeds in self._scored_seeds)
+        self.no_value = self.runs - self.diverged - sum(map(len, self.scored_seeds))
+        same_seeds = all(seeds == self.scored_seeds[0] for seeds in self.scored_seeds)
         self._linked = contender.shared_streams and same_seeds
         self.mark: Mark = "tied"  # until it is told from the leader
-        if self.diverged:
+        if self.diverged or contender.diverged_elsewhere:
             self.mark = "diverged"
         elif contender.progress != "complete":
             self.mark = contender.progress
-        elif self.no_value or not all(self._scored_seeds):
+        elif self.no_value or not all(self.scored_seeds):
             self.mark = "no value"
 
     @cached_property
     def mean(self) -> Estimate:
-        return estimates.mean(self.scores, linked=self._linked)
+        if self.scale.aggregate == "mean":
+            return self.sample.estimate.times(self.scale.sign)
+        found = estimates.mean(self.scores, linked=self._linked)
+        return replace(found, repeats=self.contender.repeats)
 
     @cached_property
     def iqm(self) -> Estimate:
         # Where it ranks, it gets the resamples that steady the third digit of its interval.
-        resamples = estimates.RESAMPLES * (10 if self.scale.statistic == "iqm" else 1)
-        return estimates.iqm(self.scores, linked=self._linked, resamples=resamples)
+        resamples = estimates.RESAMPLES * (10 if self.scale.aggregate == "iqm" else 1)
+        found = estimates.iqm(self.scores, linked=self._linked, resamples=resamples)
+        return replace(found, repeats=self.contender.repeats)
 
     @property
     def score(self) -> Estimate:
-        """The statistic that ranks."""
-        return self.iqm if self.scale.statistic == "iqm" else self.mean
+        """The aggregate that ranks."""
+        return self.iqm if self.scale.aggregate == "iqm" else self.mean
 
-    def lead_over(self, rival: "Standing") -> significance.Lead:
-        sign = self.scale.sign
-        if self.scale.statistic == "iqm":
-            ours, theirs = self.iqm.times(sign), rival.iqm.times(sign)
-        else:
-            raised = significance.without_disasters(sign * rival.scores, sign * self.scores)
-            ours, theirs = self.mean.times(sign), estimates.mean(raised, linked=rival._linked)
-        return significance.lead(ours, theirs, paired=self._scored_seeds == rival._scored_seeds)
+    @cached_property
+    def sample(self) -> Sample:
+        scale, repeats = self.scale, self.contender.repeats
+        floor, ceiling = scale.floor_and_ceiling
+        scores = scale.sign * self.scores
+        return Sample(scores, floor, ceiling, scale.aggregate, self._linked, repeats)
 
-    def difference(self, rival: "Standing") -> significance.Lead:
-        """As `lead_over`, but on the scores as they are: what to quote rather than to test."""
-        ours, theirs = (each.score.times(self.scale.sign) for each in (self, rival))
-        return significance.lead(ours, theirs, paired=self._scored_seeds == rival._scored_seeds)
-
-    def chance_over(self, rival: "Standing") -> float:
-        """NaN for a single run, of which it could only be 0 or 1."""
-        sign = self.scale.sign
-        if min(self.runs, rival.runs) < 2:
-            return math.nan
-        return significance.probability_of_improvement(sign * self.scores, sign * rival.scores)
+    @cached_property
+    def on_each_env(self) -> dict[str, "Standing"]:
+        """Its raw scores, under the same aggregate."""
+        scale = self.scale
+        return {
+            env: Standing(self.contender, scale.raw(env, scale.aggregate)) for env in scale.envs
+        }
 
     def seed_scores(self) -> Floats:
         """Every run's score on this scale."""
@@ -114,96 +103,89 @@ class Standing:
         tier = 0 if self.mark in COMPARED else _TIERS.index(self.mark)
         lost = (self.diverged or self.no_value) / max(1, self.runs)
         step = (self.contender.step or 0) if tier else 0
-        values = [-self.scale.sign * estimate.value for estimate in (self.score, self.mean)]
+        values = [-self.sample.estimate.value, -self.scale.sign * self.mean.value]
         return tier, lost, -step, *(math.inf if math.isnan(v) else v for v in values)
 
 
 @dataclass(frozen=True)
-class Ranking:
-    scale: Scale
-    standings: list[Standing]  # the best first
-    looks: int = 0  # the verdicts that came before this one
+class Gap:
+    """How far the leader is ahead of a rival, with its interval. Positive is ahead."""
 
-    def marked(self, *marks: Mark) -> list[Standing]:
-        return [standing for standing in self.standings if standing.mark in marks]
+    value: float
+    low: float
+    high: float
+    probability: float  # that a run of the leader beats one of the rival
 
-    @property
-    def leader(self) -> Standing | None:
-        first = self.standings[0] if self.standings else None
-        return first if first and first.mark in COMPARED else None
 
-    @property
-    def winner(self) -> Standing | None:
-        return self.leader if self.leader and self.leader.mark == "winner" else None
+@dataclass(frozen=True)
+class Pair:
+    """The leader and one rival. Levels are one-sided."""
 
-    def gap(self, name: str) -> Gap | None:
-        """None for the leader, and for those that are not compared."""
-        rival = self.by_name.get(name)
-        if self.leader is None or rival is None or rival.mark not in ("tied", "behind"):
-            return None
-        lead = self.leader.difference(rival)
-        half = lead.half_width()
-        return Gap(lead.gap, lead.gap - half, lead.gap + half, self.leader.chance_over(rival))
+    leader: Standing
+    rival: Standing
 
     @cached_property
-    def bound(self) -> float:
-        """How much better than the leader any rival may still be; NaN if there is no telling."""
-        if self.leader is None or not (rivals := self.marked("tied", "behind")):
+    def lead(self) -> significance.Lead:
+        ours, theirs = (
+            each.iqm.times(each.scale.sign) if each.sample.is_pooled else each.sample.estimate
+            for each in (self.leader, self.rival)
+        )
+        paired = self.leader.scored_seeds == self.rival.scored_seeds
+        return significance.lead(ours, theirs, paired=paired)
+
+    def margin(self, level: float) -> float:
+        """How much of the lead rare outcomes could undo."""
+        return max(self.leader.sample.fall(level), self.rival.sample.rise(level))
+
+    @property
+    def reach(self) -> float:
+        return max(self.leader.sample.reach(1), self.rival.sample.reach(-1))
+
+    def half_width(self, level: float = ALPHA / 2, rare: float | None = None) -> float:
+        """Of the gap's interval; NaN for a single run. `rare` is the guard's level, if another."""
+        return float(np.maximum(self.lead.half_width(2 * level), self.margin(rare or level)))
+
+    def gap(self) -> Gap:
+        value, half = self.lead.gap, self.half_width()
+        return Gap(value, value - half, value + half, self.probability)
+
+    @property
+    def probability(self) -> float:
+        """NaN for a single run, of which it could only be 0 or 1."""
+        ours, theirs = self.leader.sample.scores, self.rival.sample.scores
+        if min(each.runs / each.contender.repeats for each in (self.leader, self.rival)) < 2:
             return math.nan
-        level = significance.level_after(self.looks) / len(rivals)
-        leads = [self.leader.difference(rival) for rival in self.marked("tied")]
-        return float(np.max([0, *(lead.half_width(level) - lead.gap for lead in leads)]))
+        return significance.probability_of_improvement(ours, theirs)
 
     @cached_property
-    def by_name(self) -> dict[str, Standing]:
-        return {standing.contender.name: standing for standing in self.standings}
+    def on_each_env(self) -> dict[str, "Pair"]:
+        """Without the envs on which all runs of both have one score."""
+        theirs = self.rival.on_each_env
+        return {
+            env: Pair(ours, theirs[env])
+            for env, ours in self.leader.on_each_env.items()
+            if ours.sample.constant != theirs[env].sample.constant
+        }
 
-    @cached_property
-    def by_env(self) -> dict[str, "Ranking"]:
-        """The raw scores on each env, ranked on their own."""
-        return ranked_by_env([standing.contender for standing in self.standings], self.scale)
+    @property
+    def deciding(self) -> list["Pair"]:
+        """The leader must be ahead in each. Only a lead on every env holds on every scale."""
+        return [*self.on_each_env.values()] or [self] if self.leader.scale.is_open else [self]
 
+    def is_apart(self, level: float, rare: float | None = None) -> bool:
+        """Whether the leader is surely ahead."""
+        return self.is_past_noise(level) and all(
+            pair.lead.gap > pair.margin(rare or level) for pair in self.deciding
+        )
 
-def ranked_by_env(contenders: Sequence[Contender], scale: Scale) -> dict[str, Ranking]:
-    return {env: rank(contenders, scale.raw(env), may_win=False) for env in scale.envs}
+    def is_past_noise(self, level: float) -> bool:
+        """Whether it would be, were there no rare outcomes."""
+        return all(pair.lead.p_value <= level for pair in self.deciding)
 
-
-def rank(
-    contenders: Sequence[Contender],
-    scale: Scale,
-    *,
-    may_win: bool = True,
-    separate: bool = True,
-    looks: int = 0,
-) -> Ranking:
-    """Scores that are no `separate` samples, as those of PBT's members, are never told apart."""
-    standings = sorted((Standing(c, scale) for c in contenders), key=Standing.order)
-    ranking = Ranking(scale, standings, looks)
-    if (leader := ranking.leader) is None:
-        return ranking
-    leader.mark = "leader"
-    level = significance.level_after(looks)
-    if not (rivals := ranking.marked("tied")):
-        if may_win and diverges_less(leader, standings[1:], level):
-            leader.mark = "winner"
-        return ranking
-    if not separate:
-        return ranking
-    p_values = [leader.lead_over(rival).p_value for rival in rivals]
-    apart = significance.told_apart(p_values, leader.contender.picked_from, level)
-    for rival, behind in zip(rivals, apart, strict=True):
-        rival.mark = "behind" if behind else "tied"
-    if may_win and apart.all():
-        leader.mark = "winner"
-    return ranking
-
-
-def diverges_less(survivor: Standing, others: Sequence[Standing], level: float = ALPHA) -> bool:
-    """Whether the only contender left standing is so by more than luck."""
-    if not others or survivor.seeds < 2:
-        return False
-    p_values = [
-        significance.divergence_p_value(survivor.runs, other.runs, other.diverged)
-        for other in others
-    ]
-    return bool(significance.told_apart(p_values, survivor.contender.picked_from, level).all())
+    def envs_lost(self, level: float) -> list[str]:
+        """Those on which the rival is ahead by more than noise."""
+        return [
+            env
+            for env, pair in self.on_each_env.items()
+            if Pair(pair.rival, pair.leader).lead.p_value <= level / len(self.on_each_env)
+        ]

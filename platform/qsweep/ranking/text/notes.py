@@ -1,12 +1,9 @@
 """What a board says beside its verdict: what is measured, each env's best, and its warnings."""
 
-import math
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from qsweep.ranking.scores.contenders import Scale
-from qsweep.ranking.scores.standings import Ranking
+from qsweep.ranking.scores.ranking import Ranking
+from qsweep.ranking.scores.standings import COMPARED
 from qsweep.ranking.text import wording
 from qsweep.spec.model import Objective
 from qsweep.stats import significance
@@ -34,16 +31,22 @@ def metric_name(objective: Objective) -> str:
     return objective.metric + (" AUC" if objective.summary == "auc" else "")
 
 
-def explanation(
-    objective: Objective, metric: Metric | None, scale: Scale, step: int | None
-) -> list[str]:
+def explanation(objective: Objective, metric: Metric | None, ranking: Ranking) -> list[str]:
+    scale, runs = (
+        ranking.scale,
+        [r for s in ranking.marked(*COMPARED) for r in s.contender.runs.values()],
+    )
+    ends = {end for r in runs for end in r.ended_between or (0,)}
+    step = ends.pop() if len(ends) == 1 else None
+    began = max((r.began or 0 for r in runs), default=0)
     label = metric and metric.label != objective.metric and metric.label
     if label and label[1:2].islower():  # unlike "R² of position" or "Q loss"
         label = label[:1].lower() + label[1:]
     meaning = _MEANINGS.get(objective.metric) or label
     when = f", after {wording.count(step, 'step')}" if step else ""
     if objective.summary == "auc":
-        when = f", averaged over {wording.count(step, 'step') if step else 'the run'} (AUC)"
+        span = f"steps {began:,} to {step:,}" if step and began else "the run"
+        when = f", averaged over {span} (AUC)"
     measured = f"Measured: {objective.metric}{f', {meaning}' if meaning else ''}{when}."
     lines = [f"{measured} {wording.better(scale.raw_sign).capitalize()} is better."]
     return lines + [wording.scale_note(scale)] * (scale.kind != "none")
@@ -68,54 +71,21 @@ def best_on_each_env(by_env: Mapping[str, Ranking], best: str, metric: str) -> l
     return lines
 
 
-def disagreement(by_env: Mapping[str, Ranking], best: str) -> list[str]:
-    """A warning, if the best over all envs is clearly beaten on some of them."""
-    lost = [env for env, alone in by_env.items() if alone.by_name[best].mark == "behind"]
+def disagreement(ranking: Ranking) -> list[str]:
+    """A warning, if the best on a chosen scale is clearly beaten on some of the envs."""
+    rivals = ranking.pairs("tied", "behind")
+    if ranking.scale.is_open or not ranking.is_tested or len(ranking.scale.envs) < 2:
+        return []
+    lost = {
+        env: pair.rival.contender.label
+        for pair in reversed(rivals)
+        for env in pair.envs_lost(ALPHA / 2 / len(rivals))
+    }
     if len(lost) > 3:
-        return [f"The envs disagree: the leader is beaten on {len(lost)} of the {len(by_env)}."]
-    ahead = [f"{by_env[env].standings[0].contender.label} on {env}" for env in lost]
-    return [f"The envs disagree: the leader is beaten by {' and by '.join(ahead)}."] if lost else []
-
-
-def rare_failure(ranking: Ranking, floor: float, within: float | None = None) -> list[str]:
-    """A warning, if a rate of failure that the leader's seeds cannot rule out undoes the verdict.
-
-    A failure scores `floor`. The verdict is a win or, given `within`, that none is so much better.
-    """
-    leader, rivals = ranking.leader, ranking.marked("tied" if within else "behind")
-    if leader is None or not rivals:
-        return []
-    sign, rival = ranking.scale.sign, max(rivals, key=lambda s: ranking.scale.sign * s.mean.value)
-    fall = sign * (leader.mean.value - floor)
-    gap = sign * (leader.mean.value - rival.mean.value) + (within or 0)
-    has_shown = np.nanmean(sign * (leader.scores - floor), axis=1).min() <= fall / 10
-    if has_shown or not 0 < gap < fall * significance.unseen_failure_rate(leader.seeds):
-        return []
-    rate = gap / fall
-    needed = math.ceil(math.log(ALPHA) / math.log1p(-rate))
-    then = f"{within:g} worse" if within else "no better"
-    return [
-        f"A failure too rare to have shown in {wording.count(leader.seeds, 'seed')} would undo the "
-        f"{'verdict' if within else 'lead'}: if {leader.contender.label} fell to "
-        f"{wording.number(floor)} in {100 * rate:.2g}% of its runs, its mean would be {then} than "
-        f"that of {rival.contender.label}. Ruling that out takes {wording.count(needed, 'seed')} "
-        "without such a run."
-    ]
-
-
-def outliers(ranking: Ranking) -> list[str]:
-    """Explains a rival that is behind though the interval of its gap holds 0."""
-    names = [
-        rival.contender.label
-        for rival in ranking.marked("behind")
-        if (leader := ranking.leader)
-        and (raw := leader.difference(rival)).gap <= raw.half_width()
-        and leader.lead_over(rival).p_value <= ALPHA / 2
-    ]
-    return [
-        f"The gap to {wording.some_of(names)} has 0 in its interval only because a few very bad "
-        "runs widen it. With those runs made less bad, the leader is surely ahead."
-    ] * bool(names)
+        total = len(ranking.scale.envs)
+        return [f"The envs disagree: the leader is beaten on {len(lost)} of the {total}."]
+    ahead = " and by ".join(f"{label} on {env}" for env, label in lost.items())
+    return [f"The envs disagree: the leader is beaten by {ahead}."] if lost else []
 
 
 def looks(earlier: int) -> list[str]:
@@ -123,10 +93,10 @@ def looks(earlier: int) -> list[str]:
         return []
     level, risk = significance.level_after(earlier), significance.risk_after(earlier)
     return [
-        f"This is look {earlier + 1:,}: the sweep grew after a verdict, and every look is another "
-        f"chance of a false winner. So this one is tested at {level:.2%}, and the 5% no longer "
-        f"holds: over all looks it is at most {risk:.1%}. A race (`until`) keeps to 5% however "
-        "long it runs."
+        f"This is look {earlier + 1:,}: the sweep changed after a verdict, and every look is "
+        f"another chance of a false winner. So this one is tested at {level:.2%}, and the 5% "
+        f"no longer holds: over all looks it is at most {risk:.1%}. A race (`until`) keeps to 5% "
+        "however long it runs."
     ]
 
 
@@ -136,6 +106,5 @@ def without_human_scores(objective: Objective, envs: Sequence[str]) -> list[str]
     if objective.normalise != "auto" or not 0 < len(lacking) < len(envs):
         return []
     return [
-        f"There is no human score for {wording.some_of(lacking)}, so no env is human-normalised, "
-        "and the mean ranks in place of the IQM."
+        f"There is no human score for {wording.some_of(lacking)}, so no env is human-normalised."
     ]

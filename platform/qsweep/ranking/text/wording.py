@@ -1,13 +1,13 @@
-"""Numbers and verdicts in words, shared by the terminal and the pages."""
+"""Numbers and standings in words, shared by the terminal and the pages."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 
-from qsweep.ranking.scores.contenders import Scale
-from qsweep.ranking.scores.standings import COMPARED, Gap, Ranking, Standing
+from qsweep.ranking.scores.ranking import Ranking
+from qsweep.ranking.scores.scale import Scale
+from qsweep.ranking.scores.standings import COMPARED, Gap, Standing
 from qsweep.stats.estimates import Estimate
-from qsweep.stats.significance import risk_after
 
 NOTHING = "–"
 STATISTICS = {"mean": "mean", "iqm": "IQM"}
@@ -90,9 +90,12 @@ def scale_note(scale: Scale) -> str:
         "human": "human-normalised: 0 is random play and 1 is a human tester",
         "table": "normalised by the sweep's own table of what counts as 0 and as 1",
         "range": f"normalised{' on a log scale' * scale.is_error}: on each env, 0 is the worst run"
-        f"{' of the search' * scale.by_mean} and 1 the best",
+        f"{' of the search' * scale.is_frozen} and 1 the best",
     }[scale.kind]
-    return f"Scores are {how}, so a {better(scale.sign)} score is better."
+    note = f"Scores are {how}, so a {better(scale.sign)} score is better."
+    if scale.level_envs:
+        note += f" Left out, as every run there has the same score: {some_of(scale.level_envs)}."
+    return note + " Nobody chose this scale, so it orders and does not decide." * scale.is_open
 
 
 def remark(standing: Standing) -> str:
@@ -100,6 +103,8 @@ def remark(standing: Standing) -> str:
     contender, parts = standing.contender, []
     if standing.diverged:
         parts.append(f"{standing.diverged} of {standing.runs} diverged")
+    elif contender.diverged_elsewhere:
+        parts.append(f"{count(contender.diverged_elsewhere, 'run')} diverged in the search")
     if standing.no_value:
         parts.append(f"{standing.no_value} of {standing.runs} without a value")
     if contender.progress == "unfinished" and not contender.step:
@@ -122,6 +127,7 @@ def seeds(standing: Standing) -> str:
         return said
     uneven = 0 < standing.fewest_seeds < standing.seeds
     many = f"{standing.fewest_seeds:,} to " * uneven + f"{standing.seeds:,}"
+    many += f", {len(copies):,} distinct" if (copies := standing.contender.copies) else ""
     return f"{many}, {said}" if said else many
 
 
@@ -134,7 +140,7 @@ def left_out(ranking: Ranking) -> str:
 
 def scored(standing: Standing, metric: str) -> str:
     scale = standing.scale
-    statistic = STATISTICS[scale.statistic]
+    statistic = STATISTICS[scale.aggregate]
     return f"{statistic} {quantity(metric, scale)} {estimate(standing.score)}"
 
 
@@ -146,42 +152,3 @@ def others(rivals: Sequence[Standing], every: bool = False) -> str:
     if len(rivals) == 1:
         return rivals[0].contender.label
     return f"{'all ' * every}{len(rivals):,} others"
-
-
-def confidence(looks: int) -> str:
-    over = f" over {looks + 1:,} looks" * bool(looks)
-    return f"at {math.floor(100 * (1 - risk_after(looks)) + 1e-9)}% confidence{over}"
-
-
-def verdict(
-    ranking: Ranking, metric: str, noun: str, *, setting: str = "", advice: str = "", bar: str = ""
-) -> str:
-    """One sentence on whether there is a winner.
-
-    `setting` qualifies it: " on fresh seeds". `advice` says how to settle a tie, and `bar` why
-    there can be no winner whatever the scores.
-    """
-    rest = aside(ranking)
-    if (leader := ranking.leader) is None:
-        return f"No winner{setting}: no {noun} has a score on every seed{rest}."
-    name, score = leader.contender.label, scored(leader, metric)
-    rivals, tied = ranking.marked("tied", "behind"), ranking.marked("tied")
-    if len(ranking.standings) == 1:
-        return f"There is one {noun}, so nothing to compare{setting}: {name} has {score}."
-    start = f"No winner{setting}: {name} leads with {score}"
-    if bar:
-        return f"{start}, but {bar}{rest}."
-    if not rivals:
-        if ranking.winner:
-            return f"{name} wins{setting} with {score}: every other {noun} diverged."
-        return f"{start}, but has no rival left{rest}."
-    if not tied:
-        ahead = f"ahead of {others(rivals, every=True)} {confidence(ranking.looks)}"
-        return (
-            f"{name} {'wins' if ranking.winner else 'leads'}{setting} with {score}, {ahead}{rest}."
-        )
-    end = f"; {advice}." if advice else "."
-    if any(standing.score.runs.min() < 2 for standing in (leader, *tied)):
-        return f"{start}, but a single seed cannot tell skill from luck{rest}{end}"
-    equal = ": the best scores are equal" * (tied[0].score.value == leader.score.value)
-    return f"{start} but cannot be told from {others(tied)}{equal}{rest}{end}"

@@ -1,49 +1,57 @@
 """What to run to settle a tie, and what that is likely to cost."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from qsweep.ranking.scores.standings import COMPARED, Ranking, Standing
+from qsweep.ranking.scores.ranking import Ranking
+from qsweep.ranking.scores.standings import Pair
 from qsweep.ranking.verdict.race import Race
-from qsweep.stats import racing
-from qsweep.stats.estimates import Floats
+from qsweep.stats import guard, racing
+from qsweep.stats.racing import Rivals
 from qsweep_algos.fields import MAX_SEEDS
 
 _BLIND_SEEDS = 40  # to suggest where one seed shows no spread to go by
 _HUGE = 1e150  # Scores about to overflow must not do so here.
 
 
+def seeds_to_rule_out(ranking: Ranking) -> float:
+    """How many it takes until no unseen outcome can undo the lead over those that are tied."""
+    tied = ranking.pairs("tied")
+    level = racing.guard_level(len(tied) + 1)
+    needed = max(
+        guard.runs_to_close(
+            each.lead.gap / each.reach, level, trimmed=each.leader.sample.is_trimmed
+        )
+        for pair in tied
+        for each in pair.deciding
+        if each.reach > 0
+    )
+    return max(float(np.ceil(needed)), tied[0].leader.seeds + 1)
+
+
 def how_to_race(ranking: Ranking, search_seeds: int, look: int = 1) -> str:
     """For a sweep that has no race yet. `ranking` has all who would enter."""
     first, envs = max(racing.FIRST_SEEDS, search_seeds), len(ranking.scale.envs)
-    gaps, spreads, seen = _seen(ranking.marked(*COMPARED))
-    if seen < 2:
-        entrants = (len(gaps) + 1) * envs
-        return _command(_BLIND_SEEDS, None, entrants * first, entrants * _BLIND_SEEDS)
-    within = _small_gap(ranking, gaps, spreads)
-    cost = racing.forecast(
-        gaps, spreads, seen, within=within, seeds=range(first, MAX_SEEDS), look=look
-    )
+    seen = rivals_seen(ranking.pairs("tied", "behind"))
+    if seen.seeds < 2:
+        entrants = (len(seen.gaps) + 1) * envs
+        return _command(_BLIND_SEEDS, 0, entrants * first, entrants * _BLIND_SEEDS)
+    within = _small_gap(ranking, seen)
+    cost = racing.forecast(seen, within=within, seeds=range(first, MAX_SEEDS), look=look)
     most = min(2 * cost.seeds[1], MAX_SEEDS)
     return _command(most, within, *(runs * envs for runs in cost.runs))
 
 
 def how_to_go_on(race: Race) -> str:
     """For a race whose seeds are spent."""
-    spent, envs = race.rounds[-1].seeds, len(race.scale.envs)
+    spent, envs, ranking = race.rounds[-1].seeds, len(race.scale.envs), race.ranking
     if spent >= MAX_SEEDS:
-        return (
-            f"to accept a gap that small, run again with --set until.within={race.bound * 1.1:.2g}"
-        )
-    gaps, spreads, seen = _seen([race.ranking.by_name[name] for name in race.survivors])
-    within = race.within or min(
-        _small_gap(race.ranking, gaps, spreads), _round(race.bound / 2) or math.inf
-    )
+        within = ranking.bound * 1.1
+        return f"to accept a gap that small, run again with --set until.within={within:.2g}"
+    seen = rivals_seen(ranking.pairs("tied"))
+    within = race.within or min(_small_gap(ranking, seen), _round(ranking.bound / 2) or math.inf)
     cost = racing.forecast(
-        gaps,
-        spreads,
         seen,
         within=within,
         seeds=range(racing.next_seeds(spent, MAX_SEEDS), MAX_SEEDS),
@@ -56,31 +64,38 @@ def how_to_go_on(race: Race) -> str:
 
 def how_many_seeds(ranking: Ranking) -> str:
     """For a comparison, which cannot run anything itself."""
-    gaps, spreads, seen = _seen(ranking.marked(*COMPARED))
-    if seen < 2:
+    seen = rivals_seen(ranking.pairs("tied", "behind"))
+    if seen.seeds < 2:
         return f"run {racing.FIRST_SEEDS} or more"
-    within = _small_gap(ranking, gaps, spreads)
-    seeds = range(racing.next_seeds(seen, max(MAX_SEEDS, seen + 1)), MAX_SEEDS)
-    few, many = racing.forecast(gaps, spreads, seen, within=within, seeds=seeds).seeds
+    if not (within := _small_gap(ranking, seen)):
+        return ""
+    seeds = range(racing.next_seeds(seen.seeds, max(MAX_SEEDS, seen.seeds + 1)), MAX_SEEDS)
+    few, many = racing.forecast(seen, within=within, seeds=seeds).seeds
     return (
         f"about {_between(few, many)} seeds each are likely to settle it, or to show that no gap "
         f"exceeds {within:g}"
     )
 
 
-def _seen(standings: list[Standing]) -> tuple[Floats, Floats, int]:
-    """Each rival's mean gap to the leader, its standard deviation for one seed, and the seeds."""
-    scale = replace(standings[0].scale, by_mean=True)
-    leader, *rivals = sorted((Standing(s.contender, scale) for s in standings), key=Standing.order)
-    leads = [leader.difference(rival) for rival in rivals]
-    gaps, spreads = np.array([(x.gap, math.sqrt(x.variance * x.runs)) for x in leads]).T
-    gaps, spreads = np.nan_to_num([gaps, spreads]).clip(0, _HUGE)
-    return gaps, spreads, min(lead.runs for lead in leads)
+def rivals_seen(rivals: list[Pair]) -> Rivals:
+    """Where the leader must be ahead on every env, by the one on which that is the least sure."""
+    pairs = [
+        min(pair.deciding, key=lambda p: p.lead.gap / (p.half_width() or 1)) for pair in rivals
+    ]
+    found = [(p.lead.gap, math.sqrt(p.lead.variance * p.lead.runs), p.reach) for p in pairs]
+    gaps, spreads, reaches = np.nan_to_num(found).clip(0, _HUGE).T
+    seeds = min(pair.lead.runs for pair in pairs)
+    return Rivals(gaps, spreads, reaches, seeds, pairs[0].leader.sample.is_trimmed)
 
 
-def _small_gap(ranking: Ranking, gaps: Floats, spreads: Floats) -> float:
-    """About half of what chance alone makes of one seed's gap, among the closer rivals."""
-    close = spreads[(gaps <= gaps.min() + spreads) & (spreads > 0)]
+def _small_gap(ranking: Ranking, seen: Rivals) -> float:
+    """About half of what chance alone makes of one seed's gap, among the closer rivals.
+
+    0 where the leader is ahead by more than chance, so that a race can end with a winner.
+    """
+    if ranking.is_past_noise:
+        return 0
+    close = seen.spreads[(seen.gaps <= seen.gaps.min() + seen.spreads) & (seen.spreads > 0)]
     size = abs(ranking.standings[0].mean.value)
     return _round(float(np.median(close)) / 2 if len(close) else size / 100 or 0.01)
 
@@ -94,8 +109,6 @@ def _between(few: int, many: int) -> str:
     return f"{few:,} to {many:,}" if few < many else f"{many:,}"
 
 
-def _command(max_seeds: int, within: float | None, few: int, many: int) -> str:
-    flags = f"--set until.max_seeds={max_seeds}"
-    if within is not None:
-        flags += f" --set until.within={within:g}"
+def _command(max_seeds: int, within: float, few: int, many: int) -> str:
+    flags = f"--set until.max_seeds={max_seeds}" + f" --set until.within={within:g}" * bool(within)
     return f"to settle it, run again with {flags} (likely {_between(few, many)} more runs)"

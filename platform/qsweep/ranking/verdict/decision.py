@@ -1,19 +1,28 @@
 """Which seeds have the last word on a sweep, and the verdict that they give."""
 
+import math
 from dataclasses import dataclass, field
+from typing import Literal
 
-from qsweep.ranking.board import Source
 from qsweep.ranking.scores.configurations import Configuration, configurations
-from qsweep.ranking.scores.standings import COMPARED, Ranking, Standing, rank
+from qsweep.ranking.scores.ranking import Ranking, rank
+from qsweep.ranking.scores.standings import COMPARED, Standing
 from qsweep.ranking.text import notes, wording
 from qsweep.ranking.verdict import advice
+from qsweep.ranking.verdict.gate import Verdict, reasons_against, verdict_on, without_value
 from qsweep.ranking.verdict.race import Race, current_race, race_trials
-from qsweep.ranking.verdict.search import Search
+from qsweep.ranking.verdict.reasons import GO_ON, Reason, may_be_tested
+from qsweep.ranking.verdict.search import RankedSearch
+from qsweep.ranking.verdict.sentences import rare_outcomes, sentence
+
+Source = Literal["search", "fresh seeds", "race"]
+
+_RACE_IS_OWED = Reason("unfinished", "the race on fresh seeds has yet to decide", GO_ON)
 
 
 @dataclass(frozen=True)
 class Decision:
-    ranking: Ranking
+    verdict: Verdict
     sentence: str
     source: Source = "search"
     cautions: list[str] = field(default_factory=list)
@@ -23,137 +32,138 @@ class Decision:
     race: Race | None = None
 
 
-def decide(search: Search) -> Decision:
+def decide(search: RankedSearch) -> Decision:
     """A race overrules `confirm`, and either overrules the search. None are ever pooled."""
+    record, objective = search.record, search.record.spec.objective
     race = current_race(search)
     if race and (race.rounds or race.outcome):
-        return _by_race(search, race)
-    spec = search.record.spec
-    race_is_owed = race is not None or (spec.until is not None and len(search.entrants) > 1)
-    rerun = configurations(search.record, "confirm", search.prefix)
+        reasons = search.reasons or reasons_against(race.contenders, objective)
+        if may_be_tested(reasons):
+            return _by_race(search, race, reasons)
+        return Decision(*_by_search(search, reasons))
+    rerun = configurations(record, "confirm", search.prefix)
     if search.compares_methods:  # An extended search may have left a method's old best behind.
-        rerun = {name: rerun[name] for name in search.entrants if name in rerun}
-        needed = search.entrants
+        rerun = {name: rerun[name] for name in search.sound if name in rerun}
+        needed = search.sound
     else:  # It may have a new leader, which earlier reruns say nothing about.
         needed = search.leaders(1)
-    are_done = all(configuration.is_done(spec.steps) for configuration in rerun.values())
+    are_done = all(configuration.is_done(record.spec.steps) for configuration in rerun.values())
     confirmed = search.is_finished and are_done and bool(needed) and set(needed) <= set(rerun)
 
-    contenders = [c.contender(spec.objective, spec.steps) for c in rerun.values()]
-    if search.compares_methods:
-        contenders += [s.contender for s in search.candidates if s.mark not in COMPARED]
-    may_win = not (search.doubts or race_is_owed)
-    fresh = rank(contenders, search.scale, may_win=may_win, looks=search.record.looks)
-    standings = {name: fresh.by_name[name] for name in rerun}
+    contenders = [search.on_fresh_seeds(configuration) for configuration in rerun.values()]
+    reasons = search.reasons or reasons_against(contenders, objective)
+    if not search.is_finished:
+        reasons = [Reason("unfinished", "the search is unfinished", GO_ON), *reasons]
+    elif not reasons and (race is not None or search.will_race):
+        reasons = [_RACE_IS_OWED]
+    elif not reasons and not confirmed and (search.to_confirm or not are_done):
+        reasons = [Reason("unfinished", "the reruns on fresh seeds have yet to decide", GO_ON)]
+
+    scale = search.scale.spanning(contenders)
     # One configuration rerun has no rival: fresh seeds then count only if they break it.
-    if confirmed and (len(contenders) > 1 or fresh.leader is None):
-        sentence, cautions = _by_reruns(search, fresh, race_is_owed)
-        return Decision(fresh, sentence, "fresh seeds", cautions, rerun, standings, race)
-    ranking, sentence = _by_search(search, race_is_owed)
-    cautions = notes.looks(search.record.looks)
-    if rerun and not confirmed and not search.tunes_methods:
-        cautions.append("The reruns on fresh seeds are unfinished: the verdict is the search's.")
-    return Decision(ranking, sentence, "search", cautions, rerun, standings, race)
+    has_rivals = search.compares_methods or len(contenders) > 1
+    unscored = [s for s in search.candidates if s.mark not in (*COMPARED, "pruned")]
+    contenders += [s.contender for s in unscored if has_rivals and s.contender.name not in rerun]
+    fresh = rank(contenders, scale, test=may_be_tested(reasons), looks=record.looks)
+    standings = {name: fresh.by_name[name] for name in rerun}
+    cautions = notes.looks(record.looks)
+    if confirmed and (has_rivals or fresh.leader is None):
+        verdict, said = _by_reruns(search, fresh, reasons)
+        return Decision(verdict, said, "fresh seeds", cautions, rerun, standings, race)
+    return Decision(*_by_search(search, reasons), "search", cautions, rerun, standings, race)
 
 
-def _noun(search: Search) -> str:
+def _noun(search: RankedSearch) -> str:
     return "method" if search.compares_methods else "configuration"
 
 
-def _verdict(search: Search, ranking: Ranking, setting: str, race_is_owed: bool) -> str:
-    spec, bar, how = search.record.spec, "", ""
-    if search.doubts:
-        bar = search.doubts[0].clause
-    elif race_is_owed and search.is_finished:
-        bar = "the race on fresh seeds has yet to decide"
-    elif search.is_finished and ranking.marked("tied"):
-        entrants = ranking if search.compares_methods else search.ranking
-        rounds = {
-            (t.trial.race.number, t.trial.race.round) for t in race_trials(search) if t.trial.race
-        }
-        if len(entrants.marked(*COMPARED)) > 1:
-            how = advice.how_to_race(entrants, len(spec.seeds), look=len(rounds) + 1)
+def _said(
+    search: RankedSearch, ranking: Ranking, reasons: list[Reason], setting: str
+) -> tuple[Verdict, str]:
+    spec, how = search.record.spec, ""
+    verdict = verdict_on(ranking, reasons + without_value(ranking))
+    entrants = ranking if search.compares_methods else search.ranking
+    if not verdict.reasons and ranking.marked("tied") and entrants.pairs("tied", "behind"):
+        places = (each.trial.race for each in race_trials(search))
+        rounds = {(place.number, place.round) for place in places if place}
+        how = advice.how_to_race(entrants, len(spec.seeds), look=len(rounds) + 1)
     metric = notes.metric_name(spec.objective)
-    return wording.verdict(ranking, metric, _noun(search), setting=setting, advice=how, bar=bar)
+    return verdict, sentence(verdict, metric, _noun(search), setting=setting, advice=how)
 
 
-def _by_search(search: Search, race_is_owed: bool) -> tuple[Ranking, str]:
-    ranking, metric = search.ranking, notes.metric_name(search.record.spec.objective)
-    setting = "" if search.is_finished else f" so far (unfinished, at step {search.step:,})"
-    if search.tunes_methods or race_is_owed:
-        contenders = [standing.contender for standing in search.candidates]
-        separate = not search.tunes_methods
-        looks = search.record.looks
-        ranking = rank(contenders, search.scale, may_win=False, separate=separate, looks=looks)
+def _by_search(search: RankedSearch, reasons: list[Reason]) -> tuple[Verdict, str]:
+    ranking = search.ranking
+    if search.tunes_methods:  # Only fresh seeds can compare those that these seeds picked.
+        ranking = rank([s.contender for s in search.candidates], search.scale, test=False)
     if not search.step:
-        return ranking, "No winner: nothing has been evaluated yet."
-    if search.is_evolved and ranking.leader:
-        return ranking, (
-            f"PBT's best member is {ranking.leader.contender.name}, with "
-            f"{wording.scored(ranking.leader, metric)}; members share their history and were "
-            "selected on these seeds, so no winner is claimed: replay its schedule on fresh seeds."
-        )
-    if search.tunes_methods and ranking.marked("tied") and not search.doubts:
-        bar = "these seeds tuned the methods, so only fresh ones can compare them"
-        return ranking, wording.verdict(ranking, metric, "method", setting=setting, bar=bar)
-    return ranking, _verdict(search, ranking, setting, race_is_owed)
+        return verdict_on(ranking, reasons), "No winner: nothing has been evaluated yet."
+    return _said(
+        search, ranking, reasons, f" so far, at step {search.step:,}" * (not search.is_finished)
+    )
 
 
-def _by_reruns(search: Search, fresh: Ranking, race_is_owed: bool) -> tuple[str, list[str]]:
-    cautions = notes.looks(search.record.looks)
+def _by_reruns(search: RankedSearch, fresh: Ranking, reasons: list[Reason]) -> tuple[Verdict, str]:
     if len(fresh.standings) == 1:
         remark = wording.remark(fresh.standings[0])
-        return f"No winner: on fresh seeds, the leader {remark}.", cautions
+        return verdict_on(fresh, reasons), f"No winner: on fresh seeds, the leader {remark}."
     if search.compares_methods:
-        return _verdict(search, fresh, " on fresh seeds", race_is_owed), cautions
+        return _said(search, fresh, reasons, " on fresh seeds")
     in_the_running = search.ranking.marked("leader", "tied")
-    if unseen := [s for s in in_the_running if s.contender.name not in fresh.by_name]:
-        cautions.append(
-            f"Not rerun: {wording.count(len(unseen), 'configuration')} that the search could not "
-            "tell from its leader. Raise confirm.top to include them."
-        )
-    setting = f" among the {wording.count(len(fresh.standings), 'leader')} rerun on fresh seeds"
-    return _verdict(search, fresh, setting, race_is_owed), cautions
+    unseen = [s for s in in_the_running if s.contender.name not in fresh.by_name]
+    if unseen and not reasons:
+        clause = f"{wording.others(unseen)}, which the search could not rule out, was not rerun"
+        cure = f"Run again with --set confirm.top={len(in_the_running)}, or race them with `until`."
+        reasons = [Reason("selection", clause.replace(" was ", " were ", len(unseen) > 1), cure)]
+    return _said(search, fresh, reasons, " on fresh seeds")
 
 
-def _by_race(search: Search, race: Race) -> Decision:
+def _by_race(search: RankedSearch, race: Race, reasons: list[Reason]) -> Decision:
     ranking, cautions = race.ranking, []
     if race.number > 1:
         cautions.append(
-            f"This is race {race.number}, begun anew on unused seeds when the entrants, envs or "
-            "steps changed. Its tests are stricter for the earlier looks, so the 5% holds over all."
+            f"This is race {race.number}, begun anew on unused seeds when the entrants, envs, "
+            "steps or objective changed. Its tests are stricter for the earlier looks, so the 5% "
+            "holds over all."
         )
     if search.record.looks:
         cautions.append(
-            f"The sweep grew {wording.count(search.record.looks, 'time')} after a verdict. The "
+            f"The sweep changed {wording.count(search.record.looks, 'time')} after a verdict. The "
             "race has its own 5%, on fresh seeds, which does not cover verdicts outside a race."
         )
-    standings = {name: ranking.by_name[name] for name in race.entrants}
-    sentence = _race_verdict(search, race)
-    return Decision(ranking, sentence, "race", cautions, race.configurations, standings, race)
+    if race.outcome is None:
+        left = f"{len(race.survivors):,} of {len(race.entrants):,} are left"
+        clause = f"after round {race.rounds[-1].number} of the race, {left}"
+        reasons = [Reason("unfinished", clause, GO_ON), *reasons]
+    within = race.within if race.outcome == "within" else None
+    verdict = verdict_on(ranking, reasons + without_value(ranking), within)
+    standings = {name: ranking.by_name[name] for name in race.configurations}
+    said = _race_sentence(search, race, verdict)
+    return Decision(verdict, said, "race", cautions, race.configurations, standings, race)
 
 
-def _race_verdict(search: Search, race: Race) -> str:
+def _race_sentence(search: RankedSearch, race: Race, verdict: Verdict) -> str:
     ranking, noun = race.ranking, _noun(search)
     metric = notes.metric_name(search.record.spec.objective)
-    leader, tied = ranking.leader, ranking.marked("tied")
-    if search.doubts or leader is None or not race.rounds or race.outcome == "winner":
-        seeds = f" on {wording.count(leader.seeds, 'fresh seed')}" if leader else ""
-        bar = search.doubts[0].clause if search.doubts else ""
-        setting = f" the race{seeds}" if ranking.winner else f" of the race{seeds}"
-        return wording.verdict(ranking, metric, noun, setting=setting, bar=bar)
-    name, last, rest = leader.contender.label, race.rounds[-1], wording.aside(ranking)
-    leads = f"{name} leads with {wording.scored(leader, metric)} on {last.seeds:,} fresh seeds"
-    if race.outcome == "within":
+    leader, tied, rest = ranking.leader, ranking.marked("tied"), wording.aside(ranking)
+    seeds = f" on {wording.count(leader.seeds, 'fresh seed')}" if leader else ""
+    leads = (
+        leader and f"{leader.contender.label} leads with {wording.scored(leader, metric)}{seeds}"
+    )
+    if verdict.outcome == "within":
         return (
             f"Close enough: {leads}, and no other {noun} is more than {race.within:g} better, at "
             f"95% confidence{rest}."
         )
-    if race.outcome is None:
-        left = f"{len(race.survivors):,} of {len(race.entrants):,} are left"
-        return f"No winner so far: {leads}; after round {last.number} of the race, {left}{rest}."
-    better = f"up to {wording.number(race.bound)} " * (race.bound < float("inf"))
-    return (
-        f"No winner, and the race's seeds are spent: {leads}, but {'any of ' * (len(tied) > 1)}"
-        f"{wording.others(tied)} may still be {better}better{rest}; {advice.how_to_go_on(race)}."
-    )
+    if verdict.reasons or not tied or not race.rounds:
+        setting = (
+            " so far"
+            if race.outcome is None
+            else " of" * (verdict.outcome != "winner") + " the race"
+        )
+        return sentence(verdict, metric, noun, setting=setting + seeds)
+    start, how = f"No winner, and the race's seeds are spent: {leads}", advice.how_to_go_on(race)
+    if only_rare := rare_outcomes(ranking, how):
+        return f"{start}{rest}, {only_rare}"
+    better = f"up to {wording.number(ranking.bound)} " * math.isfinite(ranking.bound)
+    who = f"{'any of ' * (len(tied) > 1)}{wording.others(tied)}"
+    return f"{start}, but {who} may still be {better}better{rest}; {how}."

@@ -1,81 +1,230 @@
-"""What makes scores unlike each other, so that no winner may be named among them."""
+"""The one gate before every verdict: can these contenders be compared at all?
 
-import re
+The leaderboard, a race and `compare` each hand their ranking to `verdict_on`, and nothing else
+names a winner.
+"""
+
+import json
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 
-from qsweep.ranking.scores.configurations import Configuration
+from qsweep.ranking.scores.contenders import NO_RUNS, SAME_STEPS, Contender
+from qsweep.ranking.scores.divergence import as_failures
+from qsweep.ranking.scores.measures import TRAINING, UNSTATED
+from qsweep.ranking.scores.ranking import Ranking
+from qsweep.ranking.scores.scale import Scale
 from qsweep.ranking.text import wording
+from qsweep.ranking.verdict.edits import edits_within
+from qsweep.ranking.verdict.reasons import Reason
+from qsweep.spec.model import Objective
+from qsweep.stats.estimates import ALPHA
+from qsweep.stats.racing import Outcome
 from qsweep.store.record import SweepRecord
-from qsweep.store.versions import canonical
-from qsweep_algos.metrics import ground_truth
 
-_MOST_TRUTHS = 4
+_MOST_KINDS = 4
+_TAKE_OUT = "or take it out of the sweep file, and run again."
 
 
 @dataclass(frozen=True)
-class Doubt:
-    clause: str  # ends the verdict: "X leads, but ..."
-    note: str = ""
+class Verdict:
+    ranking: Ranking
+    reasons: list[Reason]  # why there can be none. A tie has no reason.
+    outcome: Outcome = "undecided"
+    bound: float | None = None  # how much better than the leader a rival may still be
 
 
-def doubts_of(
-    records: Sequence[SweepRecord], metric: str, compared: Mapping[str, Configuration]
-) -> list[Doubt]:
-    """Edited code has no note here: the record has its own, with the cure."""
-    found = []
-    if edited := [name for record in records for name in record.edited_files]:
-        found.append(Doubt(f"the trials ran different versions of {wording.some_of(edited)}"))
-    names = defaultdict(list)
-    for name, configuration in compared.items():
-        if truth := ground_truth(metric, configuration.first.resolved):
-            names[truth].append(name)
-    if len(names) > 1:
-        truths = [f"{truth} for {wording.some_of(some, 2)}" for truth, some in names.items()]
-        shown = "; ".join([*truths[:_MOST_TRUTHS], *["and more"] * (len(truths) > _MOST_TRUTHS)])
-        discounts = {c.first.resolved.get("gamma") for c in compared.values()} - {None}
-        what = "discounts" if len(discounts) > 1 else "fixed points"
-        cure = "`return`, or fix gamma" if len(discounts) > 1 else "`regret` or `return`"
-        found.append(
-            Doubt(
-                f"{metric} cannot be compared across different {what}",
-                f"Each {metric} is measured against its own truth: {shown}. Compare by {cure}.",
-            )
-        )
-    return found
+def verdict_on(ranking: Ranking, reasons: Sequence[Reason], within: float | None = None) -> Verdict:
+    """`reasons` are those of `reasons_against`, and any that only the caller can know.
 
-
-def edits_between(records: Sequence[SweepRecord]) -> tuple[list[Doubt], list[str]]:
-    """The doubts and notes on the user's files that the sweeps ran in different versions.
-
-    Two versions of a method are fair to compare, and two of an env are not. Where an env is the
-    user's own, any file that no method names may be part of it.
+    `within` is given by a race that found no rival to be better by more.
     """
-    versions: dict[str, set[str]] = defaultdict(set)
+    leader, found = ranking.leader, list(reasons)
+    if leader and ranking.is_tested:
+        found += _one_seed(ranking)
+        if not any(reason.kind == "unfinished" for reason in found):  # More runs may settle these.
+            found += _diverged(ranking) if within is None or ranking.scale.is_open else []
+            found += _open_scale(ranking)
+    if found or leader is None:
+        return Verdict(ranking, found)
+    beaten = ranking.marked("behind", "diverged")
+    if beaten and not ranking.marked("tied") and not rivals_in_doubt(ranking):
+        leader.mark = "winner"
+        return Verdict(ranking, [], "winner", 0.0)
+    is_known = math.isfinite(ranking.bound) and not ranking.scale.is_open
+    outcome: Outcome = "undecided" if within is None or not is_known else "within"
+    return Verdict(ranking, [], outcome, ranking.bound if is_known else None)
+
+
+def reasons_against(
+    contenders: Sequence[Contender], objective: Objective, records: Sequence[SweepRecord] = ()
+) -> list[Reason]:
+    """All that can be told before any test. `records` are the sweeps that they come from."""
+    return [
+        *_failed(records),
+        *_lost_replay(contenders),
+        *_unlike_measures(contenders, objective),
+        *_unlike_truths(contenders, objective),
+        *edits_within(records),
+        *_unlike_steps([c for c in contenders if c.progress == "complete"], objective),
+        *_evolved(records),
+    ]
+
+
+def without_value(ranking: Ranking) -> list[Reason]:
+    """A run with no value may be the best of all, such as one whose first episode never ends."""
+    if not (lacking := [standing.contender for standing in ranking.marked("no value")]):
+        return []
+    cure = f"Give it more steps, {_TAKE_OUT}"
+    return [Reason("no value", f"{_named(lacking)} has no value on some seeds", cure)]
+
+
+def _named(contenders: Sequence[Contender], most: int = 3) -> str:
+    return wording.some_of([contender.label for contender in contenders], most)
+
+
+def _failed(records: Sequence[SweepRecord]) -> Iterator[Reason]:
     for record in records:
-        ran = {(path, all_[-1]) for each in record.trials for path, all_ in each.code.items()}
-        for path, digest in ran:
-            for other in records:
-                digest = canonical(other, path, digest)
-            versions[path].add(digest)
-    within = {path for record in records for path in record.edited_files}
-    if not (edited := sorted(p for p in versions.keys() - within if len(versions[p]) > 1)):
-        return [], []
-    specs = [record.spec for record in records]
-    envs = " ".join(f"{env.id} {env.args}" for spec in specs for env in spec.env)
-    methods = str([(s.config, s.method(name)) for s in specs for name in s.method_names])
+        failed = [each.trial for each in record.trials if each.status == "failed"]
+        if names := [*{" ".join(filter(None, [t.method, t.config_id])): 0 for t in failed}]:
+            who = wording.some_of(names) + f" of {record.spec.name}" * (len(records) > 1)
+            is_sampled = record.spec.search.method == "optuna"
+            other = "or start a sweep whose ranges leave it out." if is_sampled else _TAKE_OUT
+            cure = f"Mend it{' and run again' * is_sampled}, {other}"
+            yield Reason("failed", f"{who} failed, and may be the best", cure)
 
-    def is_named(path: str, text: str) -> bool:
-        return bool(re.search(rf"\b{re.escape(PurePath(path).stem)}(:|\.py)", text))
 
-    has_own_env = re.search(r"\w:\w", envs)
-    unsure = [p for p in edited if is_named(p, envs) or (has_own_env and not is_named(p, methods))]
-    if not unsure:
-        return [], [f"The sweeps ran different versions of {wording.some_of(edited)}."]
-    note = (
-        "An edit may have changed the env between the sweeps. Run the older one again, with "
-        "--redo-stale, or with --accept-edits if the edit changes no result."
+def _lost_replay(contenders: Sequence[Contender]) -> Iterator[Reason]:
+    if broken := [contender for contender in contenders if contender.lost_replay]:
+        clause = f"{_named(broken)} lost its replay in a resume"
+        yield Reason("resumed", clause, "Run the sweep again with --redo-stale.")
+
+
+def _by_kind(contenders: Sequence[Contender], attribute: str) -> dict[str, list[Contender]]:
+    kinds = defaultdict(list)
+    for contender in contenders:
+        if kind := getattr(contender, attribute):
+            kinds[kind].append(contender)
+    return kinds
+
+
+def _each_kind(kinds: dict[str, list[Contender]]) -> str:
+    parts = [f"{kind} for {_named(some, 2)}" for kind, some in kinds.items()]
+    return "; ".join([*parts[:_MOST_KINDS], *["and more"] * (len(parts) > _MOST_KINDS)])
+
+
+def _unlike_measures(contenders: Sequence[Contender], objective: Objective) -> Iterator[Reason]:
+    if len(kinds := _by_kind(contenders, "measure")) < 2:
+        return
+    cure = "Give the sweeps the same `evaluation`."
+    if kinds.keys() & {TRAINING, UNSTATED}:
+        cure = (
+            f"If a script's {objective.metric} is of evaluation episodes, say so under its "
+            f"`metrics`: {{{objective.metric}: {{tag: ITS_NAME, episodes: evaluation}}}}. If it is "
+            "of training episodes, call it train_return there, and make that the objective."
+        )
+    yield Reason("measure", f"the returns are of unlike episodes ({_each_kind(kinds)})", cure)
+
+
+def _unlike_truths(contenders: Sequence[Contender], objective: Objective) -> Iterator[Reason]:
+    if len(kinds := _by_kind(contenders, "truth")) > 1:
+        clause = f"{objective.metric} is measured against different truths ({_each_kind(kinds)})"
+        other = " or, at one γ, by `regret`" * (objective.metric == "q_error")
+        yield Reason("truth", clause, f"Compare by `return`{other}.")
+
+
+def _unlike_steps(contenders: Sequence[Contender], objective: Objective) -> Iterator[Reason]:
+    """Env by env, since each may have a budget of its own."""
+    for env in dict.fromkeys(env for contender in contenders for env in contender.runs):
+        scored = [(c, c.runs.get(env, NO_RUNS)) for c in contenders]
+        scored = [(c, runs) for c, runs in scored if not runs.diverged.all()]
+        ends = {c.label: runs.ended_between for c, runs in scored if runs.ended_between}
+        longest = max((last for _, last in ends.values()), default=0)
+        where = f" on {env}" * (len(contenders[0].runs) > 1)
+        if short := {
+            k: least for k, (least, _) in ends.items() if least < (1 - SAME_STEPS) * longest
+        }:
+            stops = [f"{label} at {step:,}" for label, step in short.items()]
+            clause = f"some runs{where} end before step {longest:,} ({wording.some_of(stops)})"
+            cure = f"Run them all for {longest:,} steps, or all for {min(short.values()):,}."
+            yield Reason("steps", clause, cure)
+            return
+        if objective.summary == "auc" and len(scored) > 1:
+            first = min((runs.began for _, runs in scored if runs.began is not None), default=0)
+            latest = first + SAME_STEPS * longest
+            if late := [c for c, runs in scored if runs.began is None or runs.began > latest]:
+                clause = f"the AUCs{where} cannot cover the same steps, for want of a curve from "
+                cure = (
+                    "Give every run a value at the same steps, or compare the last values with "
+                    f"`qsweep compare --metric {objective.metric}`."
+                )
+                yield Reason("steps", clause + _named(late), cure)
+                return
+
+
+def _evolved(records: Sequence[SweepRecord]) -> Iterator[Reason]:
+    if names := [record.spec.name for record in records if record.spec.scheduler.kind == "pbt"]:
+        whose = f" in {wording.some_of(names)}" * (len(records) > 1)
+        clause = f"PBT's members{whose} share their history, and were selected on these seeds"
+        yield Reason("selection", clause, "Run its best.yaml on fresh seeds.")
+
+
+def has_one_seed(contender: Contender) -> bool:
+    """Whether its seeds are copies, too few of which differ to show a spread."""
+    return bool(contender.copies) and sum(contender.copies) / contender.repeats < 2
+
+
+def _one_seed(ranking: Ranking) -> Iterator[Reason]:
+    compared = [standing.contender for standing in ranking.marked("leader", "tied")]
+    if len(compared) > 1 and (copied := list(filter(has_one_seed, compared))):
+        clause = f"the seeds of {_named(copied)} have identical curves, and so are one seed"
+        cure = 'Draw all randomness from the seed: a script gets it as "{seed}".'
+        yield Reason("seeds", clause, cure)
+
+
+def rivals_in_doubt(ranking: Ranking) -> list[Contender]:
+    """Another configuration of the leader's own method is no rival."""
+    method = ranking.leader and ranking.leader.contender.method
+    methods = {standing.contender.method for standing in ranking.standings}
+    in_doubt = (standing.contender for standing in ranking.in_doubt)
+    return [each for each in in_doubt if len(methods) < 2 or not method or each.method != method]
+
+
+def _diverged(ranking: Ranking) -> Iterator[Reason]:
+    if (leader := ranking.leader) and (rivals := rivals_in_doubt(ranking)):
+        first = ranking.by_name[rivals[0].name]
+        score = wording.number(as_failures(leader, first).rival.score.value)
+        clause = (
+            f"{rivals[0].label} ({wording.remark(first)}) is not shown to be worse: with each "
+            f"diverged run as a failure, it scores {score}"
+        )
+        clause += f". Nor {'is' if len(rivals) == 2 else 'are'} {_named(rivals[1:])}" * (
+            len(rivals) > 1
+        )
+        yield Reason("diverged", clause, "Add seeds, mend what diverges, or take it out.")
+
+
+def _open_scale(ranking: Ranking) -> Iterator[Reason]:
+    tied = ranking.pairs("tied")
+    if not ranking.scale.is_open or not tied or ranking.is_past_noise:
+        return
+    lost = [(pair.rival, envs) for pair in tied if (envs := pair.envs_lost(ALPHA / 2 / len(tied)))]
+    if lost:
+        rival, envs = lost[0]
+        clause = (
+            f"the envs disagree: {rival.contender.label} is better on {wording.some_of(envs)}, so "
+            "which is best depends on the scale"
+        )
+    else:
+        others = wording.others([pair.rival for pair in tied])
+        clause = f"no scale is fixed, and it is not surely ahead of {others} on every env"
+    yield Reason("scale", clause, how_to_fix_the_scale(ranking.scale))
+
+
+def how_to_fix_the_scale(scale: Scale) -> str:
+    return (
+        "Say which scores count as 0 and as 1 on each env, under `objective` or after "
+        "`compare --normalise`. These runs suggest "
+        f"`normalise: {json.dumps(scale.as_table(), ensure_ascii=False)}`."
     )
-    return [Doubt(f"the sweeps ran different versions of {wording.some_of(unsure)}", note)], []

@@ -1,17 +1,21 @@
 """A sweep's search, ranked: what every later stage chooses from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from qsweep.ranking.scores.configurations import Configuration, configurations, env_labels, horizon
-from qsweep.ranking.scores.contenders import Scale, scale_for
-from qsweep.ranking.scores.standings import COMPARED, Ranking, Standing, rank
-from qsweep.ranking.verdict.gate import Doubt, doubts_of
+from qsweep.ranking.scores.contenders import Contender
+from qsweep.ranking.scores.divergence import as_failures
+from qsweep.ranking.scores.ranking import Ranking, rank
+from qsweep.ranking.scores.scale import Scale, scale_for
+from qsweep.ranking.scores.standings import COMPARED, Standing
+from qsweep.ranking.verdict.gate import reasons_against
+from qsweep.ranking.verdict.reasons import Reason, may_be_tested
 from qsweep.store.record import SweepRecord
 
 
 @dataclass(frozen=True)
-class Search:
+class RankedSearch:
     record: SweepRecord
     prefix: str = ""  # before each configuration's id, as a comparison names them
 
@@ -59,19 +63,26 @@ class Search:
         return self.compares_methods and len(self.configurations) > len(methods)
 
     @cached_property
-    def doubts(self) -> list[Doubt]:
-        return doubts_of([self.record], self.record.spec.objective.metric, self.configurations)
+    def contenders(self) -> list[Contender]:
+        objective = self.record.spec.objective
+        return [c.contender(objective, self.step) for c in self.configurations.values()]
+
+    def on_fresh_seeds(self, rerun: Configuration) -> Contender:
+        """The scores are theirs alone, but a divergence in the search is not forgotten."""
+        spec, searched = self.record.spec, self.ranking.by_name[rerun.name]
+        contender = rerun.contender(spec.objective, spec.steps)
+        return replace(contender, diverged_elsewhere=searched.diverged)
+
+    @cached_property
+    def reasons(self) -> list[Reason]:
+        """Those against any verdict, on whichever seeds."""
+        return reasons_against(self.contenders, self.record.spec.objective, [self.record])
 
     @cached_property
     def ranking(self) -> Ranking:
-        record, objective = self.record, self.record.spec.objective
-        contenders = [c.contender(objective, self.step) for c in self.configurations.values()]
-        is_error = objective.metric in record.metrics and record.metrics[objective.metric].log_scale
-        scale = scale_for(objective, env_labels(record), contenders, is_error=is_error)
-        may_win = self.is_finished and not (self.is_evolved or self.doubts or self.tunes_methods)
-        return rank(
-            contenders, scale, may_win=may_win, separate=not self.is_evolved, looks=record.looks
-        )
+        record, contenders = self.record, self.contenders
+        scale = scale_for(record.spec.objective, env_labels(record), contenders, [record])
+        return rank(contenders, scale, test=may_be_tested(self.reasons), looks=record.looks)
 
     @property
     def scale(self) -> Scale:
@@ -85,25 +96,48 @@ class Search:
             found.setdefault(self.configurations[name].first.method, []).append(standing)
         return found
 
-    @property
+    @cached_property
     def candidates(self) -> list[Standing]:
-        """What the verdict is between: each method's best, or else every configuration."""
-        if self.compares_methods:
-            return [standings[0] for standings in self.by_method.values()]
-        return self.ranking.standings
+        """What the verdict is between: every configuration, or each method's best.
+
+        One that would be its method's best, but for diverging in some runs, stands beside it.
+        """
+        if not self.compares_methods:
+            return self.ranking.standings
+        found = []
+        for best, *others in self.by_method.values():
+            diverged = [s for s in others if s in self.ranking.in_doubt]
+            is_sound = best.mark in COMPARED
+            found += [
+                best,
+                *(s for s in diverged if not is_sound or as_failures(best, s).lead.gap < 0),
+            ]
+        return found
+
+    @property
+    def sound(self) -> list[str]:
+        """The candidates that have a score on every seed."""
+        return sorted(s.contender.name for s in self.candidates if s.mark in COMPARED)
 
     @property
     def entrants(self) -> list[str]:
-        """The candidates that have a score on every seed."""
-        return sorted(s.contender.name for s in self.candidates if s.mark in COMPARED)
+        """Of a race: also those that diverged, until they are shown to be worse."""
+        in_doubt = [s.contender.name for s in self.ranking.in_doubt if s in self.candidates]
+        return sorted(self.sound + in_doubt)
+
+    @property
+    def will_race(self) -> bool:
+        """No race begins that could give no verdict."""
+        is_barred = self.reasons or any(s.mark == "no value" for s in self.candidates)
+        return bool(self.record.spec.until) and len(self.entrants) > 1 and not is_barred
 
     @property
     def to_confirm(self) -> list[str]:
         """Those to run again on one set of fresh seeds."""
         spec = self.record.spec
         if self.compares_methods:
-            will_race = spec.until and len(self.entrants) > 1
-            return self.entrants if spec.confirm or (self.tunes_methods and not will_race) else []
+            has_race = spec.until and len(self.entrants) > 1
+            return self.sound if spec.confirm or (self.tunes_methods and not has_race) else []
         return self.leaders(spec.confirm.top) if spec.confirm else []
 
     def leaders(self, count: int) -> list[str]:

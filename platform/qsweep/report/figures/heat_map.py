@@ -10,7 +10,8 @@ from matplotlib import colors
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
-from qsweep.ranking.scores.standings import COMPARED, Mark, Ranking, Standing
+from qsweep.ranking.scores.ranking import Ranking
+from qsweep.ranking.scores.standings import COMPARED, Mark, Standing
 from qsweep.ranking.settings import FEW_VALUES, Setting, text
 from qsweep.ranking.text import wording
 from qsweep.report.figures import canvas

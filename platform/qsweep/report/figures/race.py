@@ -25,7 +25,7 @@ def race_chart(race: Race, named: Sequence[Named], quantity: str) -> Chart | Non
         return None
     dropped = {name: each.seeds for each in race.rounds for name in each.dropped}
     # Those that lasted longest are the close ones. The others' gaps would flatten theirs.
-    rounds_run = {n: sum(n in each.scores for each in race.rounds) for n in race.entrants}
+    rounds_run = {n: sum(n in each.gaps for each in race.rounds) for n in race.entrants}
     last = race.rounds[-1].leader
     rivals = [one for one in entrants if one.row.name in race.rounds[0].gaps.keys() - {last}]
     close = [one for one in rivals if rounds_run[one.row.name] >= min(2, len(race.rounds))]
@@ -41,7 +41,7 @@ def race_chart(race: Race, named: Sequence[Named], quantity: str) -> Chart | Non
         seed_axis(axes)
         for place, one in enumerate(entrants):
             name, look = one.row.name, _look(one)
-            seeds = [each.seeds for each in race.rounds if name in each.scores]
+            seeds = [each.seeds for each in race.rounds if name in each.gaps]
             alive = slice(-1 if name in dropped else None)
             axes.plot(seeds, [place] * len(seeds), "o-", markevery=alive, ms=4, lw=1.4, **look)
             if name in dropped:

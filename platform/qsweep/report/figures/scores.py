@@ -37,7 +37,7 @@ def intervals_chart(named: Sequence[Named], quantity: str, note: str, *, log: bo
     """Each row's ranking statistic and its interval, over dots for its runs."""
     intervals = np.array([one.row.quoted.score.interval for one in named])
     runs = [np.sort(one.row.quoted.seed_scores()) for one in named]
-    statistic = named[0].row.quoted.scale.statistic
+    statistic = named[0].row.quoted.scale.aggregate
     # The IQM is used because a few runs lie far out: they must not set the axis either.
     middles = [np.quantile(r, [0.25, 0.75]) if statistic == "iqm" else r for r in runs]
     held = np.concatenate([*middles, canvas.span(*intervals.T, log=log)])
@@ -86,7 +86,7 @@ def profiles_chart(named: Sequence[Named], quantity: str, note: str, *, log: boo
     """The share of runs that do better than each score (Agarwal et al. 2021)."""
     scale = named[0].row.quoted.scale
     runs = np.concatenate([one.row.quoted.seed_scores() for one in named])
-    tail = 0.02 if scale.statistic == "iqm" else 0
+    tail = 0.02 if scale.aggregate == "iqm" else 0
 
     def draw(axes: Axes) -> None:
         canvas.fit_axis(axes, "x", np.quantile(runs, [tail, 1 - tail]), log=log)

@@ -9,7 +9,8 @@ from typing import Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from qsweep.ranking.scores.standings import COMPARED, Ranking, Standing
+from qsweep.ranking.scores.ranking import Ranking
+from qsweep.ranking.scores.standings import COMPARED, Standing
 from qsweep.ranking.settings import Setting, text
 from qsweep.report.figures import canvas
 from qsweep.report.figures.chart import Chart, Panel

@@ -1,0 +1,29 @@
+"""What the gate will say of a sweep, as far as its plan tells before any training."""
+
+from qsweep.ranking.scores.contenders import Contender
+from qsweep.ranking.scores.measures import measure_of
+from qsweep.ranking.verdict.gate import reasons_against
+from qsweep.spec.objective import has_fixed_scale
+from qsweep.spec.plan import Plan
+from qsweep_algos.metrics import ground_truth
+
+
+def notes_before_training(plan: Plan) -> list[str]:
+    """The plan's own, and then what stands in the way of a verdict."""
+    spec, objective = plan.spec, plan.spec.objective
+    contenders = {}
+    for trial in (*plan.trials, *plan.extremes):
+        label = trial.method or trial.label or trial.config_id
+        measure = measure_of(spec, trial.method, objective.metric)
+        truth = ground_truth(objective.metric, trial.resolved)
+        contenders[label, truth] = Contender(label, label, {}, measure=measure, truth=truth)
+    reasons = reasons_against(list(contenders.values()), objective)
+    notes = [f"no winner can be named, since {reason.text}" for reason in reasons]
+    if objective.normalise == "auto" and not has_fixed_scale(spec) and plan.size.configurations > 1:
+        table = ", ".join(f'"{env.label}": [WORST, BEST]' for env in spec.env[:2])
+        units = " and `within` has no units" * bool(spec.until and spec.until.within)
+        notes.append(
+            f"no scale is fixed, so a winner must be ahead on every env{units}. To weigh the envs, "
+            f"write `normalise: {{{table}{', ...' * (len(spec.env) > 2)}}}` under `objective`."
+        )
+    return plan.notes + notes
