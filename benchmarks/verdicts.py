@@ -137,11 +137,11 @@ def _rate(wrong: list[bool], repeats: int) -> str:
 
 def measure() -> Iterator[Row]:
     for name, field in FIELDS.items():
-        for entrants, repeats in ((2, 2000), (20, 100)):
+        for entrants, repeats, raced in ((2, 2000, 1000), (20, 200, 100)):
             for aggregate in ("mean", "iqm"):
                 looks = (wrong_looks(field, entrants, aggregate, n, repeats) for n in (5, 10, 30))
                 rates = [_rate(wrong, repeats) for wrong in looks]
-                races = _rate(wrong_races(field, entrants, aggregate, repeats), repeats)
+                races = _rate(wrong_races(field, entrants, aggregate, raced), raced)
                 peer = ""
                 if entrants == 2 and aggregate == "mean":
                     plain = wrong_races(field, 2, aggregate, 500, kind=Unguarded)

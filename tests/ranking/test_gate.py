@@ -49,7 +49,7 @@ def test_one_diverged_seed_does_not_hand_the_win_to_a_worse_rival(others):
     sweep = scored(Best=[NAN, *around(500, 19)], Mid=around(100), **others)
     board = leaderboard(sweep)
     assert kinds(board) == ["diverged"] and "it scores 476" in board.sentence
-    assert kinds(beside(sweep, record([trial("c0", around(10))], name="other"))) == ["diverged"]
+    assert kinds(beside(sweep, record([trial("c0", around(300))], name="other"))) == ["diverged"]
 
 
 @pytest.mark.parametrize("others", [0, 30])

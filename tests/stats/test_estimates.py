@@ -99,10 +99,12 @@ def test_leads_are_the_paired_and_the_welch_t_tests():
 
 
 def test_iqms_on_one_task_are_compared_by_yuens_test():
-    a, b = normal(12, 1) + 1, 3 * normal(16, 1, seed=2)
+    a, b = normal(12, 1) + 1, 3 * normal(12, 1, seed=2)
     ours, theirs = (estimates.iqm(x, resamples=0) for x in (a, b))
-    yuen = stats.ttest_ind(a, b, equal_var=False, trim=0.25, alternative="greater").pvalue[0]
-    assert significance.lead(ours, theirs, paired=False).p_value == pytest.approx(yuen)
+    yuen = stats.ttest_ind(a, b, equal_var=False, trim=0.25)
+    lead = significance.lead(ours, theirs, paired=False)
+    found = lead.gap / (lead.variance * 11 / 12) ** 0.5, lead.freedom
+    assert found == pytest.approx((yuen.statistic[0], yuen.df[0]))
 
 
 def test_runs_that_are_repeated_add_no_certainty():

@@ -125,7 +125,7 @@ def mean(scores: Floats, *, linked: bool = False) -> Estimate:
 def iqm(scores: Floats, *, linked: bool = False, resamples: int = RESAMPLES) -> Estimate:
     """The mean of the middle half. With equal runs on each task, `scipy.stats.trim_mean`'s.
 
-    Without resamples its variance is the first-order one, which on one task is Yuen's.
+    Without resamples its variance is the first-order one, on one task Yuen's times n/(n − 1).
     """
     weights = _weights(scores)
     if np.isnan(weights).any():
@@ -149,6 +149,8 @@ def iqm(scores: Floats, *, linked: bool = False, resamples: int = RESAMPLES) -> 
     winsorised = scores.clip(values[dropped], values[-1 - dropped]) - centre
     shares = winsorised * weights / (1 - 2 * cut)
     trimmed = 2 * dropped if replicates is None and scores.shape[1] == 1 else 0
+    if trimmed:  # Yuen's own is a little narrow: it covers 93% on 5 normal runs.
+        shares = shares * math.sqrt(len(values) / (len(values) - 1))
     return Estimate(float(middle(mass)), shares, linked, replicates, trimmed)
 
 
