@@ -121,7 +121,7 @@ def test_a_leftover_write_that_wins_the_race_is_still_not_read(tmp_path, killed)
 
 def test_a_later_format_is_refused_not_misread(tmp_path, killed):
     plan = next((tmp_path / "s/plans").iterdir())
-    plan.write_text(json.dumps({**json.loads(plan.read_text()), "format": 3}))
+    plan.write_text(json.dumps({**json.loads(plan.read_text()), "format": 4}))
     with pytest.raises(InputError, match="upgrade qsweep"):
         qsweep.load("s", storage=tmp_path)
 

@@ -33,7 +33,7 @@ def test_a_live_owner_is_named_and_a_released_lock_is_free(files):
 
 def test_a_process_that_only_shares_the_dead_owners_id_does_not_hold_the_lock(files):
     owner = {"host": socket.gethostname(), "pid": os.getpid(), "started": 1.0}
-    files.write_json("starts/000001-aa.json", owner)
+    files.write_json("starts/000001-0123abcd.json", owner)
     said = []
     assert (take(files, said), said) == (2, [])
 
@@ -56,7 +56,7 @@ def test_an_owner_elsewhere_holds_the_lock_while_it_renews_its_lease(files, monk
 def test_an_owner_learns_that_it_was_taken_over(files):
     lost = threading.Event()
     with lock.locked(files, print, lost.set):
-        files.write_json("starts/000002-aa.json", {})
+        files.write_json("starts/000002-0123abcd.json", {})
         assert lost.wait(60)
 
 

@@ -47,6 +47,7 @@ def remove(
         others = disk.delete_sweep(folder)
     except OSError as error:
         raise SweepError(f"cannot delete from {folder.files.location}: {error}") from None
-    say(f"Removed {folder.files.location} ({size(before)}) and {count(runs, 'MLflow run')}.")
+    freed = size(before - disk.sizes(folder).total if others else before)
+    say(f"Removed {folder.files.location} ({freed}) and {count(runs, 'MLflow run')}.")
     if others:
         say(f"Left there what qsweep did not write: {some_of(others)}.")

@@ -1,16 +1,14 @@
 """The space that a sweep takes, and how to free it."""
 
-import contextlib
 import posixpath
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from qsweep.store.folder import OUTPUTS, SweepFolder
+from qsweep.store.files import Files
+from qsweep.store.folder import SweepFolder
 from qsweep.store.journal import CHECKPOINT, trial_folder
-
-# The plans go last, so that a removal which is cut short can be repeated.
-_FOLDERS = ("trials", "code", "rounds", "logs", "complete", "lease", "starts", "plans")
+from qsweep.store.layout import FOLDERS, is_own, own_names
 
 
 @dataclass
@@ -39,29 +37,51 @@ def delete_checkpoints(folder: SweepFolder) -> int:
     if folder.current.spec.scheduler.kind == "pbt" and ended != set(statuses):
         ended = set()  # Its members copy each other's.
     spared, doomed = set(), []
-    for info in folder.files.listing("trials", recursive=True):
-        if CHECKPOINT.fullmatch(info.base_name):
-            trial = posixpath.basename(posixpath.dirname(info.path))
+    for path in filter(is_own, folder.files.tree()):
+        if CHECKPOINT.fullmatch(posixpath.basename(path)):
+            trial = posixpath.basename(posixpath.dirname(path))
             if trial in statuses and trial not in ended:
                 spared.add(trial)
             else:
-                doomed.append(f"{trial_folder(trial)}/{info.base_name}")
+                doomed.append(path)
     folder.each(folder.files.delete, doomed)
     return len(spared)
 
 
+def delete_journals(folder: SweepFolder, trial_ids: Iterable[str]) -> None:
+    """With their checkpoints, so that these trials begin again."""
+    folder.each(lambda trial: delete_own(folder.files, trial_folder(trial)), trial_ids)
+
+
+def delete_own(files: Files, folder: str) -> None:
+    for name in own_names(files, folder):
+        files.delete(f"{folder}/{name}")
+
+
 def delete_sweep(folder: SweepFolder) -> list[str]:
-    """Deletes only what qsweep wrote, and returns the names of whatever else lies there."""
-    files = folder.files
-    for name in OUTPUTS:
-        files.delete(name)
-    for name in _FOLDERS:
-        files.delete_folder(name)
-    files.delete_drafts("")
-    others = files.names()
-    if files.is_local:
-        with contextlib.suppress(OSError):  # It is not empty.
-            Path(files.location).rmdir()
-    elif not others:
-        files.delete_folder()
+    """Deletes only what qsweep wrote, and returns the paths of whatever else lies there."""
+    files, inside = folder.files, defaultdict(list)
+    others, in_use = [], set()  # the latter are the folders that hold any of the former
+    for path in sorted(files.tree()):
+        above = posixpath.dirname(path.rstrip("/"))
+        if is_own(path):
+            inside[above].append(path)
+        elif not above or is_own(f"{above}/"):
+            others.append(path)
+            in_use |= {above, posixpath.dirname(above)}
+
+    def clear(path: str) -> None:
+        name = path.rstrip("/")
+        if name == path:
+            files.delete(name)
+        elif name in in_use:
+            folder.each(clear, inside[name])
+        else:
+            files.delete_folder(name)  # In a bucket, one request takes a thousand files.
+
+    order = {f"{name}/": place for place, name in enumerate(FOLDERS)}
+    for path in sorted(inside[""], key=lambda path: order.get(path, -1)):
+        clear(path)
+    if not others:
+        files.delete_empty()
     return others

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import posixpath
+import re
 import secrets
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,6 +22,7 @@ from qsweep_algos.errors import InputError
 
 T = TypeVar("T")
 
+DRAFT = re.compile(r"\.draft-[0-9a-f]{12}")  # a file that is being written
 _UPLOAD_BYTES = 16 * 2**20  # sent to a bucket before the writer may go on
 
 
@@ -55,6 +57,10 @@ class Files:
         found = self._request(lambda: self._filesystem.get_file_info(selector))
         return sorted((f for f in found if not f.base_name.startswith(".")), key=lambda f: f.path)
 
+    def path_of(self, info: pyarrow.fs.FileInfo) -> str:
+        """From this folder, of an entry in a listing."""
+        return info.path.removeprefix(f"{self._root}/")
+
     def names(self, folder: str = "") -> list[str]:
         if not self.is_local:
             return [info.base_name for info in self.listing(folder)]
@@ -62,6 +68,28 @@ class Files:
             return sorted(name for name in os.listdir(f"{self._root}/{folder}") if name[0] != ".")  # noqa: PTH208
         except (FileNotFoundError, NotADirectoryError):
             return []
+
+    def tree(self, folder: str = "") -> Iterator[str]:
+        """The path of all that lies in it, hidden or not, at any depth.
+
+        A folder's ends with "/". A link's ends with "@", as `ls -F` has it, and it is not followed.
+        """
+        root = f"{self._root}/{folder}".rstrip("/")
+        if not self.is_local:
+            selector = pyarrow.fs.FileSelector(root, allow_not_found=True, recursive=True)
+            for info in self._request(lambda: self._filesystem.get_file_info(selector)):
+                yield self.path_of(info) + ("" if info.is_file else "/")
+            return
+        with contextlib.suppress(FileNotFoundError), os.scandir(root) as entries:
+            for entry in entries:
+                path = posixpath.join(folder, entry.name)
+                if entry.is_symlink():
+                    yield f"{path}@"
+                elif entry.is_dir():
+                    yield f"{path}/"
+                    yield from self.tree(path)
+                else:
+                    yield path
 
     def open(self, name: str) -> IO[bytes]:
         file = self._request(lambda: self._filesystem.open_input_file(f"{self._root}/{name}"))
@@ -140,11 +168,20 @@ class Files:
         with contextlib.suppress(FileNotFoundError):
             self._request(lambda: self._filesystem.delete_dir(path))
 
+    def delete_empty(self) -> None:
+        """This folder itself. On a disk it stays if it is a mount point, or has gained a file."""
+        if self.is_local:
+            with contextlib.suppress(OSError):
+                Path(self._root).rmdir()
+        else:
+            self.delete_folder()
+
     def delete_drafts(self, folder: str) -> None:
         """Those that killed writers left behind."""
         if self.is_local:
             for draft in Path(self._root, folder).glob(".draft-*"):
-                draft.unlink(missing_ok=True)
+                if DRAFT.fullmatch(draft.name):
+                    draft.unlink(missing_ok=True)
 
     def _request(self, request: Callable[[], T]) -> T:
         return request() if self.is_local else patiently(request, self.location)

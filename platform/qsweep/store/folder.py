@@ -22,11 +22,12 @@ from qsweep.store.journal import (
     trial_file,
     trial_folder,
 )
+from qsweep.store.layout import OUTPUTS as OUTPUTS
+from qsweep.store.layout import is_own, own_names
 from qsweep.store.record import Header, Status, SweepRecord, SweepStatus, TrialRecord
 from qsweep_algos.errors import InputError, suggestion
 
-FORMAT = 2
-OUTPUTS = ("leaderboard.csv", "best.yaml", "report.html")  # made anew after every run
+FORMAT = 3
 _REQUESTS_AT_ONCE = 32
 _Result = TypeVar("_Result")
 
@@ -77,9 +78,23 @@ class SweepFolder:
         assert self.header is not None
         return self.header
 
+    def check_is_free(self) -> None:
+        """Refuses to begin a sweep among someone's own files."""
+        if self.header or own_names(self.files, "starts"):  # Its first start may have been killed.
+            return
+        try:
+            other = next((p for p in self.files.tree() if p in OUTPUTS or not is_own(p)), None)
+        except OSError as error:
+            raise InputError(f"cannot use {self.files.location}: {error.strerror}") from None
+        if other:
+            raise InputError(
+                f"{self.files.location} is no sweep, and holds {other}. A sweep needs a folder of "
+                "its own: add --set name=NEW-NAME, or give another --storage."
+            )
+
     def refresh(self) -> None:
         """Takes in new plan files. A later header, or entry for a trial, replaces the earlier."""
-        new = [name for name in self.files.names("plans") if name not in self._plans]
+        new = [name for name in own_names(self.files, "plans") if name not in self._plans]
         plans = self.each(lambda name: self.files.read_json(f"plans/{name}"), new)
         for name, plan in zip(new, plans, strict=True):
             if plan is None:
@@ -150,7 +165,7 @@ class SweepFolder:
         self, trial_id: str, live_start: int | None, names: list[str] | None = None
     ) -> TrialRecord:
         trial = self.trials[trial_id]
-        names = self.files.names(trial_folder(trial_id)) if names is None else names
+        names = own_names(self.files, trial_folder(trial_id)) if names is None else names
         steps = last_step(self.current.spec, trial)
         source = (hash(tuple(names)), trial, steps)
         if trial_id in self._settled and self._settled[trial_id][0] == source:
@@ -167,7 +182,7 @@ class SweepFolder:
         self.refresh()
         live, names = None if ended else lock.live_start(self.files), self._names()
         trials = self.each(lambda trial: self.read_trial(trial, live, names[trial]), self.trials)
-        complete = [int(name) for name in self.files.names("complete")]
+        complete = [int(name) for name in own_names(self.files, "complete")]
         periods = itertools.pairwise([0, *self._grew_at])
         shared = ("spec", "document", "text", "folder", "report_steps", "metrics", "provenance")
         record = SweepRecord(
@@ -214,7 +229,9 @@ class SweepFolder:
     def _names(self) -> dict[str, list[str]]:
         names = defaultdict(list)
         for info in self.files.listing("trials", recursive=True):
-            names[posixpath.basename(posixpath.dirname(info.path))].append(info.base_name)
+            path = self.files.path_of(info)
+            if is_own(path):
+                names[posixpath.basename(posixpath.dirname(path))].append(info.base_name)
         return names
 
     def _outcome(self, trials: Iterable[Status]) -> SweepStatus:
@@ -229,7 +246,7 @@ class SweepFolder:
 
     def is_complete(self) -> bool:
         newest = max(self._plans)[:6]
-        return any(name >= newest for name in self.files.names("complete"))
+        return any(name >= newest for name in own_names(self.files, "complete"))
 
 
 def _extent(header: Header) -> tuple[Any, ...]:
@@ -242,10 +259,14 @@ def read_kept(record: SweepRecord, stored: TrialRecord, name: str) -> bytes:
     return Files(record.location).read(trial_file(stored.trial.id, stored.kept[name]))
 
 
+def _has_plans(storage: Files, name: str) -> bool:
+    return any(is_own(f"plans/{plan}") for plan in storage.names(f"{name}/plans"))
+
+
 def sweep_names(storage: str | Path) -> list[str]:
     files = Files(storage)
     try:
         folders = [info.base_name for info in files.listing() if not info.is_file]
-        return [name for name in folders if files.names(f"{name}/plans")]
+        return [name for name in folders if _has_plans(files, name)]
     except OSError as error:
         raise InputError(f"cannot read the storage {files.location}: {error}") from None

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from qsweep.spec.model import SweepSpec
 from qsweep.spec.trial import Trial
 from qsweep.store.files import Files
+from qsweep.store.layout import own_names
 from qsweep.store.record import Status, TrialRecord
 
 Chunk = dict[str, Any]  # a row file's contents
@@ -56,7 +57,7 @@ def read_journal(
     files: Files, trial_id: str, names: list[str] | None = None, cache: Cache | None = None
 ) -> Journal:
     folder, known = trial_folder(trial_id), {} if cache is None else cache
-    journal = Journal(files.names(folder) if names is None else names)
+    journal = Journal(own_names(files, folder) if names is None else names)
 
     def read(name: str) -> Any:
         if name not in known and (data := files.read_json(f"{folder}/{name}")):

@@ -15,6 +15,7 @@ from typing import Any
 import psutil
 
 from qsweep.store.files import Files, StorageError
+from qsweep.store.layout import own_names
 from qsweep_algos.errors import InputError
 
 BEAT_S = 3.0
@@ -48,7 +49,7 @@ class _Claim:
 
 
 def newest_start(files: Files) -> int:
-    return max((int(name[:6]) for name in files.names("starts")), default=0)
+    return max((int(name[:6]) for name in own_names(files, "starts")), default=0)
 
 
 def still_held(files: Files, start: int) -> bool:
@@ -91,7 +92,7 @@ def locked(files: Files, say: Callable[[str], None], on_lost: Callable[[], None]
                 if newest_start(files) != number:
                     on_lost()
                     return
-                older = files.names("lease")
+                older = own_names(files, "lease")
                 files.write(f"lease/{number:06}-{beat:09}", b"")
                 for name in older:
                     files.delete(f"lease/{name}")
@@ -111,7 +112,7 @@ def locked(files: Files, say: Callable[[str], None], on_lost: Callable[[], None]
 
 
 def _open_claim(files: Files) -> _Claim | None:
-    names = files.names("starts")
+    names = own_names(files, "starts")
     if not names or names[-1].endswith(".released"):
         return None
     return _Claim(int(names[-1][:6]), files.read_json(f"starts/{names[-1]}") or {})
@@ -132,7 +133,7 @@ def _acquire(files: Files, say: Callable[[str], None]) -> int:
                 raise claim.refusal()
         name = f"{number:06}-{secrets.token_hex(4)}.json"
         files.write_json(f"starts/{name}", owner)
-        if all(other == name or int(other[:6]) < number for other in files.names("starts")):
+        if all(other == name or int(other[:6]) < number for other in own_names(files, "starts")):
             return number
         files.delete(f"starts/{name}")
         time.sleep(random.SystemRandom().uniform(0.05, 0.5))
@@ -141,9 +142,9 @@ def _acquire(files: Files, say: Callable[[str], None]) -> int:
 def _renews(files: Files, say: Callable[[str], None]) -> bool:
     """Watches the lease, so that no two machines' clocks need agree."""
     say(f"The last driver ran on another machine. Waiting up to {LEASE_S:.0f} s for its lease.")
-    seen, deadline = set(files.names("lease")), time.monotonic() + LEASE_S
+    seen, deadline = set(own_names(files, "lease")), time.monotonic() + LEASE_S
     while time.monotonic() < deadline:
         time.sleep(0.5)
-        if set(files.names("lease")) - seen:
+        if set(own_names(files, "lease")) - seen:
             return True
     return False
