@@ -67,6 +67,12 @@ def find_moved_artifacts(path: Path) -> None:
                     )
 
 
+def is_another_stores(path: Path, artifact_uri: str) -> bool:
+    """A database that was copied without its artifacts still points to the original's."""
+    is_ours = artifact_uri.startswith("file:") and f"/{ARTIFACTS}/" in artifact_uri
+    return is_ours and not artifact_uri.startswith(f"{(path.parent / ARTIFACTS).as_uri()}/")
+
+
 @contextlib.contextmanager
 def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
     """`rw` makes no empty file in place of a store that was deleted."""

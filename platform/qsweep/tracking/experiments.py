@@ -1,16 +1,19 @@
 """A sweep's two experiments: one for its trials, and a sibling for its leaderboard."""
 
 import contextlib
+import secrets
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from qsweep.store.folder import SweepFolder, sweep_names
-from qsweep.tracking import database
+from qsweep.store.folder import SweepFolder
+from qsweep.store.record import Header
+from qsweep.tracking import database, ownership
 from qsweep.tracking.keys import PARENT, SWEEP, TRIAL, summary_name
 from qsweep.tracking.uris import sqlite_file
 
@@ -19,8 +22,18 @@ _BATCH = 800  # points, which leaves room in a request for 100 params and 100 ta
 Reading = Callable[[], contextlib.AbstractContextManager[None]]
 
 
+class Holding(NamedTuple):
+    """The runs that one folder sent: their experiment's name, and their tag `SWEEP`."""
+
+    name: str
+    sweep_id: str
+
+
 class Store:
     """An MLflow store, as one sweep uses it.
+
+    A copy of a sweep's folder has its original's id. So its runs get that id with a suffix, and
+    neither touches the other's.
 
     `alive` is called after each slow request, and the storage is read within `reading`.
     """
@@ -33,11 +46,36 @@ class Store:
         reading: Reading = contextlib.nullcontext,
     ) -> None:
         self.client, self.folder, self.alive = MlflowClient(uri), folder, alive
-        self._reading = reading
-        self.sweep_id, self._uri = folder.current.sweep_id, uri
-        self._file = sqlite_file(uri)
+        self._uri, self._file = uri, sqlite_file(uri)
         if self._file:
             database.find_moved_artifacts(self._file)
+        self.holdings: list[Holding] = []  # this folder's, under its name first
+        self.elsewhere: list[str] = []  # where the folders lay that sent the sweep's other runs
+        for name, parent in self._parents():
+            tags = parent.data.tags
+            with reading():
+                is_ours = ownership.sent(folder, self._file, name, tags)
+            if is_ours:
+                self.holdings.append(Holding(name, tags[SWEEP]))
+            else:
+                self.elsewhere.append(tags.get(ownership.LOCATION, name))
+        self.holdings.sort(key=lambda held: held.name != folder.name)
+        suffix = f"-{secrets.token_hex(4)}" if self.elsewhere else ""
+        fresh = folder.current.sweep_id + suffix
+        self.sweep_id = self.holdings[0].sweep_id if self.holdings else fresh
+
+    @property
+    def header(self) -> Header:
+        """The folder's, with the id that its runs have here."""
+        return self.folder.current.model_copy(update={"sweep_id": self.sweep_id})
+
+    def _parents(self) -> list[tuple[str, Run]]:
+        """Of this sweep and of its copies, each with its experiment's name."""
+        names = {each.experiment_id: each.name for each in self.client.search_experiments()}
+        query = f"tags.`{SWEEP}` LIKE '{self.folder.current.sweep_id}%'"
+        query += f" and tags.`{TRIAL}` = '{PARENT}'"
+        parents = self._pages(list(names), query) if names else ()
+        return [(names[parent.info.experiment_id], parent) for parent in parents]
 
     def experiment(self, name: str) -> str:
         """The id of the experiment of that name, which is made if need be."""
@@ -61,9 +99,12 @@ class Store:
                 self.client.set_experiment_tag(experiment_id, key, value)
                 self.alive()
 
-    def search(self, experiment_ids: list[str], also: str = "") -> Iterator[Run]:
-        """The sweep's runs, the newest first."""
-        query, token = f"tags.`{SWEEP}` = '{self.sweep_id}'{also}", None
+    def search(self, experiment_id: str, sweep_id: str) -> list[Run]:
+        """The newest first."""
+        return list(self._pages([experiment_id], f"tags.`{SWEEP}` = '{sweep_id}'"))
+
+    def _pages(self, experiment_ids: list[str], query: str) -> Iterator[Run]:
+        token = None
         while True:
             page = self.client.search_runs(experiment_ids, query, max_results=200, page_token=token)
             self.alive()
@@ -74,7 +115,7 @@ class Store:
     def runs(self, experiment_id: str, key: str) -> dict[str, Run]:
         """By their tag `key`. A request can succeed and still time out, so doubles are deleted."""
         found: dict[str, Run] = {}
-        for run in list(self.search([experiment_id])):
+        for run in self.search(experiment_id, self.sweep_id):
             if found.setdefault(run.data.tags[key], run) is not run:
                 self.client.delete_run(run.info.run_id)
         return found
@@ -114,14 +155,20 @@ class Store:
         self.alive()
 
     def delete_artifacts(self, artifact_uri: str, name: str | None = None) -> None:
+        if self._file and database.is_another_stores(self._file, artifact_uri):
+            return
         get_artifact_repository(artifact_uri, self._uri).delete_artifacts(name)
         self.alive()
 
-    def remove(self, name: str) -> int:
-        """Deletes the sweep's runs under that name, and each experiment that is left empty."""
+    def remove(self, held: Holding) -> int:
+        """Deletes those runs, and each experiment that is left empty.
+
+        The parent goes last, since it says whose the others are.
+        """
         count = 0
-        for experiment_id in self._active(name, summary_name(name)):
-            for run in list(self.search([experiment_id])):
+        for experiment_id in self._active(summary_name(held.name), held.name):
+            runs = self.search(experiment_id, held.sweep_id)
+            for run in sorted(runs, key=lambda run: run.data.tags.get(TRIAL) == PARENT):
                 self.delete_artifacts(run.info.artifact_uri)
                 self.client.delete_run(run.info.run_id)
                 count += 1
@@ -129,28 +176,16 @@ class Store:
                 self.client.delete_experiment(experiment_id)
         return count
 
-    def former_names(self) -> list[str]:
-        """The names that MLflow has the sweep under, of folders that were since renamed."""
-        names = {each.experiment_id: each.name for each in self.client.search_experiments()}
-        parents = self.search(list(names), f" and tags.`{TRIAL}` = '{PARENT}'") if names else ()
-        storage, former = self.folder.storage, []
-        for parent in parents:
-            name = names[parent.info.experiment_id]
-            was_here = parent.data.tags.get("storage") == storage.locate(name)
-            has_own_store = str(self._file) == storage.locate("mlflow.db")
-            if (was_here or has_own_store) and name != self.folder.name and self._is_gone(name):
-                former.append(name)
-        return former
-
-    def follow_rename(self, former: str) -> None:
+    def follow_rename(self, held: Holding) -> None:
         """Runs keep their ids, unless either name is also another sweep's."""
-        renames = {former: self.folder.name, summary_name(former): summary_name(self.folder.name)}
-        others = f"tags.`{SWEEP}` != '{self.sweep_id}'"
+        former, name = held.name, self.folder.name
+        renames = {former: name, summary_name(former): summary_name(name)}
+        others = f"tags.`{SWEEP}` != '{held.sweep_id}'"
         shared = any(
             self.client.search_runs([e], others, max_results=1) for e in self._active(former)
         )
         if shared or any(map(self.client.get_experiment_by_name, renames.values())):
-            self.remove(former)
+            self.remove(held)
             return
         for old, new in renames.items():
             for experiment_id in self._active(old):
@@ -159,10 +194,3 @@ class Store:
     def _active(self, *names: str) -> list[str]:
         found = filter(None, map(self.client.get_experiment_by_name, names))
         return [each.experiment_id for each in found if each.lifecycle_stage == "active"]
-
-    def _is_gone(self, name: str) -> bool:
-        """A folder that was copied is still there under its first name."""
-        storage = self.folder.storage.location
-        with self._reading():
-            header = SweepFolder(storage, name).header if name in sweep_names(storage) else None
-        return header is None or header.sweep_id != self.sweep_id

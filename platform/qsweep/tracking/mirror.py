@@ -15,7 +15,7 @@ from qsweep.ranking.leaderboard import leaderboard
 from qsweep.store.folder import OUTPUTS, SweepFolder
 from qsweep.store.journal import trial_file
 from qsweep.store.record import SweepRecord, TrialRecord
-from qsweep.tracking import dashboard, summary
+from qsweep.tracking import dashboard, ownership, summary
 from qsweep.tracking import run_contents as contents
 from qsweep.tracking.experiments import Reading, Store
 from qsweep.tracking.keys import DELIVERED, NOTE, OPENING, PARENT, TRIAL, digest
@@ -57,21 +57,24 @@ class Mirror:
     ) -> None:
         self._folder, self._reading = folder, reading
         self._store = store = Store(folder, uri, alive, reading)
-        for former in store.former_names():
-            store.follow_rename(former)
+        for held in store.holdings:
+            if held.name != folder.name:
+                store.follow_rename(held)
+        with reading():
+            whose = ownership.tags(folder)
         self._experiment = store.experiment(folder.name)
         found = store.runs(self._experiment, TRIAL)
         self._runs = {key: _Known.of(run) for key, run in found.items()}
         if PARENT not in self._runs:
-            self._create(PARENT, folder.name, folder.current.began, {})
+            self._create(PARENT, folder.name, folder.current.began, whose)
         self._parent = self._runs[PARENT]
         store.client.update_run(self._parent.run_id, status="RUNNING", name=folder.name)
-        store.log(self._parent.run_id, tags=contents.sweep_tags(folder))
+        store.log(self._parent.run_id, tags=contents.sweep_tags(folder) | whose)
         store.upload(self._parent.artifacts, contents.sweep_files(folder.current))
         self._set_views(dashboard.page(self._experiment, "env0"), None)
 
     def _set_views(self, opening: str, best: str | None) -> None:
-        views = dashboard.trial_views(self._folder.current, self._folder.trials.values(), best)
+        views = dashboard.trial_views(self._store.header, self._folder.trials.values(), best)
         self._store.tag_experiment(self._experiment, views | {OPENING: opening})
 
     def _create(self, key: str, name: str, started: float, tags: dict[str, str]) -> _Known:
