@@ -2,25 +2,20 @@
 
 import contextlib
 import dataclasses
-import io
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from qsweep_algos.agent import ENVS, Agent, State, Task, obeys_masks
-from qsweep_algos.checkpoint import read_checkpoint, write_checkpoint
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
 from qsweep_algos.evaluation import Evaluation
-from qsweep_algos.stepping import SeedEnvs, batched
+from qsweep_algos.resuming import Outcome, difference, some_observations, through_a_file
 
 _SEEDS = (3, 7)
-_OBSERVATIONS = 64  # on which actions are compared
 _LEAST_STEPS = 10
 _OWN_RANDOMS = "Draw only from a generator of that seed's own, such as self.envs[member].random"
-
-Outcome = dict[str, Any]
 
 
 def check_agent(
@@ -46,7 +41,7 @@ class _Suite:
         self._type, self._task = agent_type, task
         self._settings = agent_type.settings_type.from_config(config)
         self._described = agent_type.describe(self._settings, task).metrics
-        self._batch = _some_observations(task.env, obeys_masks(self._settings))
+        self._batch = some_observations(task.env, obeys_masks(self._settings))
 
     def run(self) -> None:
         steps = self._task.total_steps or 0
@@ -54,7 +49,7 @@ class _Suite:
         with self._agent() as agent:
             untrained = self._outcome(agent)
         whole = self._trained(steps)
-        if not _difference(untrained, whole):
+        if not difference(untrained, whole):
             self._fail(f"{steps:,} steps change nothing", "Give more `steps`, or another `config`")
         counts = whole.get(_of_state(f"{ENVS}counts"))
         if counts is not None and (taken := counts[:, 0].tolist()) != [steps] * len(_SEEDS):
@@ -93,7 +88,7 @@ class _Suite:
             f"seed {_SEEDS[0]} gives another result beside seed {_SEEDS[1]} than alone",
             f"Share nothing between seeds. {_OWN_RANDOMS}",
         )
-        if not _difference(alone, other):
+        if not difference(alone, other):
             self._fail("two seeds make the very same run", _OWN_RANDOMS)
 
     def _check_resume(self, whole: Outcome, before: int, after: int) -> None:
@@ -150,20 +145,16 @@ class _Suite:
         return outcome
 
     def _stored(self, state: State) -> State:
-        """As it comes back from a checkpoint."""
-        file = io.BytesIO()
         try:
-            write_checkpoint(file, state, {})
+            return through_a_file(state)
         except (TypeError, ValueError) as error:
             self._fail(f"its state cannot be saved: {error}", "Use NumPy arrays and JSON's types")
-        file.seek(0)
-        return read_checkpoint(file)[0]
 
     def _expect(self, one: Outcome, other: Outcome, broken: str, advice: str) -> None:
-        if part := _difference(one, other):
+        if part := difference(one, other):
             self._fail(f"{broken}, in {part}", advice)
 
-    def _fail(self, broken: str, advice: str) -> None:
+    def _fail(self, broken: str, advice: str) -> NoReturn:
         raise AssertionError(
             f"{self._type.__name__} on {self._task.env.label}: {broken}. {advice}."
         )
@@ -181,27 +172,3 @@ def _of_member(outcome: Outcome, member: int) -> Outcome:
         if not name.startswith("the state's") or name.startswith("the state's 'weights/")
         if isinstance(value, np.ndarray) and value.shape[:1] == (outcome[""],)
     }
-
-
-def _difference(one: Outcome, other: Outcome) -> str | None:
-    """The name of a part that both have, and in which they differ."""
-    for name in filter(other.__contains__, one):
-        try:
-            np.testing.assert_equal(one[name], other[name])
-        except AssertionError:
-            return name
-    return None
-
-
-def _some_observations(env: EnvSpec, masked: bool) -> tuple[Any, ...]:
-    """From a random walk, as the arguments of `act` but for the member."""
-    with env.make() as made:
-        observation_space, action_space = made.observation_space, made.action_space
-    action_space.seed(0)
-    with contextlib.closing(SeedEnvs(env, [0], masked)) as envs:
-        walker, seen = envs[0], []
-        for _ in range(_OBSERVATIONS):
-            seen.append((walker.observation, walker.mask))
-            walker.step(action_space.sample(walker.mask.astype(np.int8) if masked else None))
-    observations, masks = zip(*seen, strict=True)
-    return batched(observation_space, observations), *([np.array(masks)] if masked else [])

@@ -1,13 +1,16 @@
 """`qsweep status` and `qsweep remove`."""
 
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from records import record, trial
-from stored import advance, resume, run, start
+from stored import SWEEP, advance, resume, run, start
 from typer.testing import CliRunner
 
+import qsweep
 from qsweep.cli import app
 from qsweep.engine.pace import seconds_left
 from qsweep.engine.progress import SweepProgress
@@ -15,6 +18,7 @@ from qsweep.store import lock
 from qsweep.store.folder import SweepFolder
 from qsweep_algos import InputError
 
+RELEASED = Path(__file__).parents[1] / "released"
 LAKE = {"env": {"id": "FrozenLake-v1", "is_slippery": False}, "steps": 20_000, "seeds": 3}
 METHODS = {"Still": {"config": {"step_size": 0}}, "Learns": {"config": {"step_size": 0.5}}}
 
@@ -104,15 +108,57 @@ def test_a_sweep_without_checkpoints_grows_to_the_same_rows(tmp_path):
     np.testing.assert_equal((freed.steps, freed.values), (kept.steps, kept.values))
 
 
-def test_remove_deletes_only_what_qsweep_wrote_and_no_running_sweep(tmp_path, half_done):
+def test_remove_refuses_a_running_sweep_and_leaves_no_trace_of_another(tmp_path, half_done):
     with lock.locked(half_done.files, print, print), pytest.raises(InputError, match="running"):
         command(tmp_path, "remove", "s")
-    (tmp_path / "s/my notes.txt").touch()
-    assert "my notes.txt" in command(tmp_path, "remove", "s").stderr
-    assert [path.name for path in tmp_path.rglob("*")] == ["s", "my notes.txt"]
     with pytest.raises(InputError, match="no sweep named"):
         command(tmp_path, "remove", str(tmp_path))
-    (tmp_path / "s/my notes.txt").unlink()
-    start(tmp_path)
+    (tmp_path / "s/plans/.draft-0123456789ab").touch()
     command(tmp_path, "remove", "s")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(RELEASED.glob("format-*/*/plans")), ids=lambda p: p.parent.name
+)
+def test_every_file_of_an_earlier_release_is_known_and_removed(tmp_path, stored):
+    shutil.copytree(stored.parent, tmp_path / "s")
+    command(tmp_path, "remove", "s")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["code/train.py", "logs/a.txt", "report.html", ".git/HEAD"])
+def test_a_sweep_never_begins_among_the_users_files(tmp_path, name):
+    mine = tmp_path / "s" / name
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    with pytest.raises(InputError, match=f"is no sweep, and holds {name.partition('/')[0]}"):
+        qsweep.run(SWEEP, storage=tmp_path)
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [mine]
+
+
+def test_files_put_into_a_sweep_outlast_all_that_is_done_to_it(tmp_path):
+    (tmp_path / "mine.py").write_text("from qsweep_algos.tabular.agent import TabularQAgent")
+    keys = {"algorithm": "mine:TabularQAgent"}
+    sweep, trial = tmp_path / "runs/s", f"trials/{run(tmp_path, **keys).trials[0].trial.id}"
+    checkpoint = next((sweep / trial).glob("*.npz")).name
+    folders = ("code", "logs", "lease", "starts", "plans", "complete", "rounds", "trials", trial)
+    names = [f"{folder}/{name}" for folder in (*folders, ".") for name in ("a.txt", ".draft-1")]
+    names += [f"{trial}/best/{checkpoint}", f"trials/kept/{checkpoint}", f"{trial}/my.start.json"]
+    for name in names:
+        (sweep / name).parent.mkdir(exist_ok=True)
+        (sweep / name).write_text("mine")
+    (sweep / "logs/empty").mkdir()
+    elsewhere = shutil.copytree(sweep / trial, tmp_path / "elsewhere")
+    (sweep / "trials/c009-0123abcd").symlink_to(elsewhere)
+    before = sorted(elsewhere.rglob("*"))
+
+    (tmp_path / "mine.py").write_text("from qsweep_algos.tabular.agent import *")
+    again = run(tmp_path, "redo", **keys)
+    assert (again.status, again.code_note, again.trials[0].notes) == ("finished", None, [])
+    command(tmp_path / "runs", "remove", "s", "--checkpoints")
+    assert not list((sweep / trial).glob("*.npz"))
+    assert "did not write: .draft-1, a.txt" in command(tmp_path / "runs", "remove", "s").stderr
+    assert {path for path in sweep.rglob("*") if path.is_file()} == {sweep / n for n in names}
+    assert (sweep / "logs/empty").is_dir() and (sweep / "trials/c009-0123abcd").is_symlink()
+    assert sorted(elsewhere.rglob("*")) == before

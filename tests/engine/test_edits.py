@@ -176,14 +176,14 @@ def test_a_script_is_known_by_its_helpers_and_the_files_that_it_is_given(folder)
     assert set(trial.code) == {"train.py", "data/pay.csv", *packaged}
     assert (trial.status, trial.checkpoint) == ("finished", None)
     assert Path(trial.kept["output.txt"]).read_text() == "hello\n"
-    assert set(user_files(plan_sweep(folder / "s.yaml"))) >= set(trial.code)
+    assert set(user_files(plan_sweep(folder / "s.yaml", ["files=data"]))) >= set(trial.code)
     edit(folder / "pack/deeper.py")
     assert returns(run(folder, "redo", **keys)) == [100]
 
 
 def test_a_colleague_plays_the_folder_with_the_code_that_trained_it(folder, tmp_path):
     (folder / "helper.py").write_text("import os\nPAY = 1\nprint('chat')\nos.write(1, b'chat')")
-    run(folder, **sweep(0.5))
+    run(folder, **sweep(0.5, files=["data/"]))
     shutil.move(folder / "runs/s", tmp_path / "from a friend")
     shutil.rmtree(folder)
     (tmp_path / "helper.py").write_text("PAY = 1000")

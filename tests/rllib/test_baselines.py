@@ -1,11 +1,18 @@
 """RLlib's own algorithms, as agents."""
 
+import io
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
+import stored
 
+from qsweep.store.upgrade import lost_replay
 from qsweep_algos import EnvSpec, Evaluation, InputError, Task
 from qsweep_algos.catalog import agent_class
+from qsweep_algos.checkpoint import read_checkpoint, write_checkpoint
+from qsweep_algos.resuming import through_a_file
 from qsweep_algos.rllib.baseline_env import ModelInput
 
 PPO = {"train_batch_size_per_learner": 128, "minibatch_size": 64, "num_epochs": 1}
@@ -41,7 +48,7 @@ def test_a_seed_depends_on_neither_its_neighbours_nor_evaluation():
 @pytest.mark.parametrize(
     ("name", "config", "env"), [("PPO", PPO, "Pendulum-v1"), ("DQN", DQN, "FrozenLake-v1")]
 )
-def test_a_restored_baseline_acts_the_same_goes_on_and_says_what_it_lost(name, config, env):
+def test_a_restored_baseline_acts_the_same_and_goes_on(name, config, env):
     agent, restored = build(name, config, env), build(name, config, env, seeds=(5,))
     agent.train(128 if name == "PPO" else 32)
     restored.set_state(agent.get_state())
@@ -49,9 +56,55 @@ def test_a_restored_baseline_acts_the_same_goes_on_and_says_what_it_lost(name, c
     observations = np.array([agent.observation_space.sample() for _ in range(8)])
     assert np.array_equal(agent.act(observations), restored.act(observations))
     assert np.array_equal(weights(agent, 0), weights(restored, 0))
-    assert "replay buffer" in restored.notes[0]
+    assert not restored.notes
     restored.train(128 if name == "PPO" else 32)
     assert restored.evaluate()["sampled"][0] == 2 * agent.evaluate()["sampled"][0]
+
+
+@pytest.mark.parametrize("kind", ["PrioritizedEpisodeReplayBuffer", "EpisodeReplayBuffer"])
+def test_a_restored_baseline_replays_what_it_would_have(kind):
+    config = DQN | {"replay_buffer_config": {"type": kind, "capacity": 50}}
+    agent, restored = build("DQN", config), build("DQN", config)
+    agent.train(96)
+    restored.set_state(through_a_file(agent.get_state()))
+
+    def replayed(each):
+        replay = each._algorithms[0].local_replay_buffer
+        episodes = replay.sample(num_items=20, n_step=1, beta=0.4, sample_episodes=True)
+        return replay.get_num_timesteps(), [e.get_observations(0).tolist() for e in episodes]
+
+    assert replayed(restored) == replayed(agent)
+    assert replayed(agent)[0] > 16
+    restored.train(96)  # by when it has evicted what it was given
+    assert restored._algorithms[0].local_replay_buffer.get_added_timesteps() == 192
+
+
+def test_a_stored_baseline_begins_again_if_its_replay_is_or_was_lost(tmp_path, capsys):
+    def run(steps, edits=None):
+        keys = {"algorithm": "DQN", "config": DQN, "seeds": 1, "env": "CartPole-v1"}
+        record = stored.run(
+            tmp_path, edits, **keys, steps=steps, evaluation={"points": 1, "episodes": 1}
+        )
+        return record.trials[0], lost_replay(record.spec, record.trials[0])
+
+    old, _ = run(16)
+    with Path(old.checkpoint).open("r+b") as file:  # as format 2 had it
+        state, about = read_checkpoint(io.BytesIO(file.read()))
+        del state["replays"]
+        file.seek(0)
+        write_checkpoint(file, state, about)
+        file.truncate()
+    again, _ = run(32)
+    assert (again.steps.tolist(), again.notes) == ([16, 32], [])
+    assert again.times[0] > old.times[0]
+    assert run(48)[0].times[0] == again.times[0]
+
+    rows = next(tmp_path.glob("runs/s/trials/*/000003-*.all.json"))
+    note = "resumed at step 32 from RLlib's own state, which leaves out the replay buffer and the"
+    rows.write_text(rows.read_text().replace('"notes":[]', f'"notes":["{note}"]'))
+    assert run(48)[1] and "--redo-stale" in capsys.readouterr().err
+    redone, is_lost = run(48, "redo")
+    assert (redone.steps.tolist(), is_lost) == ([16, 32, 48], False)
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,6 @@ def test_values_reach_it_as_arguments_and_no_shell_reads_them(folder):
         *(f"--table={folder}/table.csv", "runs", "{a}", "3"),
     ]
     assert logdir == cwd and not Path(logdir).exists() and not (folder / "x").exists()
-    assert settings.files(task) == [folder / "train.py", folder / "table.csv"]
 
 
 @pytest.mark.parametrize(

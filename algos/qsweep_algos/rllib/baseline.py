@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 from ray.rllib.core.columns import Columns
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.utils.replay_buffers.base import ReplayBufferInterface
 
 from qsweep_algos import seeding
 from qsweep_algos.agent import Agent, Description, Settings, State, Task
@@ -53,7 +54,7 @@ class BaselineAgent(Agent):
     """One RLlib algorithm for each seed, each with its own turn at the global random streams.
 
     RLlib trains in whole iterations, so a seed stops at the last one that fits within the steps
-    asked for. Its state is RLlib's own: pickled, and without the replay buffer or the env.
+    asked for. Its state is RLlib's own: pickled, with the replay buffer but without the env.
     """
 
     settings_type = BaselineSettings
@@ -107,6 +108,8 @@ class BaselineAgent(Agent):
             config = self._base.copy().debugging(seed=seeding.integer(seed, "rllib"))
             with without_ray():
                 self._algorithms.append(quiet(config))
+            for name, replay in _replays(self._algorithms[-1]).items():
+                replay.rng = seeding.generator(seed, name)  # RLlib leaves it unseeded.
             self._streams.append(_global_streams())
         self._steps = 0
         self._sampled = np.zeros(len(task.seeds))
@@ -175,8 +178,13 @@ class BaselineAgent(Agent):
 
     def get_state(self) -> State:
         states = [algorithm.get_state() for algorithm in self._algorithms]
+        replays = [
+            {name: (replay.get_state(), replay.rng) for name, replay in _replays(each).items()}
+            for each in self._algorithms
+        ]
         return {
             "pickled": np.frombuffer(pickle.dumps((states, self._streams)), np.uint8),
+            "replays": np.frombuffer(pickle.dumps(replays), np.uint8),
             "steps": self._steps,
             "sampled": self._sampled,
             "iteration_steps": self._iteration_steps,
@@ -192,10 +200,16 @@ class BaselineAgent(Agent):
         self._sampled = state["sampled"].copy()
         self._iteration_steps = state["iteration_steps"].copy()
         self._train_return = state["train_return"].copy()
-        self.notes.append(
-            f"resumed at step {self._steps:,} from RLlib's own state, "
-            "which leaves out the replay buffer and the episodes in progress"
-        )
+        if "replays" in state:
+            replays = pickle.loads(state["replays"].tobytes())
+            for algorithm, saved in zip(self._algorithms, replays, strict=True):
+                for name, replay in _replays(algorithm).items():
+                    contents, replay.rng = saved[name]
+                    replay.set_state(contents)
+
+    def can_train_from(self, state: State) -> bool:
+        """Before format 3 the replay was left out, and such a state can only be played."""
+        return "replays" in state or not _replays(self._algorithms[0])
 
     def close(self) -> None:
         for algorithm in self._algorithms:
@@ -208,6 +222,13 @@ def baseline_agent(algorithm_type: type) -> type[Agent]:
 
 def _first_iteration(config: Any) -> int:
     return int(config.min_sample_timesteps_per_iteration or config.total_train_batch_size)
+
+
+def _replays(algorithm: Any) -> dict[str, Any]:
+    """By attribute, since DreamerV3 and a user's algorithm may keep one of their own."""
+    return {
+        n: value for n, value in vars(algorithm).items() if isinstance(value, ReplayBufferInterface)
+    }
 
 
 def _global_streams() -> tuple[Any, Any, torch.Tensor]:

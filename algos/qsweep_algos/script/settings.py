@@ -95,12 +95,6 @@ class ScriptSettings(Settings):
                 arguments.append(filled if is_ours else _located(filled, task.folder))
         return arguments
 
-    def files(self, task: Task) -> list[Path]:
-        """What the command names beside the sweep file, and another machine therefore needs."""
-        folder = task.folder.absolute()
-        paths = (Path(_option_and_value(part)[1]) for part in self.arguments(task, Path()))
-        return [p for p in paths if p.is_relative_to(folder) and p != Path(sys.executable)]
-
     def _values(self, task: Task, logdir: Path) -> dict[str, Any]:
         ours = (task.env.id, task.seeds[0], task.total_steps, str(logdir))
         dotted = dict(_dotted({**self.values, "env": task.env.args}))

@@ -141,7 +141,7 @@ def _plan(file: Path, overrides: list[str] | None, storage: str | None) -> "Plan
     from qsweep.store.extension import stored_in
 
     with redirect_stdout(sys.stderr):  # The user's modules may print as they are imported.
-        return plan_sweep(file, overrides or (), stored_in(storage) if storage else lambda _: False)
+        return plan_sweep(file, overrides or (), stored_in(storage) if storage else lambda _: None)
 
 
 def _flags(redo_stale: bool, accept_edits: bool) -> tuple[str, ...]:

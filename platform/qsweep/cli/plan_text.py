@@ -8,6 +8,8 @@ from qsweep.ranking.wording import count
 from qsweep.spec.methods import MethodPlan
 from qsweep.spec.model import Asha, Pbt, SweepSpec
 from qsweep.spec.plan import Plan
+from qsweep.spec.reads import MOST_KEPT_BYTES
+from qsweep.spec.sources import known_files
 from qsweep.spec.space import brief
 from qsweep.spec.steps import decision_steps, report_steps
 
@@ -35,6 +37,20 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     if len(set(budgets.values())) > 1:
         yield ""
         yield "The tuning budgets differ, which favours the methods that try more configurations."
+    yield from _files(plan)
+
+
+def _files(plan: Plan) -> Iterator[str]:
+    copied, others = known_files(plan)
+    large = [name for name, path in copied.items() if path.stat().st_size > MOST_KEPT_BYTES]
+    if copied or others:
+        yield ""
+    if names := [name for name in copied if name not in large]:
+        yield f"Copied into the sweep, for whoever is handed it: {', '.join(names)}"
+    if large:
+        yield f"Too large to copy, and known by digest alone: {', '.join(large)}"
+    if others:
+        yield f"Known by digest alone, unless listed under `files`: {', '.join(others)}"
 
 
 def _runs(method: MethodPlan) -> str:

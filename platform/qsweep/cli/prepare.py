@@ -48,17 +48,19 @@ def _files_of(example: Path) -> list[Path]:
 
 
 def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAULT_STORAGE) -> None:
-    """Validates a sweep file, tries its envs and prints its plan, without starting Ray."""
+    """Validates a sweep file, tries your envs and agents, and prints the plan, without Ray."""
     from qsweep.cli.plan_text import plan_lines
     from qsweep.engine.capacity import slots, this_machine, trial_need
     from qsweep.ranking.wording import count
     from qsweep.spec.plan import plan_sweep
+    from qsweep.spec.resuming import try_resuming
     from qsweep.store.extension import extend, stored_in
     from qsweep.store.folder import SweepFolder
 
     plan = plan_sweep(file, overrides or (), stored_in(storage))
+    notes = [*plan.notes, *try_resuming(plan)]
     print("\n".join(plan_lines(plan)))
-    for note in plan.notes:
+    for note in notes:
         say(f"note: {note}")
     need = trial_need(plan.spec.resources, plan.memory_bytes)
     folder = SweepFolder(storage, plan.spec.name)
@@ -67,6 +69,7 @@ def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAU
     if (free := _free_bytes(folder.files.location)) < plan.disk_bytes:
         say(f"warning: {folder.storage.location} has only {size(int(free))} free")
     try:
+        folder.check_is_free()
         room = slots(need, [this_machine(need)], "this machine")
         print(f"A trial needs {need}. This machine can run {room} at a time.")
         if folder.header:

@@ -67,5 +67,5 @@ def pack(
     with plan.source.locating():
         files = {path: source.read_bytes() for path, source in user_files(plan).items()}
     return Bundle(
-        plan.spec.name, {f"{plan.spec.name}.yaml": text.encode(), **files}, variables, flags
+        plan.spec.name, {**files, f"{plan.spec.name}.yaml": text.encode()}, variables, flags
     )

@@ -22,6 +22,7 @@ from qsweep.messages import say
 from qsweep.ranking.wording import count
 from qsweep.report.outputs import write_outputs
 from qsweep.spec.plan import Plan
+from qsweep.spec.resuming import try_resuming
 from qsweep.spec.sources import user_files
 from qsweep.store import lock, outages
 from qsweep.store.files import StorageError
@@ -50,10 +51,11 @@ def run_sweep(
 ) -> Outcome:
     """`show` gets the results as soon as they are known, before the report and MLflow are done."""
     folder = SweepFolder(storage, plan.spec.name)
+    folder.check_is_free()
     tracking_uri_for(folder, tracking_uri)  # refuses a bad one before anything is written
     with plan.source.locating():
         order = _order(plan, address)
-    for note in plan.notes:
+    for note in (*plan.notes, *try_resuming(plan)):
         say(f"note: {note}")
     events: queue.SimpleQueue[Message] = queue.SimpleQueue()
     with (

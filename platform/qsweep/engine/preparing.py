@@ -8,14 +8,15 @@ from qsweep.engine.provenance import provenance
 from qsweep.engine.stages import stages_of
 from qsweep.messages import say
 from qsweep.ranking.wording import count
+from qsweep.spec.listed_files import listed_files
 from qsweep.spec.plan import Plan
 from qsweep.spec.reads import version_on_disk
 from qsweep.spec.sources import table_digests
-from qsweep.store import versions
+from qsweep.store import disk, versions
 from qsweep.store.extension import extend
 from qsweep.store.folder import SweepFolder
-from qsweep.store.journal import trial_folder
 from qsweep.store.record import Header, SweepRecord, TrialRecord
+from qsweep.store.upgrade import lost_replay
 from qsweep.tracking.uris import remembered
 from qsweep_algos.errors import InputError
 
@@ -51,35 +52,47 @@ def prepare(
         code=_digests(plan, stored),
         same_code=old.same_code if old else {},
     )
+    _copy_listed(plan, folder)
     stale = _stale(header, stored)
-    _explain(stale, len(stored), edits)
+    lost = [each.trial.id for each in stored if each.is_settled and lost_replay(header.spec, each)]
+    _explain(stale, lost, len(stored), edits)
+    redone = {*stale, *lost} if edits == "redo" else set()
     if old and before and before.status == "finished" and not extension.trials:
         is_same = (old.spec, old.tracking) == (header.spec, header.tracking)
-        if is_same and stale == _stale(old, stored) and not (stale and edits):
+        if is_same and stale == _stale(old, stored) and not (stale and edits) and not redone:
             return before
 
     dropped: list[str] = []
     if edits == "accept":
         header = header.model_copy(update={"same_code": versions.accepted(header, stored)})
-    elif edits == "redo" and stale:
+    elif redone:
         # Who was rerun on fresh seeds followed from the stale results, and is decided anew.
         dropped = [each.trial.id for each in stored if each.trial.phase != "search"]
     added = [trial for trial in extension.trials if trial.id not in dropped]
     folder.add_plan(start, added, header, dropped)
-    if edits == "redo" and stale:
+    if redone:
         # PBT's members copied stale ones, and ASHA's pruned trials were judged against them.
         is_pbt = header.spec.scheduler.kind == "pbt"
-        redone = {*stale, *(e.trial.id for e in stored if is_pbt or e.status == "pruned")}
-        folder.each(lambda trial: folder.files.delete_folder(trial_folder(trial)), redone)
+        redone |= {e.trial.id for e in stored if is_pbt or e.status == "pruned"}
+        disk.delete_journals(folder, redone)
 
     record = folder.read(ended=True)
     if not any(each.checkpoint for each in record.trials):
-        folder.files.delete_folder("rounds")  # PBT begins again, with nothing to copy from.
+        disk.delete_own(folder.files, "rounds")  # PBT begins again, with nothing to copy from.
     stages = stages_of(record.spec, lambda: plan)
     if old and not any(stage.next_trials(record) for stage in stages):
         folder.mark_complete(start)
         record.status = "finished"
     return record
+
+
+def _copy_listed(plan: Plan, folder: SweepFolder) -> None:
+    """Trials copy what they run, but a file may be listed after the last of them has ended."""
+    names = [name for method in plan.spec.method_names for name in plan.spec.method(method).files]
+    found = filter(None, map(version_on_disk, listed_files(plan.folder, names)))
+    versions.store_copies(
+        folder.files, {v.digest: v.content for v in found if v.content is not None}
+    )
 
 
 def _digests(plan: Plan, stored: list[TrialRecord]) -> dict[str, str]:
@@ -92,9 +105,15 @@ def _stale(header: Header, stored: list[TrialRecord]) -> dict[str, list[str]]:
     return {e.trial.id: files for e in stored if (files := versions.stale_files(header, e))}
 
 
-def _explain(stale: dict[str, list[str]], trials: int, edits: Edits) -> None:
+def _explain(stale: dict[str, list[str]], lost: list[str], trials: int, edits: Edits) -> None:
+    if lost:
+        resumed = (
+            f"{len(lost):,} of {count(trials, 'trial')} resumed without RLlib's replay buffer."
+        )
+        cure = "`qsweep run` with --redo-stale runs them again."
+        say(f"{resumed} Running them again." if edits == "redo" else f"warning: {resumed} {cure}")
     if not stale:
-        if edits:
+        if edits and not lost:
             say("No trial is stale: none is known to have run another version of your files.")
         return
     files = versions.named(sorted({name for names in stale.values() for name in names}))

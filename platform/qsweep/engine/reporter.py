@@ -13,7 +13,7 @@ from ray.tune.experiment import Trial as TuneTrial
 from qsweep.child import tell
 from qsweep.engine import traces
 from qsweep.messages import duration, size
-from qsweep.redaction import redact
+from qsweep.spec.secrets import without_secrets
 from qsweep.store.attempt import Attempt
 from qsweep.store.folder import SweepFolder
 
@@ -106,7 +106,7 @@ class Reporter(tune.Callback):
         error = f"Its worker was lost {RETRIES + 1} times, as {cause}.\n{details}".rstrip()
         attempt = Attempt(self._folder.files, trial_id, self._start)
         attempt.fail(error, traces.place_of(self._scratch, trial_id).get("between"))
-        output = redact(traces.last_output(self._scratch, trial_id)).encode()
+        output = without_secrets(traces.last_output(self._scratch, trial_id)).encode()
         kept = attempt.keep("output.txt", output) if output else None
         tell(trial=trial_id, done=True, error=error, output=kept)
 

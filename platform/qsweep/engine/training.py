@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from qsweep.engine.traces import Traces
 from qsweep.ranking.scores import search_score
-from qsweep.redaction import redact
 from qsweep.spec.building import agent_arguments
+from qsweep.spec.secrets import without_secrets
 from qsweep.spec.sources import Sources
 from qsweep.spec.steps import decision_steps
 from qsweep.spec.trial import Trial
@@ -127,6 +127,12 @@ class Training:
                     state = attempt.adopt(move["source"]) or state
                     attempt.lineage = [*attempt.lineage, (step, move["values"])]
         self._algorithm = self._build()
+        # Only an RLlib baseline has this, and it is not imported for others' sake.
+        can_train_from = getattr(self._algorithm.agent, "can_train_from", lambda _: True)
+        if state is not None and not can_train_from(state):
+            attempt.begin_again(worker.node, worker.device)
+            self._note_code()
+            return None
         if state is not None:
             self._algorithm.set_state({"steps": step, "agent": state})
         return self._judged(step) if undecided else None
@@ -200,9 +206,8 @@ class Training:
         worker, code = self._worker, self._worker.sources.of(self._trial)
         copies = {
             version.digest: version.content
-            for name, version in code.items()
-            if version.content is not None and not Path(name).is_absolute()
-            if version.digest not in worker.copied
+            for version in code.values()
+            if version.content is not None and version.digest not in worker.copied
         }
         store_copies(worker.files, copies)
         worker.copied.update(copies)
@@ -232,7 +237,9 @@ class Training:
     def _keep_output(self) -> str | None:
         """Returns where, unless it printed nothing."""
         output = self._output()
-        return self._attempt.keep("output.txt", redact(output).encode()) if output else None
+        return (
+            self._attempt.keep("output.txt", without_secrets(output).encode()) if output else None
+        )
 
     def close(self) -> None:
         with contextlib.closing(self._traces), contextlib.ExitStack() as stack:

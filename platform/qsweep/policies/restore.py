@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from qsweep.spec.building import agent_arguments
-from qsweep.spec.reads import version_on_disk
+from qsweep.spec.reads import version_on_disk, withhold
 from qsweep.spec.sources import beside
 from qsweep.store.files import Files
 from qsweep.store.journal import merged, trial_file
@@ -29,24 +29,42 @@ def source_folder(record: SweepRecord, stored: TrialRecord | None = None) -> Pat
     folder = Path(record.folder) if Path(record.folder).is_dir() else Path.cwd()
     ran = merged(each.code for each in ([stored] if stored else record.trials))
     code = {name: digests[-1] for name, digests in ran.items() if not Path(name).is_absolute()}
+    lacking = []
     for name, digest in code.items():
         now = version_on_disk(folder / name)
         if not now or len({canonical(record, name, each) for each in (digest, now.digest)}) > 1:
-            return _copies(record.location, folder, tuple(code.items()))
-    return folder
+            lacking.append(name)
+    if not lacking:
+        return folder
+    return _copies(record.location, folder, tuple(code.items()), tuple(lacking))
 
 
 @functools.cache
-def _copies(location: str, original: Path, code: tuple[tuple[str, str], ...]) -> Path:
+def _copies(
+    location: str, original: Path, code: tuple[tuple[str, str], ...], lacking: tuple[str, ...]
+) -> Path:
+    """A file that is nowhere to be had is missed only once opened: training alone may need it."""
     folder = Path(tempfile.mkdtemp(prefix="qsweep-code-")).resolve()
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     restore_copies(Files(location), dict(code), folder)
-    # Whatever has no copy, such as a very large table, may still be where it was.
+    for name in lacking:
+        if (path := (folder / name).resolve()).is_relative_to(folder) and not path.exists():
+            withhold(path, _lack(name, original))
+    # Whatever has no copy may still be where it was.
     for copy in [folder, *(path for path in folder.rglob("*") if path.is_dir())]:
         for path in (original / copy.relative_to(folder)).glob("*"):
             if path.name != "__pycache__" and not (copy / path.name).exists():
                 (copy / path.name).symlink_to(path)
     return folder
+
+
+def _lack(name: str, original: Path) -> str:
+    state = "is another version" if (original / name).exists() else "is missing"
+    return (
+        f"the trial read {name}, of which the sweep has no copy, and {original / name} {state}. "
+        f"Put the file that it read there. Or, where the sweep ran, add `files: [{name}]` to its "
+        "sweep file and run that again, which copies the file and trains nothing."
+    )
 
 
 def restore_agent(record: SweepRecord, stored: TrialRecord) -> Agent:

@@ -50,6 +50,11 @@ class Document:
     overridden: list[KeyPath] = field(default_factory=list)
     unquoted: dict[KeyPath, str] = field(default_factory=dict)  # where one of WORDS stands bare
 
+    @property
+    def as_written(self) -> Any:
+        """The data of the text itself, before any `--set`."""
+        return _parse(self.text, str, {})[0] if self.overridden else self.data
+
     @contextlib.contextmanager
     def locating(self) -> Iterator[None]:
         """Starts the message of any `InputError` with the place that caused it."""

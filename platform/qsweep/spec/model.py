@@ -119,6 +119,13 @@ _Command = Annotated[
     Field(min_length=1),
     BeforeValidator(_arguments, json_schema_input_type=list[str | float | bool]),
 ]
+_Files = Annotated[
+    tuple[str, ...],
+    BeforeValidator(
+        lambda value: [value] if isinstance(value, str) else value or (),
+        json_schema_input_type=str | list[str],
+    ),
+]
 _Config = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 
 
@@ -129,6 +136,7 @@ class Method(Model):
     config: _Config = Field(default_factory=dict)
     command: _Command | None = None
     metrics: dict[str, str] | None = None  # our name: the script's
+    files: _Files = ()  # or folders, to be copied into the sweep and sent to a cluster
 
 
 _AS_METHODS = "`methods: {A: {algorithm: TabularQ}, B: {algorithm: SoftQ}}`"
@@ -168,6 +176,7 @@ class SweepSpec(Model):
     algorithm: Annotated[str | None, BeforeValidator(_one_algorithm)] = None
     command: _Command | None = None
     metrics: dict[str, str] | None = None
+    files: _Files = ()  # of every method
     methods: _Methods | None = None
     env: Annotated[
         tuple[EnvSpec, ...],
@@ -205,7 +214,10 @@ class SweepSpec(Model):
         return [*self.methods] if self.methods else [None]
 
     def method(self, name: str | None) -> Method:
-        """With the top level's algorithm or script if it has neither. `config` is only its own."""
+        """With the top level's algorithm or script if it has neither, and with its `files`.
+
+        `config` is only its own.
+        """
         own = (self.methods or {}).get(name or "") or Method()
         source = own if own.algorithm or own.command else self
         same = {self.objective.metric: self.objective.metric}
@@ -214,6 +226,7 @@ class SweepSpec(Model):
             config=own.config,
             command=source.command,
             metrics=(own.metrics or self.metrics or same) if source.command else None,
+            files=(*self.files, *own.files),
         )
 
     def algorithm_of(self, trial: "Trial") -> str:

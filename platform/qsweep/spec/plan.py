@@ -1,5 +1,6 @@
 """From a sweep file to checked trials, without Ray and without a look at the hardware."""
 
+import functools
 import hashlib
 import json
 import math
@@ -10,9 +11,11 @@ from typing import Any
 
 from qsweep.spec import soundness
 from qsweep.spec.document import Document, read_document
+from qsweep.spec.listed_files import check_listed
 from qsweep.spec.methods import MethodPlan
 from qsweep.spec.model import Asha, Pbt, SweepSpec
 from qsweep.spec.objective import resolved_objective
+from qsweep.spec.secrets import check_secrets
 from qsweep.spec.size import Size
 from qsweep.spec.sources import beside
 from qsweep.spec.space import Point, Space
@@ -22,27 +25,32 @@ from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.metrics import Metric, ground_truth
 from qsweep_algos.validation import validated
 
+Stored = Callable[[Any], Document | None]
+
 
 class Plan:
     """`points` and `trials` lack those of Optuna, which proposes them as results come in.
 
-    `is_stored` is asked of a sweep past the limits on size, which hold only for new work.
+    `stored` finds the stored sweep of a name. It resumes though it is past today's limits on size,
+    or holds a secret. By default this is that sweep.
     """
 
-    def __init__(
-        self, source: Document, is_stored: Callable[[SweepSpec], bool] = lambda _: True
-    ) -> None:
+    def __init__(self, source: Document, stored: Stored | None = None) -> None:
         self.source = source
         self.document, self.text, self.folder = source.data, source.text, source.folder
         self._settled: dict[tuple[str, EnvSpec], dict[str, Any]] = {}  # see `inherit`
         with source.locating(), beside(self.folder):
+            before = functools.partial(stored, self.document.get("name")) if stored else None
+            if before:  # First, since another error might quote one.
+                check_secrets(source, before)
             spec = validated(SweepSpec, self.document)
             soundness.check_methods(spec)
             self.methods = {name: MethodPlan(spec, name) for name in spec.method_names}
             self.spec = self._with_defaults(spec)
             soundness.check_spelling(source)
             soundness.check_search(self.spec, list(self.methods.values()))
-            soundness.check_size(self.spec, list(self.methods.values()), is_stored)
+            if before:
+                soundness.check_size(self.spec, list(self.methods.values()), before)
             self._survey = Survey(self.spec, source)
             self.points = [p for m in self.methods.values() for p in m.points(spec.search.seed)]
             self.trials = [
@@ -63,6 +71,11 @@ class Plan:
         return self._survey.metrics
 
     @property
+    def known_trials(self) -> list[Trial]:
+        """With stand-ins for those that an adaptive search will make."""
+        return [*self.trials, *self._extremes]
+
+    @property
     def memory_bytes(self) -> int:
         """The most that a trial of any stage needs."""
         return self._survey.memory_bytes
@@ -76,7 +89,7 @@ class Plan:
     def notes(self) -> list[str]:
         """What the user should be told before it runs."""
         metric, notes = self.spec.objective.metric, list(self._survey.notes)
-        truths = {ground_truth(metric, t.resolved) for t in (*self.trials, *self._extremes)}
+        truths = {ground_truth(metric, t.resolved) for t in self.known_trials}
         if len(unlike := sorted(filter(None, truths))) > 1:
             notes.append(
                 f"no winner can be named, since {metric} is measured against different things, "
@@ -211,9 +224,12 @@ class Plan:
 def plan_sweep(
     source: str | Path | Mapping[str, Any],
     overrides: Iterable[str] = (),
-    is_stored: Callable[[SweepSpec], bool] = lambda _: False,
+    stored: Stored = lambda _: None,
 ) -> Plan:
-    return Plan(read_document(source, overrides), is_stored)
+    plan = Plan(read_document(source, overrides), stored)
+    with plan.source.locating():
+        check_listed(plan.spec, plan.folder)
+    return plan
 
 
 def config_id(index: int) -> str:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import qsweep_algos
+from qsweep_algos.errors import InputError
 from qsweep_algos.importing import unload
 
 MOST_KEPT_BYTES = 50 * 10**6
@@ -38,6 +39,7 @@ _folders: list[Path] = []  # the last is being watched
 _run: dict[Path, Version] = {}  # A module stays as it was loaded, whatever happens to its file.
 _read: dict[Path, Version] = {}
 _written: set[Path] = set()  # A log or a cache of the user's own is no input.
+_withheld: dict[Path, str] = {}  # with the reason
 _own = threading.local()
 _watched: set[Path] = set()  # the folders from which all that came
 
@@ -67,6 +69,14 @@ def forget() -> None:
         unload(_run)
     for each in (_run, _read, _written, _watched):
         each.clear()
+
+
+def withhold(path: Path, reason: str) -> None:
+    """From now on, opening that file raises `InputError`. It is there, so none looks elsewhere."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    _listen()
+    _withheld[path] = reason
 
 
 def seen() -> dict[Path, Version]:
@@ -118,7 +128,8 @@ def _listen() -> None:
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("open", "exec") or not _folders or getattr(_own, "reading", False):
+    is_heeded = event in ("open", "exec") and (_folders or _withheld)
+    if not is_heeded or getattr(_own, "reading", False):
         return
     name = arguments[0] if event == "open" else getattr(arguments[0], "co_filename", None)
     if not isinstance(name, str | bytes | os.PathLike):
@@ -128,6 +139,16 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
         return
     try:
         path = Path(os.path.abspath(name))  # noqa: PTH100 (A link goes by its own name.)
+    except OSError:  # The working folder is gone.
+        return
+    if event == "open" and path in _withheld:
+        raise InputError(_withheld[path])
+    if _folders:
+        _note(event, path, arguments)
+
+
+def _note(event: str, path: Path, arguments: tuple[Any, ...]) -> None:
+    try:
         if any(path.is_relative_to(folder) for folder in _NOT_THE_USERS):
             return
         if event == "open" and not _is_data(path, _folders[-1]):

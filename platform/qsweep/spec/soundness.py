@@ -11,7 +11,9 @@ from qsweep.spec.size import Size
 from qsweep.spec.space import RANGES, Point
 from qsweep_algos.catalog import AGENTS, SCRIPT
 from qsweep_algos.errors import InputError, KeyPath
+from qsweep_algos.validation import validated
 
+_SIZING = ("seeds", "env", "config", "methods", "search", "confirm", "until")
 _NO_SCALE = (
     "{} needs one score for each configuration, and scores on different envs have no common "
     "scale until all have run. Write, for each env, the scores that count as 0 and as 1: "
@@ -83,12 +85,14 @@ def _configurations(methods: list[MethodPlan]) -> int:
 
 
 def check_size(
-    spec: SweepSpec, methods: list[MethodPlan], is_stored: Callable[[SweepSpec], bool]
+    spec: SweepSpec, methods: list[MethodPlan], stored: Callable[[], Document | None]
 ) -> None:
     try:
         Size(spec, _configurations(methods)).check()
     except InputError:
-        if not is_stored(spec):
+        before = stored()
+        old = before and validated(SweepSpec, before.data)
+        if not old or any(getattr(old, key) != getattr(spec, key) for key in _SIZING):
             raise
 
 

@@ -1,4 +1,8 @@
-"""The user's own modules, scripts and tables, which lie beside the sweep file."""
+"""The user's own modules, scripts and data, which lie beside the sweep file.
+
+Only modules, scripts and what the sweep lists under `files` are ever copied. Any other file may be
+a credential, and is known by its digest alone.
+"""
 
 import ast
 import contextlib
@@ -16,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 from qsweep.messages import results_only
 from qsweep.spec import reads
+from qsweep.spec.listed_files import listed_files
 from qsweep.spec.model import SweepSpec
 from qsweep.spec.trial import Trial
 from qsweep_algos.errors import InputError
@@ -24,6 +29,7 @@ if TYPE_CHECKING:
     from qsweep.spec.plan import Plan
 
 _REFERENCE = re.compile(r"([^\W\d][\w.]*):[^\W\d]\S*")  # module:Name
+_SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".zsh", ".jl", ".r", ".lua", ".js", ".pl", ".rb")
 _MODULE = re.compile(r"\w+(\.\w+)*")
 
 
@@ -55,26 +61,72 @@ def table_digests(plan: "Plan") -> dict[str, str]:
     return digests
 
 
-def user_files(plan: "Plan") -> dict[str, Path]:
-    """What another machine needs, by its path from the sweep file's folder.
+def known_files(plan: "Plan") -> tuple[dict[str, Path], dict[str, Path]]:
+    """Of those that its trials are known to use: the ones to be copied, and the others.
 
-    That is the tables at relative paths, what planning ran or read and, if the sweep names a
+    Each is by its path from the sweep file's folder.
+    """
+    folder, spec = plan.folder.resolve(), plan.spec
+    has_script = any(spec.method(name).command for name in spec.method_names)
+    used = [plan.document.get(key) for key in ("algorithm", "command", "config", "env", "methods")]
+    paths = _reached(folder, used, is_script=has_script)
+    if paths:
+        paths |= {path for path in reads.seen() if path.is_relative_to(folder) and path.is_file()}
+    paths |= _files_inside(folder, _table_names(plan))
+    allowed = set().union(*(_allowed(spec, name, folder) for name in spec.method_names))
+    copied = allowed | set(filter(_is_code, paths))
+    return _by_name(folder, copied), _by_name(folder, paths - copied)
+
+
+def user_files(plan: "Plan") -> dict[str, Path]:
+    """What another machine is sent, by its path from the sweep file's folder.
+
+    That is the files to be copied, the envs' tables at relative paths and, if the sweep names a
     module or script of this folder, all the folder's modules and the packages that these import.
     """
-    files, folder = {}, plan.folder.resolve()
+    tables, folder = {}, plan.folder.resolve()
     for name in _table_names(plan):
         if ".." in Path(name).parts:
             message = f"{name} must lie in or below the sweep file's folder to reach a cluster"
             raise InputError(message, ("env",))
         if not Path(name).expanduser().is_absolute():
-            files[Path(name).as_posix()] = plan.folder / name
-    has_script = any(plan.spec.method(name).command for name in plan.spec.method_names)
-    if paths := _reached(folder, plan.document, is_script=has_script):
-        paths |= {path for path in reads.seen() if path.is_relative_to(folder) and path.is_file()}
-        packages = {folder / path.relative_to(folder).parts[0] for path in paths if _is_code(path)}
-        paths.update(folder.glob("*.py"), *(package.rglob("*.py") for package in packages))
-        files |= {path.relative_to(folder).as_posix(): path for path in sorted(paths)}
-    return files
+            tables[Path(name).as_posix()] = plan.folder / name
+    copied, others = known_files(plan)
+    in_full = {text.rpartition("=")[2] for text in _texts(plan.document)}  # as the nodes have it
+    if unsent := [n for n, path in others.items() if n not in tables and str(path) not in in_full]:
+        raise InputError(
+            f"the sweep uses {', '.join(unsent)}, which would not reach the cluster. To send it, "
+            f"and copy it into the stored sweep, write `files: [{', '.join(unsent)}]`. If it is "
+            "secret or large, keep it outside the sweep file's folder, at a path that every node "
+            "has.",
+            ("files",),
+        )
+    if modules := list(filter(_is_code, copied.values())):
+        packages = {folder / path.relative_to(folder).parts[0] for path in modules}
+        found = itertools.chain(folder.glob("*.py"), *(each.rglob("*.py") for each in packages))
+        copied |= _by_name(folder, found)
+    return tables | copied
+
+
+def _by_name(folder: Path, paths: Iterable[Path]) -> dict[str, Path]:
+    return {path.relative_to(folder).as_posix(): path for path in sorted(paths)}
+
+
+def _allowed(spec: SweepSpec, method: str | None, folder: Path) -> set[Path]:
+    """What may be copied for this method besides modules."""
+    own = spec.method(method)
+    return listed_files(folder, own.files) | _script(folder, own.command or ())
+
+
+def _script(folder: Path, command: tuple[str, ...]) -> set[Path]:
+    """The file that the command runs, and never one that it is only given."""
+    for before, argument in itertools.pairwise(("", *command)):
+        for path in () if before.startswith("--") else _files_inside(folder, [argument]):
+            is_program = not before and "/" in argument
+            start = (version := reads.version_on_disk(path)) and (version.content or b"")[:2]
+            if is_program or start == b"#!" or path.suffix.lower() in _SCRIPT_SUFFIXES:
+                return {path}
+    return set()
 
 
 def _table_names(plan: "Plan") -> list[str]:
@@ -91,9 +143,13 @@ class Sources:
         self._spec, self._folder = spec, folder.resolve()
         self._named: dict[str, set[Path] | None] = {}  # by trial; None if it runs nothing of theirs
         self._explained: set[Path] = set()
+        self._allowed = functools.cache(lambda method: _allowed(spec, method, self._folder))
 
     def of(self, trial: Trial) -> dict[str, reads.Version]:
-        """By path from the sweep file's folder, or by absolute path outside it."""
+        """By path from the sweep file's folder, or by absolute path outside it.
+
+        Only those that may be copied have their content.
+        """
         if trial.id not in self._named:
             self._named[trial.id] = self._find(trial)
             self._explained |= self._named[trial.id] or set()
@@ -102,12 +158,15 @@ class Sources:
         # Modules outlast their trials, so one that nothing names may serve any of them.
         found = {path: each for path, each in reads.seen().items() if path not in self._explained}
         found |= {path: version for path in named if (version := reads.version_here(path))}
+        for path in found.keys() - self._allowed(trial.method):
+            if not (_is_code(path) and path.is_relative_to(self._folder)):
+                found[path] = reads.Version(found[path].digest, None)
         return {self._name(path): version for path, version in sorted(found.items())}
 
     def _find(self, trial: Trial) -> set[Path] | None:
         command = self._spec.method(trial.method).command
         data = [self._spec.algorithm_of(trial), trial.env.id, trial.env.args, trial.config, command]
-        named = _reached(self._folder, data, is_script=bool(command))
+        named = _reached(self._folder, data, is_script=bool(command)) | self._allowed(trial.method)
         if isinstance(table := trial.env.args.get("path"), str):
             named |= _files_inside(self._folder, [table])
         return named if named or any(map(_REFERENCE.fullmatch, _texts(data))) else None

@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-from qsweep.redaction import redact
+from qsweep.spec.secrets import without_secrets
 from qsweep.store import lock
 from qsweep.store.files import Files
 from qsweep.store.journal import (
@@ -71,6 +71,13 @@ class Attempt:
         self._begin(journal, self.checkpoint_step, node, device, about.get("code", {}))
         return state
 
+    def begin_again(self, node: str, device: str) -> None:
+        """At step 0, when the state that `resume` gave turns out to be of no use."""
+        journal = self._journal(self._trial_id)
+        journal.checkpoints, self.code, self.lineage = {}, {}, []
+        self.checkpoint_step, self.train_seconds = 0, 0.0
+        self._begin(journal, 0, node, device, {})
+
     def _journal(self, trial_id: str) -> Journal:
         return read_journal(self._files, trial_id, cache=self._caches.setdefault(trial_id, {}))
 
@@ -126,7 +133,7 @@ class Attempt:
             "steps": [row[0] for row in self._rows],
             "times": [row[1] for row in self._rows],
             "values": [row[2] for row in self._rows],
-            "notes": [redact(note) for note in self.notes],
+            "notes": [without_secrets(note) for note in self.notes],
             "train_seconds": self.train_seconds,
         }
         if [tuple(move) for move in self.lineage] != lineage_of(self.chunks.values()):
@@ -183,7 +190,9 @@ class Attempt:
         reached = [chunk["step"] for chunk in self.chunks.values()] + [row[0] for row in self._rows]
         self.flush(max([self.checkpoint_step, *reached]))
         self.gather()
-        self._write("end.json", {"status": "failed", "error": redact(error), "between": between})
+        self._write(
+            "end.json", {"status": "failed", "error": without_secrets(error), "between": between}
+        )
 
     def _write(self, suffix: str, data: dict[str, Any]) -> None:
         self._check_turn()

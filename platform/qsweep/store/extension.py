@@ -1,15 +1,16 @@
 """Compares a plan with the stored sweep of its name: the same, an extension, or another sweep."""
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from qsweep.spec.document import Document
 from qsweep.spec.methods import MethodPlan
-from qsweep.spec.model import NoScheduler, Objective, SweepSpec
-from qsweep.spec.plan import Plan, config_id
+from qsweep.spec.model import NAME_PATTERN, NoScheduler, Objective, SweepSpec
+from qsweep.spec.plan import Plan, Stored, config_id
 from qsweep.spec.sources import beside, table_digests
 from qsweep.spec.space import Point, brief, flattened
 from qsweep.spec.steps import report_steps
@@ -17,8 +18,6 @@ from qsweep.spec.trial import Trial
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import Header
 from qsweep_algos.errors import InputError
-
-_SIZING = ("seeds", "env", "config", "methods", "search", "confirm", "until")
 
 
 @dataclass
@@ -32,16 +31,15 @@ class _ObstacleError(Exception):
     """Why the plan is another sweep."""
 
 
-def stored_in(storage: str | Path) -> Callable[[SweepSpec], bool]:
-    """For `plan_sweep`: a stored sweep resumes though it is past today's limits on size."""
+def stored_in(storage: str | Path) -> Stored:
+    """For `plan_sweep`, which asks before it has checked the name."""
 
-    def is_stored(new: SweepSpec) -> bool:
-        header = SweepFolder(storage, new.name).header
-        return header is not None and all(
-            getattr(header.spec, key) == getattr(new, key) for key in _SIZING
-        )
+    def stored(name: Any) -> Document | None:
+        is_name = isinstance(name, str) and re.fullmatch(NAME_PATTERN, name)
+        header = SweepFolder(storage, name).header if is_name else None
+        return Document(header.document, header.text, Path(header.folder)) if header else None
 
-    return is_stored
+    return stored
 
 
 def extend(plan: Plan, header: Header | None, stored: list[Trial]) -> Extension:

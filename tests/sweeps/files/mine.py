@@ -1,6 +1,7 @@
 """A user's own module: an env, and agents that are slow, fail or fill the disk when told to."""
 
 import ctypes
+import multiprocessing
 import os
 import resource
 import sys
@@ -22,6 +23,9 @@ class Strings:
     trained = 0
 
     def train(self, steps):
+        if multiprocessing.parent_process():  # It is only being tried for a resume.
+            super().train(steps)
+            return
         gamma = self.settings.gamma
         (HERE / f"pid-{gamma}").write_text(str(os.getpid()))
         with (HERE / "work").open("a") as work:
@@ -43,7 +47,7 @@ class Strings:
         super().train(steps)
 
     def get_state(self):
-        if (HERE / "full").exists():
+        if (HERE / "full").exists() and not multiprocessing.parent_process():
             resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, resource.RLIM_INFINITY))
             noise = np.random.default_rng(0).random(10**6)  # which no compression makes fit
             return {**super().get_state(), "ballast": noise}
