@@ -12,7 +12,7 @@ def notes_before_training(plan: Plan) -> list[str]:
     """The plan's own, and then what stands in the way of a verdict."""
     spec, objective = plan.spec, plan.spec.objective
     contenders = {}
-    for trial in (*plan.trials, *plan.extremes):
+    for trial in plan.known_trials:
         label = trial.method or trial.label or trial.config_id
         measure = measure_of(spec, trial.method, objective.metric)
         truth = ground_truth(objective.metric, trial.resolved)
