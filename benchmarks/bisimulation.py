@@ -10,7 +10,7 @@ import ot
 
 from benchmarks.table import Row, show
 from qsweep_algos import EnvSpec
-from qsweep_algos.envs.model import model_of
+from qsweep_algos.envs.exact.model import model_of
 from qsweep_algos.mdp import FiniteMDP, bisimulate, regret, solve
 from qsweep_algos.mdp.finite import Floats
 

@@ -43,8 +43,9 @@ Train = Callable[[int], int]  # Takes about so many steps of each seed; returns 
 
 
 def _leave_out(kernel: str) -> None:
-    from qsweep_algos.deep import compiled
-    from qsweep_algos.nn import operations, patches
+    from qsweep_algos.deep.fused import learner as compiled
+    from qsweep_algos.nn import operations
+    from qsweep_algos.nn.kernels import patches
 
     def every_patch(x: Any, geometry: Any) -> tuple[Any, Any]:
         numbers = np.arange(len(x) * math.prod(patches.output_sides(x, geometry)))

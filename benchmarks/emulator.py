@@ -14,10 +14,10 @@ import numpy as np
 from benchmarks.table import Row, show
 from qsweep_algos import EnvSpec, Evaluation, Task
 from qsweep_algos.deep import DeepQAgent, DeepQSettings
-from qsweep_algos.deep.architecture import Architecture
-from qsweep_algos.deep.collector import Collector
-from qsweep_algos.deep.replay import Replay
-from qsweep_algos.envs.atari import Rules
+from qsweep_algos.deep.plan import LearnerPlan
+from qsweep_algos.deep.replay.collector import Collector
+from qsweep_algos.deep.replay.frames import Replay
+from qsweep_algos.envs.atari.game import GameRules
 from qsweep_algos.evaluation import Evaluator
 from qsweep_algos.nn import device
 
@@ -30,7 +30,7 @@ class Peer:
     """Takes a turn after every so many of our steps, so that a drifting machine slows both."""
 
     def __init__(self, game: str) -> None:
-        self._game, self._emulator = game, Rules.of().emulator(game.lower(), len(SEEDS))
+        self._game, self._emulator = game, GameRules.of().emulator(game.lower(), len(SEEDS))
         self._emulator.reset(seed=0)
         self._random = np.random.default_rng(0)
         self._our_steps = self._turns = 0
@@ -61,9 +61,9 @@ def training(game: str) -> Iterator[Row]:
             agent.train(TURN_STEPS)
             peer.follow(TURN_STEPS * len(SEEDS))
         yield peer.row("5 seeds into DeepQ's replay, in turn as on a CPU")
-    architecture = Architecture(NO_LEARNING, task)
-    replay = Replay(len(SEEDS), 10_000, architecture.packer, device.choose(0))
-    with closing(Collector(architecture, SEEDS, replay)) as collector:
+    plan = LearnerPlan(NO_LEARNING, task)
+    replay = Replay(len(SEEDS), 10_000, plan.packer, device.choose(0))
+    with closing(Collector(plan, SEEDS, replay)) as collector:
         peer = Peer(game)
         for actions in random.integers(4, size=(TRAINING_STEPS, len(SEEDS))):
             collector.step(actions)
@@ -74,7 +74,7 @@ def training(game: str) -> Iterator[Row]:
 def evaluation(game: str, episodes: int) -> Iterator[Row]:
     """Seeding the lanes counts both times, and making them the first."""
     task, random = Task(EnvSpec(id=f"ALE/{game}-v5")), np.random.default_rng(0)
-    packer = Architecture(NO_LEARNING, task).packer
+    packer = LearnerPlan(NO_LEARNING, task).packer
 
     def policy(lanes: list[int], observations: Any) -> list[int]:
         peer.follow(len(packer.pack(observations)))

@@ -4,7 +4,7 @@ import numpy as np
 import ot
 
 from qsweep_algos import EnvSpec
-from qsweep_algos.envs.model import model_of
+from qsweep_algos.envs.exact.model import model_of
 from qsweep_algos.mdp import FiniteMDP
 
 

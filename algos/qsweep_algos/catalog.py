@@ -17,7 +17,7 @@ AGENTS = {
     "SoftQ": "qsweep_algos.tabular.agent:SoftQAgent",
     "DeepQ": "qsweep_algos.deep.agent:DeepQAgent",
     "DeepMDP": "qsweep_algos.deep.agent:DeepMDPAgent",
-    "PQN": "qsweep_algos.deep.pqn:PQNAgent",
+    "PQN": "qsweep_algos.deep.pqn.agent:PQNAgent",
 }
 SCRIPT = "Script"  # the algorithm of a method that has a `command`
 _RLLIB = "qsweep_algos.rllib.algorithms:algorithm_class"

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from qsweep_algos import seeding
 from qsweep_algos.envs import suites
-from qsweep_algos.envs.atari import AtariGame, game_of
-from qsweep_algos.envs.choosing import make_lanes
-from qsweep_algos.envs.lanes import Lanes
-from qsweep_algos.envs.model import model_of
+from qsweep_algos.envs.atari.game import AtariGame, game_of
+from qsweep_algos.envs.exact.model import model_of
 from qsweep_algos.envs.spec import EnvSpec, is_stock
-from qsweep_algos.envs.wrapping import layers
+from qsweep_algos.envs.vector.base import VectorEnv
+from qsweep_algos.envs.vector.factory import make_vector_env
+from qsweep_algos.envs.wrappers import layers
 from qsweep_algos.fields import Count, Model, Probability
 
 STEP_CAP = 1_000  # for an env with no time limit, in which a greedy policy may loop for ever
@@ -79,7 +79,7 @@ class Episodes:
     """
 
     def __init__(
-        self, lanes: Lanes, randoms: Sequence[np.random.Generator], rules: Rules, each: int = 1
+        self, lanes: VectorEnv, randoms: Sequence[np.random.Generator], rules: Rules, each: int = 1
     ) -> None:
         self._lanes, self._randoms, self._rules, self._each = lanes, randoms, rules, each
         self.scores = np.zeros(len(randoms))
@@ -138,7 +138,7 @@ class Evaluator:
     def __init__(self, env: EnvSpec, evaluation: Evaluation, masked: bool = False) -> None:
         self._env, self._evaluation = env, evaluation
         self.rules = evaluation_rules(env, evaluation, masked)
-        self._lanes: dict[int, Lanes] = {}  # by their number
+        self._lanes: dict[int, VectorEnv] = {}  # by their number
         self._capped = self._played = self._step = 0
         self._told = False
 
@@ -155,7 +155,7 @@ class Evaluator:
         count = len(seeds) * max(len(some) // each for some, each in rounds)
         if count not in self._lanes:
             # All at once: waking a thread for each of Atari's lanes in turn costs a sixth more.
-            self._lanes[count] = make_lanes(self._env, count, self.rules.masked, threads=count)
+            self._lanes[count] = make_vector_env(self._env, count, self.rules.masked, threads=count)
         scores = []
         for some, each in rounds:
             randoms = [seeding.generator(s, "evaluation", step, e) for s in seeds for e in some]

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsweep_algos import seeding
-from qsweep_algos.envs.choosing import make_lanes
-from qsweep_algos.envs.lanes import Lanes
 from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.envs.vector.base import VectorEnv
+from qsweep_algos.envs.vector.factory import make_vector_env
 
 STRAYED = "the env does not repeat from its reset seed, so episodes in progress were restarted"
 
@@ -35,7 +35,7 @@ class SeedEnv:
     observation: Any  # on which to act next
     mask: NDArray[np.bool_] | None  # the legal actions there, under `action_mask`
 
-    def __init__(self, lanes: Lanes, lane: int, seed: int, masked: bool) -> None:
+    def __init__(self, lanes: VectorEnv, lane: int, seed: int, masked: bool) -> None:
         self._lanes, self._lane, self._seed, self._masked = lanes, lane, seed, masked
         self._actions: list[Any] = []
         self.random = seeding.generator(seed, "agent")
@@ -71,7 +71,7 @@ class SeedEnv:
 
 class SeedEnvs(Sequence[SeedEnv]):
     def __init__(self, spec: EnvSpec, seeds: Sequence[int], masked: bool) -> None:
-        self._lanes = make_lanes(spec, len(seeds), masked)
+        self._lanes = make_vector_env(spec, len(seeds), masked)
         self._envs = [SeedEnv(self._lanes, i, seed, masked) for i, seed in enumerate(seeds)]
 
     def __getitem__(self, member: Any) -> Any:

@@ -254,9 +254,9 @@ def test_a_small_grid_gets_the_grid_encoder(env, package, latent):
     with EnvSpec(id=env).make() as made:
         observation = made.reset(seed=0)[0]
     assert agent.latents([observation]).shape == (1, latent)
-    architecture = agent._architecture
-    packed = torch.from_numpy(architecture.packer.pack([observation]))
-    np.testing.assert_allclose(architecture.network.inputs(packed)[0], observation, rtol=1e-6)
+    plan = agent._plan
+    packed = torch.from_numpy(plan.packer.pack([observation]))
+    np.testing.assert_allclose(plan.network.inputs(packed)[0], observation, rtol=1e-6)
 
 
 @pytest.mark.parametrize(("period", "passes"), [(2, 3), (1, 2)])
@@ -265,7 +265,7 @@ def test_double_repeats_no_pass_when_the_target_is_the_online_network(period, pa
         make(Counting, double=each, dueling=True, target_period_steps=period, epsilon=1)
         for each in (True, False)
     )
-    network, calls = double._architecture.network, []
+    network, calls = double._plan.network, []
     encode = network.encode
     monkeypatch.setattr(network, "encode", lambda *given: calls.append(1) or encode(*given))
     for agent in double, single:

@@ -6,7 +6,7 @@ from deep.toys import assert_same, make, snapshot, weights
 
 from qsweep_algos import EnvSpec, Evaluation, InputError, Task, seeding
 from qsweep_algos.deep import DeepMDPAgent, DeepMDPSettings
-from qsweep_algos.envs.atari_lanes import AtariLanes
+from qsweep_algos.envs.vector.emulators import SharedEmulator
 from qsweep_algos.evaluation import Evaluator, Rules, evaluation_rules
 
 INVADERS = EnvSpec(id="ALE/SpaceInvaders-v5", args={"protocol": "atari100k"})
@@ -61,17 +61,17 @@ def test_training_clips_rewards_and_ends_at_a_lost_life_but_scores_the_whole_gam
 
 def test_the_replay_gives_back_the_stacks_that_the_agent_saw():
     agent = make(INVADERS, encoder="small")
-    cohort, seen = agent._cohorts[0], []
+    loop, seen = agent._loops[0], []
     for _ in range(12):
-        seen.append(cohort.collector.observations[0].copy())
+        seen.append(loop.collector.observations[0].copy())
         agent.train(1)
-    batch = cohort.replay.sample((np.arange(12)[None] + 0.5) / 12, 1, 0.9)
+    batch = loop.replay.sample((np.arange(12)[None] + 0.5) / 12, 1, 0.9)
     np.testing.assert_array_equal(batch.observation[0], seen)
 
 
 @pytest.mark.parametrize("protocol", ["sticky", "atari100k"])
 def test_a_restore_is_exact_across_games_and_reseedings(protocol, monkeypatch):
-    monkeypatch.setattr(AtariLanes, "steps_between_seeds", 50)
+    monkeypatch.setattr(SharedEmulator, "steps_between_seeds", 50)
     env = EnvSpec(id="ALE/Qbert-v5", args={"protocol": protocol, "max_num_frames_per_episode": 130})
     before, after = (make(env, encoder="small", warmup_steps=10_000) for _ in "ab")
     before.train(115)
@@ -89,7 +89,7 @@ def test_lanes_of_one_emulator_are_restored_from_histories_of_any_length():
     args = {"max_num_frames_per_episode": 200}
     actions = np.random.default_rng(0).integers(6, size=70).tolist()
     histories, seeds = [actions, actions[:45], []], [3, 4, 5]
-    reached = AtariLanes("qbert", args, 3, 2).restore_all(seeds, histories)
+    reached = SharedEmulator("qbert", args, 3, 2).restore_all(seeds, histories)
     with EnvSpec(id="ALE/Qbert-v5", args=args).make() as env:
         for seed, history, (observation, score) in zip(seeds, histories, reached, strict=True):
             seen, total = env.reset(seed=seed)[0], 0
@@ -102,8 +102,8 @@ def test_lanes_of_one_emulator_are_restored_from_histories_of_any_length():
 
 
 def test_evaluation_seeds_a_lane_once_for_five_games_and_repeats(monkeypatch):
-    seeded, reset = [], AtariLanes.reset
-    monkeypatch.setattr(AtariLanes, "reset", lambda *a: seeded.extend(a[2]) or reset(*a))
+    seeded, reset = [], SharedEmulator.reset
+    monkeypatch.setattr(SharedEmulator, "reset", lambda *a: seeded.extend(a[2]) or reset(*a))
     evaluation = Evaluation(episodes=6, epsilon=1, max_episode_steps=70)
     evaluator = Evaluator(EnvSpec(id="ALE/Qbert-v5"), evaluation)
 

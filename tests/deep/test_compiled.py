@@ -7,8 +7,8 @@ from deep.toys import Cues, make, make_mdp, toy
 
 from qsweep_algos import EnvSpec, Task
 from qsweep_algos.deep import PQNAgent, PQNSettings
-from qsweep_algos.deep.compiled import CompiledLearner
-from qsweep_algos.deep.learner import Learner
+from qsweep_algos.deep.fused.learner import FusedLearner
+from qsweep_algos.deep.update import Learner
 from qsweep_algos.nn import device
 
 ODD = {"batch_size": 21, "hidden": [19, 5], "step_size": 0.01, "target_period_steps": 1_000}
@@ -44,9 +44,9 @@ AGENTS = {
 @pytest.mark.parametrize("name", AGENTS)
 def test_it_takes_the_steps_that_torch_takes(name):
     agent = AGENTS[name]()
-    cohort = agent._cohorts[0]
-    ours, twin = cohort._learner, Learner(agent._architecture, SEEDS, device.CPU)
-    assert type(ours) is CompiledLearner
+    loop = agent._loops[0]
+    ours, twin = loop._learner, Learner(agent._plan, SEEDS, device.CPU)
+    assert type(ours) is FusedLearner
 
     def both(*tensors):
         for learner in ours, twin:
@@ -60,9 +60,9 @@ def test_it_takes_the_steps_that_torch_takes(name):
         for seen in batch, batch[:, :1].copy():  # Acting on one observation has its own path.
             torch.testing.assert_close(ours.q_values(seen), twin.q_values(seen))
 
-    cohort._update = both
+    loop._update = both
     agent.train(52)
-    assert cohort.updates > 10
+    assert loop.updates > 10
 
 
 @pytest.mark.parametrize(
@@ -85,4 +85,4 @@ def test_it_takes_the_steps_that_torch_takes(name):
     ids=str,
 )
 def test_what_it_does_not_cover_runs_on_torch(config):
-    assert type(make_mdp(POLE, **config)._cohorts[0]._learner) is Learner
+    assert type(make_mdp(POLE, **config)._loops[0]._learner) is Learner

@@ -8,7 +8,7 @@ from scipy.stats import spearmanr
 
 from qsweep_algos import EnvSpec
 from qsweep_algos.deep import DeepMDPAgent, DeepQAgent
-from qsweep_algos.envs.model import model_of
+from qsweep_algos.envs.exact.model import model_of
 from qsweep_algos.mdp import bisimulate
 
 GAMMA = 0.5

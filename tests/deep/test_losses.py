@@ -8,10 +8,11 @@ import torch
 from deep.toys import Counting, make, make_mdp
 from torch import tensor
 
-from qsweep_algos.deep import heads, targets
 from qsweep_algos.deep.losses import deepmdp
-from qsweep_algos.deep.observations import shift
-from qsweep_algos.deep.replay import Batch
+from qsweep_algos.deep.networks import heads
+from qsweep_algos.deep.networks.observations import shift
+from qsweep_algos.deep.replay.frames import Batch
+from qsweep_algos.deep.targets import rules as targets
 from qsweep_algos.nn import noisy
 from qsweep_algos.nn.layers import Dense
 
@@ -126,8 +127,8 @@ def measured(agent, masks=None, **values):
     )
     if masks:
         batch = batch._replace(mask=tensor([masks[:2]]), bootstrap_mask=tensor([masks[2:]]))
-    cohort = agent._cohorts[0]
-    return cohort._learner.measure(cohort._scheduled(1), torch.zeros(1, 2, 5), batch)
+    loop = agent._loops[0]
+    return loop._learner.measure(loop._scheduled(1), torch.zeros(1, 2, 5), batch)
 
 
 def softly(*q):

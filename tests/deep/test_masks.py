@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from qsweep_algos import EnvSpec, Evaluation, Task
 from qsweep_algos.deep import DeepQAgent, PQNAgent, PQNSettings
-from qsweep_algos.envs.model import model_of
+from qsweep_algos.envs.exact.model import model_of
 from qsweep_algos.mdp import solve
 
 

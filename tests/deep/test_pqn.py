@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from qsweep_algos import EnvSpec, Evaluation, InputError, Task
 from qsweep_algos.deep import PQNAgent, PQNSettings
-from qsweep_algos.deep.pqn_cohort import rectification
+from qsweep_algos.deep.pqn.loop import rectification
 
 SMALL = {"lanes": 3, "rollout_steps": 7, "minibatches": 3, "epochs": 2, "hidden": [19, 5]}
 INVERSE = {"class": "deep.toys:InverseDynamics"}
@@ -52,7 +52,7 @@ def test_returns_are_the_weighted_means_of_n_step_returns_within_an_episode(td_l
     log, batches, gamma = [], [], 0.9
     config = {"td_lambda": td_lambda, "action_mask": masked, "epsilon": 0.5, "gamma": gamma}
     agent = make(recorded(log), (0, 1), epochs=1, **config)
-    agent._cohorts[0]._update = lambda _, __, *batch: batches.append(batch)
+    agent._loops[0]._update = lambda _, __, *batch: batches.append(batch)
     log.clear()
     for steps in 5, 17, 1, 40:  # three rollouts
         agent.train(steps)
@@ -121,7 +121,7 @@ def test_a_loss_changes_the_run_unless_its_weight_is_0():
 def test_without_a_target_network_target_latents_are_the_online_ones():
     agent = make(CARTPOLE)
     agent.train(100)
-    parameters = agent._cohorts[0].parameters
+    parameters = agent._loops[0].parameters
     assert all(torch.equal(w, parameters.current[name]) for name, w in parameters.target.items())
     assert not any(key.startswith("target/") for key in agent.get_state())
 

@@ -6,7 +6,7 @@ from deep.toys import QUICK, Cues, toy
 
 from qsweep_algos import InputError, Task
 from qsweep_algos.deep import DeepMDPAgent, DeepMDPSettings, DeepQSettings
-from qsweep_algos.deep.presets import PRESETS
+from qsweep_algos.deep.dqn.presets import PRESETS
 
 
 @pytest.mark.parametrize("name", PRESETS)

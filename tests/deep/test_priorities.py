@@ -7,10 +7,10 @@ from deep.toys import Counting, make
 from gymnasium import spaces
 
 from qsweep_algos.deep import DeepQSettings
-from qsweep_algos.deep.heads import ScalarHead, td_loss
-from qsweep_algos.deep.observations import Packer
-from qsweep_algos.deep.priorities import Priorities
-from qsweep_algos.deep.replay import Replay
+from qsweep_algos.deep.networks.heads import ScalarHead, td_loss
+from qsweep_algos.deep.networks.observations import Packer
+from qsweep_algos.deep.replay.frames import Replay
+from qsweep_algos.deep.replay.priorities import Priorities
 from qsweep_algos.nn.device import CPU
 
 

@@ -8,8 +8,8 @@ from gymnasium import spaces
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from qsweep_algos.deep.observations import Packer
-from qsweep_algos.deep.replay import Replay, replay_bytes
+from qsweep_algos.deep.networks.observations import Packer
+from qsweep_algos.deep.replay.frames import Replay, replay_bytes
 
 CPU, GAMMA = torch.device("cpu"), 0.5
 ATARI = Packer(spaces.Box(0, 255, (4, 84, 84), np.uint8), stack=4)
@@ -101,7 +101,7 @@ def test_every_sample_equals_the_naive_one(packer, capacity, n_step, events, ind
 
 @pytest.mark.parametrize(("packer", "n_step"), [(VECTORS, 1), (STACKS, 1), (STACKS, 4)])
 def test_without_numba_the_samples_are_the_same(monkeypatch, packer, n_step):
-    monkeypatch.setattr("qsweep_algos.deep.replay.AVAILABLE", False)
+    monkeypatch.setattr("qsweep_algos.deep.replay.frames.AVAILABLE", False)
     kinds = ["goes on"] * 7 + ["terminated", "truncated", "life lost"]
     events = np.random.default_rng(0).choice(kinds, (70, 2)).tolist()
     assert_holds_the_last(30, *fill(packer, 30, events), n_step)
@@ -127,7 +127,7 @@ def test_the_stated_size_is_the_allocated_one():
 def test_an_agent_stores_true_last_observations_and_no_reset_step(terminates):
     agent = make(toy(Counting, terminates=terminates), (0, 1), replay_capacity=10)
     agent.train(99)
-    batch = agent._cohorts[0].replay.sample(np.tile(np.arange(0.05, 1, 0.1), (2, 1)), 1, GAMMA)
+    batch = agent._loops[0].replay.sample(np.tile(np.arange(0.05, 1, 0.1), (2, 1)), 1, GAMMA)
     counts = np.tile([2, 0, 1, 2, 0, 1, 2, 0, 1, 2], (2, 1))
     np.testing.assert_array_equal(batch.observation[..., 0], counts)
     np.testing.assert_array_equal(batch.next_observation[..., 0], counts + 1)

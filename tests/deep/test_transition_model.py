@@ -45,7 +45,7 @@ def test_an_actions_effect_depends_on_the_state(config, varies):
 @pytest.mark.parametrize(("name", "learns"), [("auto", True), ("conv1", False)])
 def test_it_learns_a_sprites_moves(name, learns):
     agent = make_mdp(GRID, encoder="grid", transition_model=name)
-    model, weights = agent._model, agent._cohorts[0].parameters.online
+    model, weights = agent._model, agent._loops[0].parameters.online
     # One lit cell of the 6×6 map, which action 0 moves to the left and action 1 to the right.
     cells = [(row, column) for row in range(6) for column in range(1, 5)] * 2
     actions, maps = torch.arange(48) // 24, torch.zeros(2, 48, 6, 6, 16)

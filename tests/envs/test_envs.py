@@ -6,7 +6,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from mdps import model, tables
 
-from qsweep_algos.envs.donut import draw_positions
+from qsweep_algos.envs.builtin.donut import draw_positions
 from qsweep_algos.mdp import bisimulate, save_mdp, solve
 
 IDS = [env_id for env_id in gym.registry if env_id.startswith("qsweep/")]

@@ -12,8 +12,8 @@ from harness import qsweep
 
 from qsweep.spec.plan import plan_sweep
 from qsweep_algos import EnvSpec, InputError
-from qsweep_algos.envs import trial
-from qsweep_algos.envs.habits import notes_on
+from qsweep_algos.envs.checks import dry_run
+from qsweep_algos.envs.checks.random_play import notes_on
 
 REFUSED = {
     "TwoRewards": r"array\(\[1\., 2\.\]\) as a step's `reward`, which must be one number",
@@ -113,16 +113,16 @@ def test_an_env_with_a_table_keeps_its_own_time_limit(algorithm, length):
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Taxi-v3", "qsweep/PixelGrid-v0", "ALE/Pong-v5"])
 def test_a_stock_env_is_not_played(env_id, monkeypatch):
-    monkeypatch.setattr(trial, "subprocess", None)
-    monkeypatch.setattr(trial, "habits", None)
-    assert trial.try_env(EnvSpec(id=env_id)) == []
+    monkeypatch.setattr(dry_run, "subprocess", None)
+    monkeypatch.setattr(dry_run, "habits", None)
+    assert dry_run.try_env(EnvSpec(id=env_id)) == []
 
 
 def test_an_env_that_only_this_process_knows_is_refused(monkeypatch):
     entry = gym.envs.registration.EnvSpec("Local-v0", quirks.Ladder)
     monkeypatch.setitem(gym.registry, "Local-v0", entry)
     with pytest.raises(InputError, match="registered by the calling script or notebook"):
-        trial.try_env(EnvSpec(id="Local-v0"))
+        dry_run.try_env(EnvSpec(id="Local-v0"))
 
 
 @pytest.fixture

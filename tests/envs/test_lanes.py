@@ -8,10 +8,10 @@ from envs.quirks import Drifts
 from gymnasium.envs.classic_control import CartPoleEnv
 
 from qsweep_algos import EnvSpec
-from qsweep_algos.envs import choosing, pcg
-from qsweep_algos.envs.choosing import make_lanes
-from qsweep_algos.envs.lanes import PythonLanes
-from qsweep_algos.envs.vector_lanes import VectorLanes
+from qsweep_algos.envs.vector import factory, pcg
+from qsweep_algos.envs.vector.base import SerialVectorEnv
+from qsweep_algos.envs.vector.factory import make_vector_env
+from qsweep_algos.envs.vector.registered import RegisteredVectorEnv
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2**31 - 1, 2**32, 2**62 + 12345])
@@ -28,7 +28,7 @@ def balance(seen):
 
 def compare(spec, lanes, steps, policy=None, count=4, together=False, seeded=False):
     """Gives the terminations and the truncations. Some lanes pause, and some resets go unseeded."""
-    envs = PythonLanes([spec.make() for _ in range(count)])
+    envs = SerialVectorEnv([spec.make() for _ in range(count)])
     random, everyone, endings = np.random.default_rng(1), np.arange(count), np.zeros(2, int)
     seen = np.array(envs.reset(everyone, everyone + 7))
     np.testing.assert_array_equal(lanes.reset(everyone, everyone + 7), seen)
@@ -59,7 +59,7 @@ def compare(spec, lanes, steps, policy=None, count=4, together=False, seeded=Fal
 )
 def test_a_twin_follows_gymnasium_through_endings_and_time_limits(env_id, policy):
     spec = EnvSpec(id=env_id)
-    lanes = make_lanes(spec, 4)
+    lanes = make_vector_env(spec, 4)
     assert type(lanes).__name__ == env_id.partition("-")[0]
     assert compare(spec, lanes, 1_200, policy).all()
 
@@ -77,8 +77,8 @@ def test_a_twin_follows_gymnasium_through_endings_and_time_limits(env_id, policy
 )
 def test_tables_follow_their_envs(env_id, args):
     spec = EnvSpec(id=env_id, args=args)
-    lanes = make_lanes(spec, 4)
-    assert type(lanes).__name__ == "TableLanes"
+    lanes = make_vector_env(spec, 4)
+    assert type(lanes).__name__ == "TableVectorEnv"
     assert compare(spec, lanes, 250).any()
     with pytest.raises(ValueError, match="the actions are 0 to"):
         lanes.step([0], [99])
@@ -98,31 +98,31 @@ class HeavyPole(CartPoleEnv):
     ],
 )
 def test_only_the_stock_env_has_a_twin(spec):
-    assert type(make_lanes(spec, 1)) is PythonLanes
+    assert type(make_vector_env(spec, 1)) is SerialVectorEnv
 
 
 def test_a_twin_is_not_used_where_gymnasiums_physics_differs(monkeypatch):
     monkeypatch.setattr("gymnasium.envs.classic_control.AcrobotEnv.LINK_MASS_2", 1.01)
-    choosing._compiled.cache_clear()
-    assert type(make_lanes(EnvSpec(id="Acrobot-v1"), 1)) is PythonLanes
-    choosing._compiled.cache_clear()
+    factory._compiled.cache_clear()
+    assert type(make_vector_env(EnvSpec(id="Acrobot-v1"), 1)) is SerialVectorEnv
+    factory._compiled.cache_clear()
 
 
 @pytest.mark.parametrize("together", [True, False])
 def test_atari_lanes_play_as_single_games(together):
     args = {"protocol": "atari100k" if together else "sticky", "max_num_frames_per_episode": 300}
     spec = EnvSpec(id="ALE/Breakout-v5", args=args)
-    lanes = make_lanes(spec, 2, threads=2, pauses="never" if together else "often")
+    lanes = make_vector_env(spec, 2, threads=2, pauses="never" if together else "often")
     assert compare(spec, lanes, 160, count=2, together=together).any()
 
 
 def test_a_users_vector_env_is_used_where_it_gives_the_same_episodes():
-    lanes = make_lanes(quirk("Drift-v0"), 4, pauses="seldom")
-    assert type(lanes) is VectorLanes
+    lanes = make_vector_env(quirk("Drift-v0"), 4, pauses="seldom")
+    assert type(lanes) is RegisteredVectorEnv
     assert compare(quirk("Drift-v0"), lanes, 100, seeded=True).all()
-    assert type(make_lanes(quirk("Drift-v0"), 4)) is PythonLanes
+    assert type(make_vector_env(quirk("Drift-v0"), 4)) is SerialVectorEnv
     for other in (quirk("Drift-v1"), quirk("Drift-v0", wrappers=["envs.quirks:Scaled"])):
-        assert type(make_lanes(other, 4, pauses="never")) is PythonLanes
+        assert type(make_vector_env(other, 4, pauses="never")) is SerialVectorEnv
 
 
 def test_a_vector_env_changes_no_result_and_resumes_exactly():

@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from qsweep.cli import app
 from qsweep_algos import EnvSpec, InputError
-from qsweep_algos.envs.habits import notes_on
-from qsweep_algos.envs.model import model_of, why_no_model
+from qsweep_algos.envs.checks.random_play import notes_on
+from qsweep_algos.envs.exact.model import model_of, why_no_model
 from qsweep_algos.mdp import regret, solve
 
 LEGAL_Q = {(0, 1): 2, (0, 2): 1, (1, 0): 1, (1, 1): 2}

@@ -13,7 +13,7 @@ from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from mdps import model, tables
 
 from qsweep_algos import EnvSpec, InputError
-from qsweep_algos.envs.model import model_of, require_model
+from qsweep_algos.envs.exact.model import model_of, require_model
 from qsweep_algos.mdp import load_mdp, npz, save_mdp, solve
 
 

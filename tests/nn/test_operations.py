@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from qsweep_algos.nn.kernels.patches import distinct
 from qsweep_algos.nn.layers import Dense
 from qsweep_algos.nn.normalisation import LayerNorm
 from qsweep_algos.nn.operations import convolve, convolve_together, dense
 from qsweep_algos.nn.parameters import Parameters
-from qsweep_algos.nn.patches import distinct
 
 SIZES = st.sampled_from([1, 2, 5, 16, 17, 32, 40, 64, 70, 131, 530])
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from tabular.cases import env_of, power, table, trained
 
-from qsweep_algos.envs.model import model_of
+from qsweep_algos.envs.exact.model import model_of
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.tabular.layout import SLOT_BITS, slot_counts
 from qsweep_algos.tabular.simulated import alias_tables, sampler_of

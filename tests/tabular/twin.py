@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from qsweep_algos import seeding
-from qsweep_algos.envs.model import model_of
+from qsweep_algos.envs.exact.model import model_of
 from qsweep_algos.tabular.simulated import sampler_of
 
 STEP, TIE, COIN, RESET = range(4)

@@ -1,4 +1,4 @@
-"""DeepQ and DeepMDP as agents: they split the seeds into cohorts, and report on them."""
+"""DeepQ and DeepMDP as agents: they split the seeds into loops, and report on them."""
 
 import re
 from collections.abc import Callable
@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos.agent import Agent, Description, Settings, State, Task
-from qsweep_algos.deep.architecture import Architecture
-from qsweep_algos.deep.cohort import Cohort
 from qsweep_algos.deep.description import describe, exact_probe
-from qsweep_algos.deep.latent_model import LatentModel
+from qsweep_algos.deep.dqn.loop import DQNLoop
+from qsweep_algos.deep.loop import TrainingLoop
 from qsweep_algos.deep.losses.deepmdp import COLLAPSED_SPREAD
-from qsweep_algos.deep.replay import replay_bytes
-from qsweep_algos.deep.replay_cohort import ReplayCohort
+from qsweep_algos.deep.networks.latent_model import DeepMDPModel
+from qsweep_algos.deep.plan import LearnerPlan
+from qsweep_algos.deep.replay.frames import replay_bytes
 from qsweep_algos.deep.settings import DeepMDPSettings, DeepQSettings
-from qsweep_algos.envs.atari_scores import random_and_human
+from qsweep_algos.envs.atari.scores import random_and_human
 from qsweep_algos.evaluation import Evaluator
 from qsweep_algos.nn import device
 from qsweep_algos.nn.layers import Weights
@@ -34,57 +34,55 @@ class DeepQAgent(Agent):
     """DQN and its usual refinements, on any env with discrete actions."""
 
     settings_type: ClassVar[type[Settings]] = DeepQSettings
-    _architecture_type: ClassVar[type[Architecture]] = Architecture
+    _plan_type: ClassVar[type[LearnerPlan]] = LearnerPlan
 
     @classmethod
     def describe(cls, settings: Any, task: Task) -> Description:
-        return describe(cls._architecture_type(settings, task))
+        return describe(cls._plan_type(settings, task))
 
     def __init__(self, settings: Any, task: Task) -> None:
         super().__init__(settings, task)
         self._device = device.choose(task.gpu)
         device.keep_freed_memory()
-        self._architecture = architecture = self._architecture_type(settings, task)
-        self._metrics = describe(architecture).metrics
-        self.observation_space = architecture.env.observation_space
-        self.action_space = architecture.env.action_space
-        architecture.network.place(self._device, architecture.background())
+        self._plan = plan = self._plan_type(settings, task)
+        self._metrics = describe(plan).metrics
+        self.observation_space = plan.env.observation_space
+        self.action_space = plan.env.action_space
+        plan.network.place(self._device, plan.background())
 
         seeds = task.seeds
         # One member's convolutions fill a CPU's cache, so there the seeds are faster in turn.
-        together = task.gpu or architecture.packer.kind != "image"
-        self._cohort_size = size = len(seeds) if together else 1
-        self._cohorts = self._make_cohorts(
-            [seeds[i : i + size] for i in range(0, len(seeds), size)]
-        )
+        together = task.gpu or plan.packer.kind != "image"
+        self._loop_size = size = len(seeds) if together else 1
+        self._loops = self._make_loops([seeds[i : i + size] for i in range(0, len(seeds), size)])
         self._evaluator = Evaluator(task.env, task.evaluation, settings.action_mask)
         self._told: set[tuple[str, int]] = set()
 
-    def _make_cohorts(self, groups: list[tuple[int, ...]]) -> list[Cohort]:
-        architecture, task = self._architecture, self.task
-        replay = replay_bytes(self.settings.replay_capacity, architecture.packer)
-        needed_bytes = len(task.seeds) * (architecture.learner_bytes() + replay)
+    def _make_loops(self, groups: list[tuple[int, ...]]) -> list[TrainingLoop]:
+        plan, task = self._plan, self.task
+        replay = replay_bytes(self.settings.replay_capacity, plan.packer)
+        needed_bytes = len(task.seeds) * (plan.learner_bytes() + replay)
         place, note = device.for_replay(self._device, task.gpu, needed_bytes)
         if note:
             self.notes.append(note)
-        return [ReplayCohort(architecture, seeds, self._device, place) for seeds in groups]
+        return [DQNLoop(plan, seeds, self._device, place) for seeds in groups]
 
     @property
     def _steps(self) -> int:
-        return self._cohorts[0].steps
+        return self._loops[0].steps
 
     def train(self, steps: int) -> None:
         with device.computing(self.task.threads):
-            for cohort in self._cohorts:
-                cohort.train(steps)
+            for loop in self._loops:
+                loop.train(steps)
 
     def evaluate(self) -> dict[str, Floats]:
         with device.computing(self.task.threads):
-            parts = [self._evaluate(cohort) for cohort in self._cohorts]
+            parts = [self._evaluate(loop) for loop in self._loops]
         results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         self.notes += self._evaluator.take_notes()
         healthy = np.flatnonzero(results["diverged"] == 0).tolist()
-        if probe := exact_probe(self._architecture):
+        if probe := exact_probe(self._plan):
             for member in healthy:
                 outputs = self._probed(probe.observations, member)
                 for name, value in probe.measure(**outputs).items():
@@ -95,16 +93,16 @@ class DeepQAgent(Agent):
         self._tell("diverged", results["diverged"], "its weights or values are no longer finite")
         return results
 
-    def _evaluate(self, cohort: Cohort) -> dict[str, Floats]:
-        values = {name: np.full(len(cohort.seeds), np.nan) for name in self._metrics}
-        values |= cohort.measure()
-        diverged = ~cohort.parameters.finite().numpy(force=True)
-        if cohort.updates:
+    def _evaluate(self, loop: TrainingLoop) -> dict[str, Floats]:
+        values = {name: np.full(len(loop.seeds), np.nan) for name in self._metrics}
+        values |= loop.measure()
+        diverged = ~loop.parameters.finite().numpy(force=True)
+        if loop.updates:
             diverged |= ~(np.abs(values["q_mean"]) < _RUNAWAY_Q)
         if not diverged.all():
-            returns = self._evaluator.returns(cohort.policy, cohort.seeds, cohort.steps)
+            returns = self._evaluator.returns(loop.policy, loop.seeds, loop.steps)
             values["return"] = returns.mean(1)
-        values["train_return"] = cohort.collector.recent_returns()
+        values["train_return"] = loop.collector.recent_returns()
         values = {name: np.where(diverged, np.nan, values[name]) for name in self._metrics}
         return values | {"diverged": diverged.astype(np.float64)}
 
@@ -112,9 +110,9 @@ class DeepQAgent(Agent):
         outputs: dict[str, Any] = {"q": self.q_values(observations, member)}
         if self._metrics.keys() & {"bisimulation_agreement", "position_r2"}:
             outputs["latents"] = self.latents(observations, member)
-        settings = self._architecture.settings
+        settings = self._plan.settings
         if settings.temperature is not None:  # A soft learner has its own fixed point.
-            temperature = self._architecture.value(settings.temperature, max(self._steps, 1))
+            temperature = self._plan.value(settings.temperature, max(self._steps, 1))
             outputs |= {"temperature": temperature or None, "form": settings.form}
         return outputs
 
@@ -130,11 +128,11 @@ class DeepQAgent(Agent):
         """`masks` (N, actions) says which actions are allowed."""
         q = self.q_values(observations, member)
         best = (q if masks is None else np.where(masks, q, -np.inf)).argmax(1)
-        return best + self._architecture.first_action
+        return best + self._plan.first_action
 
     def q_values(self, observations: Any, member: int = 0) -> Floats:
         """(N, actions), for a batch of the env's own observations and the seed at `member`."""
-        network = self._architecture.network
+        network = self._plan.network
         return self._apply(
             lambda w, z: network.head.expectation(network.outputs(w, z)), observations, member
         )
@@ -146,29 +144,27 @@ class DeepQAgent(Agent):
     def _apply(
         self, head: Callable[[Weights, Tensor], Tensor], observations: Any, member: int
     ) -> Floats:
-        cohort, index = self._locate(member)
-        weights = {name: w[index : index + 1] for name, w in cohort.parameters.current.items()}
-        packed = torch.from_numpy(self._architecture.packer.pack(observations))
+        loop, index = self._locate(member)
+        weights = {name: w[index : index + 1] for name, w in loop.parameters.current.items()}
+        packed = torch.from_numpy(self._plan.packer.pack(observations))
         outputs = [
-            head(weights, self._architecture.network.encode(weights, chunk[None].to(self._device)))[
-                0
-            ]
+            head(weights, self._plan.network.encode(weights, chunk[None].to(self._device)))[0]
             for chunk in packed.split(_OBSERVATIONS_AT_ONCE)
         ]
         return torch.cat(outputs).double().numpy(force=True)
 
-    def _locate(self, member: int) -> tuple[Cohort, int]:
-        cohort, index = divmod(member, self._cohort_size)
-        return self._cohorts[cohort], index
+    def _locate(self, member: int) -> tuple[TrainingLoop, int]:
+        loop, index = divmod(member, self._loop_size)
+        return self._loops[loop], index
 
     def get_state(self) -> State:
-        """The same keys however the seeds were split into cohorts, so on any device."""
-        parts = [cohort.parameters.get_state() for cohort in self._cohorts]
+        """The same keys however the seeds were split into loops, so on any device."""
+        parts = [loop.parameters.get_state() for loop in self._loops]
         state: State = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-        state["updates"] = self._cohorts[0].updates
+        state["updates"] = self._loops[0].updates
         for member in range(len(self.task.seeds)):
-            cohort, index = self._locate(member)
-            for name, folder in cohort.get_state(index).items():
+            loop, index = self._locate(member)
+            for name, folder in loop.get_state(index).items():
                 state |= {f"{name}/{member}/{key}": value for key, value in folder.items()}
         return state
 
@@ -178,15 +174,15 @@ class DeepQAgent(Agent):
             if found := _OWN_KEY.fullmatch(key):
                 folder, member, name = found.groups()
                 members[int(member)].setdefault(folder, {})[name] = value
-        size, resumed = self._cohort_size, []
-        for number, cohort in enumerate(self._cohorts):
+        size, resumed = self._loop_size, []
+        for number, loop in enumerate(self._loops):
             own = slice(number * size, (number + 1) * size)
-            cohort.parameters.set_state(state, own)
-            cohort.updates = int(state["updates"])
-            resumed.append(cohort.set_state(members[own]))
+            loop.parameters.set_state(state, own)
+            loop.updates = int(state["updates"])
+            resumed.append(loop.set_state(members[own]))
         if not all(resumed):
             cause = "the env ignores its seed"
-            if self._architecture.is_atari:
+            if self._plan.is_atari:
                 cause = "the checkpoint is from before Atari's games could be replayed"
             self.notes.append(
                 f"restarted the episodes in progress at step {self._steps:,}, as "
@@ -195,8 +191,8 @@ class DeepQAgent(Agent):
 
     def close(self) -> None:
         self._evaluator.close()
-        while self._cohorts:
-            self._cohorts.pop().collector.close()
+        while self._loops:
+            self._loops.pop().collector.close()
 
 
 class DeepMDPAgent(DeepQAgent):
@@ -206,8 +202,8 @@ class DeepMDPAgent(DeepQAgent):
 
     def __init__(self, settings: DeepMDPSettings, task: Task) -> None:
         super().__init__(settings, task)
-        assert self._architecture.model is not None
-        self._model: LatentModel = self._architecture.model
+        assert self._plan.model is not None
+        self._model: DeepMDPModel = self._plan.model
 
     def evaluate(self) -> dict[str, Floats]:
         results = super().evaluate()
@@ -240,7 +236,7 @@ class DeepMDPAgent(DeepQAgent):
         """f(φ(s), a): (N, actions, D)."""
 
         def for_every_action(weights: Weights, latents: Tensor) -> Tensor:
-            actions = torch.arange(self._architecture.actions, device=latents.device)
+            actions = torch.arange(self._plan.actions, device=latents.device)
             each = (action.expand(latents.shape[:2]) for action in actions)
             return torch.stack([self._model.next_latents(weights, latents, a) for a in each], 2)
 

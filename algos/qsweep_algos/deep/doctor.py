@@ -19,7 +19,7 @@ import torch
 
 from qsweep_algos.agent import Agent, Task
 from qsweep_algos.deep.agent import DeepMDPAgent, DeepQAgent
-from qsweep_algos.deep.pqn import PQNAgent
+from qsweep_algos.deep.pqn.agent import PQNAgent
 from qsweep_algos.envs.spec import EnvSpec
 
 Say = Callable[[str], None]

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from qsweep_algos.agent import Settings
-from qsweep_algos.deep.presets import PRESETS
+from qsweep_algos.deep.dqn.presets import PRESETS
 from qsweep_algos.errors import suggestion
 from qsweep_algos.fields import Count, Model, Number, Positive, Probability, Whole
 from qsweep_algos.schedules import BaseSchedule, Constant, Linear, Schedule, UnitSchedule

@@ -16,4 +16,6 @@ for _name, _entry_point, _limit in [
     ("DonutGrid", "donut:DonutGrid", 100),
     ("PixelGrid", "pixel_grid:PixelGrid", 50),
 ]:
-    gym.register(f"qsweep/{_name}-v0", f"{__name__}.{_entry_point}", max_episode_steps=_limit)
+    gym.register(
+        f"qsweep/{_name}-v0", f"{__name__}.builtin.{_entry_point}", max_episode_steps=_limit
+    )

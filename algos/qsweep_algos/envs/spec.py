@@ -10,9 +10,10 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as Registration
 from pydantic import Field, ValidationError
 
-from qsweep_algos.envs import atari, registry, suites
+from qsweep_algos.envs import registry, suites
+from qsweep_algos.envs.atari import game as atari
 from qsweep_algos.envs.guard import Guard
-from qsweep_algos.envs.wrapping import NamedWrapper, named_wrappers
+from qsweep_algos.envs.wrappers import NamedWrapper, named_wrappers
 from qsweep_algos.errors import InputError
 from qsweep_algos.fields import Model
 

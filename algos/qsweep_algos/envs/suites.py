@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
 
-from qsweep_algos.envs.pictures import enlarged
+from qsweep_algos.envs.builtin.pictures import enlarged
 from qsweep_algos.errors import InputError
 
 # MinAtar has no time limit. Freeway lasts 2,500 steps, and an idle Seaquest for ever.

@@ -35,5 +35,5 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name == "model_of":  # It takes an env, so it lives a layer above.
-        return pkgutil.resolve_name("qsweep_algos.envs.model:model_of")
+        return pkgutil.resolve_name("qsweep_algos.envs.exact.model:model_of")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,10 +14,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from qsweep_algos.compiling import AVAILABLE, compiled
-from qsweep_algos.nn.patches import Geometry, distinct, output_sides, unfold
+from qsweep_algos.nn.kernels.patches import Geometry, distinct, output_sides, unfold
 
 if AVAILABLE:
-    from qsweep_algos.nn.matmul import multiply
+    from qsweep_algos.nn.kernels.matmul import multiply
 
 _PATCH_FLOATS = 2**16  # unfolded at a time
 

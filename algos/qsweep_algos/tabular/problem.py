@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import gymnasium as gym
 from gymnasium import spaces
 
-from qsweep_algos.envs.model import model_of
+from qsweep_algos.envs.exact.model import model_of
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
 from qsweep_algos.importing import cached_until_unload

@@ -8,7 +8,7 @@ import numpy as np
 
 from qsweep_algos import seeding
 from qsweep_algos.agent import State, Task
-from qsweep_algos.envs.choosing import make_lanes
+from qsweep_algos.envs.vector.factory import make_vector_env
 from qsweep_algos.evaluation import Evaluator
 from qsweep_algos.stepping import STRAYED
 from qsweep_algos.tabular import kernels
@@ -29,7 +29,7 @@ class SteppedWorld:
     ) -> None:
         self._problem, self._task, self._population = problem, task, population
         self._settings = settings
-        self._lanes = make_lanes(task.env, len(task.seeds), settings.action_mask)
+        self._lanes = make_vector_env(task.env, len(task.seeds), settings.action_mask)
         self._evaluator = Evaluator(task.env, task.evaluation, settings.action_mask)
         self._first_action = int(problem.action_space.start)
         self._actions: list[list[int]] = [[] for _ in task.seeds]

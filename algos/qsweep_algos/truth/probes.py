@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist, pdist
 
-from qsweep_algos.envs import donut
-from qsweep_algos.envs.listed import ListedEnv
-from qsweep_algos.envs.model import changing_wrappers, model_of
+from qsweep_algos.envs.builtin import donut
+from qsweep_algos.envs.builtin.listed import ListedEnv
+from qsweep_algos.envs.exact.model import changing_wrappers, model_of
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.importing import cached_until_unload
 from qsweep_algos.mdp.bisimulation import bisimulate, takes_seconds

@@ -166,7 +166,7 @@ def certify(
 def _model(env: str, pairs: list[str] | None, masked: bool = False) -> tuple[EnvSpec, "FiniteMDP"]:
     from qsweep.spec.document import read_document
     from qsweep.spec.sources import beside
-    from qsweep_algos.envs.model import require_model
+    from qsweep_algos.envs.exact.model import require_model
 
     for pair in pairs or []:
         if not pair.partition("=")[0].isidentifier() or "=" not in pair:

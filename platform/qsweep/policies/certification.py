@@ -12,7 +12,7 @@ from qsweep.policies.restore import restore_agent, source_folder
 from qsweep.spec.sources import beside
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos.catalog import agent_class
-from qsweep_algos.envs.model import require_model
+from qsweep_algos.envs.exact.model import require_model
 from qsweep_algos.errors import InputError
 from qsweep_algos.mdp import Bound, Certificate, LatentModel, certify
 from qsweep_algos.mdp.certificates import check_size

@@ -17,9 +17,9 @@ from qsweep.policies.restore import restore_agent, source_folder
 from qsweep.spec.sources import beside
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos import seeding
-from qsweep_algos.envs.atari_scores import random_and_human
-from qsweep_algos.envs.lanes import PythonLanes
+from qsweep_algos.envs.atari.scores import random_and_human
 from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.envs.vector.base import SerialVectorEnv
 from qsweep_algos.errors import InputError
 from qsweep_algos.evaluation import Episodes, evaluation_rules
 
@@ -86,7 +86,7 @@ def play(
         _filmed(spec) if video else spec.make() as env,
         closing(restore_agent(record, stored)) as agent,
     ):
-        lanes, rules = PythonLanes([env]), evaluation_rules(spec, evaluation)
+        lanes, rules = SerialVectorEnv([env]), evaluation_rules(spec, evaluation)
         stackable = isinstance(env.observation_space, gym.spaces.Box | gym.spaces.Discrete)
 
         def policy(_: list[int], observations: Sequence[Any]) -> Any:

@@ -21,7 +21,7 @@ from qsweep.spec.model import Objective
 from qsweep.store import storage_or_default
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import SweepRecord
-from qsweep_algos.envs.atari_scores import human_scores_apply
+from qsweep_algos.envs.atari.scores import human_scores_apply
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.metrics import Metric
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from qsweep.spec.model import Objective
 from qsweep.spec.race import FrozenScale, ScaleKind
 from qsweep.stats.estimates import EXACT, Floats
-from qsweep_algos.envs.atari_scores import human_scores_apply, random_and_human
+from qsweep_algos.envs.atari.scores import human_scores_apply, random_and_human
 
 Progress = Literal["complete", "unfinished", "pruned", "failed"]
 

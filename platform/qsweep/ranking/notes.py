@@ -11,7 +11,7 @@ from qsweep.ranking.standings import Ranking
 from qsweep.spec.model import Objective
 from qsweep.stats import significance
 from qsweep.stats.estimates import ALPHA
-from qsweep_algos.envs.atari_scores import human_scores_apply
+from qsweep_algos.envs.atari.scores import human_scores_apply
 from qsweep_algos.metrics import Metric
 
 _MOST_ENVS_IN_WORDS = 6

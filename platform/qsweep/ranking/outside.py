@@ -16,7 +16,7 @@ from qsweep.ranking.score_files import ScoreRows
 from qsweep.ranking.scores import seed_scores
 from qsweep.spec.model import Objective
 from qsweep.stats.estimates import Floats
-from qsweep_algos.envs.atari_scores import _table, human_scores_apply
+from qsweep_algos.envs.atari.scores import _table, human_scores_apply
 from qsweep_algos.errors import InputError
 
 MAX_METHODS = 2_000

@@ -15,9 +15,9 @@ from qsweep.spec.model import SweepSpec
 from qsweep.spec.space import Point
 from qsweep_algos.agent import Description, Settings, Task
 from qsweep_algos.catalog import undeclared_metrics
-from qsweep_algos.envs.model import why_no_model
+from qsweep_algos.envs.checks.dry_run import try_env
+from qsweep_algos.envs.exact.model import why_no_model
 from qsweep_algos.envs.spec import EnvSpec
-from qsweep_algos.envs.trial import try_env
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.metrics import Metric
 

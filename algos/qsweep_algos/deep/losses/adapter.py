@@ -5,12 +5,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from qsweep_algos.deep.losses.base import BatchedLoss
+from qsweep_algos.deep.losses.base import Shapes
 from qsweep_algos.deep.losses.batch import LossBatch
-from qsweep_algos.deep.losses.loss import Shapes
+from qsweep_algos.deep.losses.batched import BatchedLoss
 from qsweep_algos.deep.losses.rehearsal import rehearse
 from qsweep_algos.deep.losses.stacked import StackedModule
-from qsweep_algos.deep.network import QNetwork
+from qsweep_algos.deep.networks.q_network import QNetwork
 from qsweep_algos.deep.settings import LossSettings
 from qsweep_algos.errors import InputError
 from qsweep_algos.metrics import Metric

@@ -4,9 +4,9 @@ import math
 
 from torch import Tensor
 
-from qsweep_algos.deep.losses.base import BatchedLoss
 from qsweep_algos.deep.losses.batch import LossBatch
-from qsweep_algos.deep.network import QNetwork
+from qsweep_algos.deep.losses.batched import BatchedLoss
+from qsweep_algos.deep.networks.q_network import QNetwork
 from qsweep_algos.deep.settings import DeepMDPSettings
 from qsweep_algos.metrics import Metric
 from qsweep_algos.nn.layers import dense_layers, run

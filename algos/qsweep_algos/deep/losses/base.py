@@ -1,39 +1,42 @@
-"""What a loss must do to train all of a population's seeds at once."""
+"""What you subclass to add a loss of your own, and what it is given."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from qsweep_algos.deep.losses.batch import LossBatch
-from qsweep_algos.metrics import Metric
-from qsweep_algos.schedules import BaseSchedule
+
+@dataclass(frozen=True)
+class Shapes:
+    latent_size: int
+    actions: int
+    observation: tuple[int, ...]  # of the encoder's input; an image's channels come first
 
 
-class BatchedLoss(ABC):
-    """One or more named terms. It holds no weights: those of its `layers` come with each batch.
+class Transitions:
+    """One seed's batch. Each spans one step, whatever `n_step` is, and costs only if it is read."""
 
-    A layer is trained if its name begins with that of a term in `weights`, and a slash.
+    observation: Tensor  # (B, *shapes.observation) floats, as the encoder gets them
+    action: Tensor  # (B,) integers from 0
+    reward: Tensor  # (B,)
+    discount: Tensor  # (B,): γ, or 0 if the step terminated the episode
+    next_observation: Tensor
+    latent: Tensor  # (B, shapes.latent_size). Its gradient trains the encoder, as the next one's
+    next_latent: Tensor
+    target_latent: Tensor  # of the target network, with no gradient
+    target_next_latent: Tensor
+    q: Tensor  # (B, shapes.actions). Its gradient trains the encoder and the value head
+
+
+class Loss(torch.nn.Module):
+    """An auxiliary loss, written for one seed. It is made as `Class(shapes, **arguments)`.
+
+    Each seed gets parameters of its own, which learn with the agent's.
     """
 
-    needs_next = False  # whether an update must fetch the next observations
-    needs_noise = False
+    def __init__(self, shapes: Shapes | None = None) -> None:
+        super().__init__()
 
-    def __init__(self, weights: dict[str, BaseSchedule]) -> None:
-        self.weights = weights  # of the terms that are ever trained
-        self.layers: Sequence[Any] = []  # each as a `Layer`, but for how it is called
-        self.metrics: dict[str, Metric] = {}  # that `measure` gives
-        self.facts: dict[str, str] = {}  # logged with the run
-
-    def to(self, device: torch.device) -> None:  # noqa: B027
-        """Moves any constants."""
-
-    @abstractmethod
-    def terms(self, batch: LossBatch) -> dict[str, Tensor]:
-        """For each name in `weights`, a loss for each sample: (members, batch)."""
-
-    def measure(self, batch: LossBatch) -> dict[str, Tensor]:
-        """For each name in `metrics`, a value for each member."""
-        return {f"{name}_loss": term.mean(1) for name, term in self.terms(batch).items()}
+    def forward(self, batch: Transitions) -> Tensor:
+        """One loss for each sample: (B,)."""
+        raise NotImplementedError("write `def forward(self, batch)`")

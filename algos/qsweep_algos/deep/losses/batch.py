@@ -5,8 +5,8 @@ from functools import cached_property
 
 from torch import Tensor
 
-from qsweep_algos.deep.network import QNetwork
-from qsweep_algos.deep.replay import Batch
+from qsweep_algos.deep.networks.q_network import QNetwork
+from qsweep_algos.deep.replay.frames import Batch
 from qsweep_algos.nn.layers import Weights
 from qsweep_algos.nn.parameters import Parameters
 

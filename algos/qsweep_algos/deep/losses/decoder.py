@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor, nn
 
-from qsweep_algos.deep.losses.loss import Shapes
+from qsweep_algos.deep.losses.base import Shapes
 
 _SEED_SIDE = 8  # The first feature map is at most this high and wide.
 

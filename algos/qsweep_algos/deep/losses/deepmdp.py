@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qsweep_algos.deep.latent_model import LatentModel
-from qsweep_algos.deep.losses.base import BatchedLoss
 from qsweep_algos.deep.losses.batch import LossBatch
-from qsweep_algos.deep.network import chosen
+from qsweep_algos.deep.losses.batched import BatchedLoss
+from qsweep_algos.deep.networks.latent_model import DeepMDPModel
+from qsweep_algos.deep.networks.q_network import chosen
 from qsweep_algos.deep.settings import DeepMDPSettings
 from qsweep_algos.metrics import Metric
 
@@ -29,7 +29,7 @@ _METRICS = {
 class DeepMDPLoss(BatchedLoss):
     """The reward and transition losses, and the gradient penalty that restrains their heads."""
 
-    def __init__(self, settings: DeepMDPSettings, model: LatentModel) -> None:
+    def __init__(self, settings: DeepMDPSettings, model: DeepMDPModel) -> None:
         super().__init__(settings.loss_weights(*_HEADS, "penalty"))
         self._settings, self._model = settings, model
         self.layers, self.metrics = model.layers, _METRICS

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qsweep_algos.deep.losses.loss import Loss, Shapes, Transitions
+from qsweep_algos.deep.losses.base import Loss, Shapes, Transitions
 
 _TINY = 1e-6  # Keeps the angle's gradient finite where it is 0, or a latent is.
 

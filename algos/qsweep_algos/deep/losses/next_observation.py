@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from qsweep_algos.deep.losses.base import Loss, Shapes, Transitions
 from qsweep_algos.deep.losses.decoder import Decoder
-from qsweep_algos.deep.losses.loss import Loss, Shapes, Transitions
 
 
 class NextObservation(Loss):

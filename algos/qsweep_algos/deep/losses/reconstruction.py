@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
+from qsweep_algos.deep.losses.base import Loss, Shapes, Transitions
 from qsweep_algos.deep.losses.decoder import Decoder
-from qsweep_algos.deep.losses.loss import Loss, Shapes, Transitions
 
 
 class Reconstruction(Loss):

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from qsweep_algos.deep.losses.loss import Loss
+from qsweep_algos.deep.losses.base import Loss
 from qsweep_algos.deep.losses.stacked import GRADIENT_FIELDS, StackedModule
 from qsweep_algos.errors import InputError, suggestion
 

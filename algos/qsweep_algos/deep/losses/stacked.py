@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from qsweep_algos import seeding
-from qsweep_algos.deep.losses.loss import Loss, Shapes, Transitions
+from qsweep_algos.deep.losses.base import Loss, Shapes, Transitions
 from qsweep_algos.deep.losses.mico import MICo
 from qsweep_algos.deep.losses.next_observation import NextObservation
 from qsweep_algos.deep.losses.reconstruction import Reconstruction

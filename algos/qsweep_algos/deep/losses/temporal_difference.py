@@ -2,11 +2,11 @@
 
 from torch import Tensor
 
-from qsweep_algos.deep.losses.base import BatchedLoss
 from qsweep_algos.deep.losses.batch import LossBatch
-from qsweep_algos.deep.network import allowed, chosen
+from qsweep_algos.deep.losses.batched import BatchedLoss
+from qsweep_algos.deep.networks.q_network import allowed, chosen
 from qsweep_algos.deep.settings import DeepQSettings
-from qsweep_algos.deep.targets import target_rule
+from qsweep_algos.deep.targets.rules import target_rule
 from qsweep_algos.metrics import Metric
 
 

@@ -19,7 +19,7 @@ from qsweep.report.figures.distances import alike_together, draw_distances
 from qsweep.spec.sources import beside
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos.catalog import agent_class, built_in_agent
-from qsweep_algos.envs import donut
+from qsweep_algos.envs.builtin import donut
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
 from qsweep_algos.mdp import solve

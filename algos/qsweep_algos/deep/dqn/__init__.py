@@ -1,0 +1,1 @@
+"""DQN and DeepMDP: Q-learning from a replay."""

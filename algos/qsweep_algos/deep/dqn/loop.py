@@ -1,0 +1,127 @@
+"""DQN's training loop: one lane for each seed, and updates from a replay."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from qsweep_algos.agent import State
+from qsweep_algos.deep.exploration.epsilon_greedy import epsilon_greedy
+from qsweep_algos.deep.loop import TrainingLoop
+from qsweep_algos.deep.plan import LearnerPlan
+from qsweep_algos.deep.replay.collector import Collector
+from qsweep_algos.deep.replay.frames import Batch, Replay
+from qsweep_algos.deep.replay.priorities import Priorities
+from qsweep_algos.deep.streams import Stream
+
+_STEPS_AT_ONCE = 1024  # whose schedules are looked up together
+
+
+class DQNLoop(TrainingLoop):
+    def __init__(
+        self,
+        plan: LearnerPlan,
+        seeds: tuple[int, ...],
+        device: torch.device,
+        replay_device: torch.device,
+    ) -> None:
+        super().__init__(plan, seeds, device)
+        self._settings = settings = plan.settings
+        capacity, mask_size = settings.replay_capacity, plan.actions * settings.action_mask
+        self.replay = Replay(len(seeds), capacity, plan.packer, replay_device, mask_size)
+        self._priorities: Priorities | None = None
+        if priority := settings.priority:
+            self._priorities = Priorities(self.replay, len(seeds), capacity, priority.alpha)
+        self._errors_unread = False
+        self.collector = Collector(plan, seeds, self.replay)
+        self._exploration = Stream(seeds, "exploration", 2, 1)
+        self._no_q = np.zeros((len(seeds), 1, plan.actions), np.float32)
+        self._sampling = Stream(seeds, "sampling", settings.batch_size)
+        size = plan.network.noise_size or 1
+        self._acting_normals = Stream(seeds, "acting noise", size, normal=True)
+        self._update_normals = Stream(seeds, "update noise", 3, size, normal=True)
+        # The GPU then updates while the emulator steps, from a replay that lacks that one step.
+        self._overlaps = plan.is_atari and device.type != "cpu"
+
+    @property
+    def steps(self) -> int:
+        return self.replay.added
+
+    def train(self, steps: int) -> None:
+        settings, end = self._settings, self.steps + steps
+        while self.steps < end:
+            counts = np.arange(self.steps, min(end, self.steps + _STEPS_AT_ONCE)) + 1
+            total_steps = self._plan.task.total_steps
+            epsilons = settings.epsilon.at(counts, settings.gamma, total_steps)
+            # Actions are uniform during the warm-up, when the network knows nothing.
+            epsilons = np.where(counts <= settings.warmup_steps, 1.0, epsilons)
+            rows = counts.tolist(), epsilons[:, None], self._scheduled(counts).numpy()
+            for step, epsilon, scheduled in zip(*rows, strict=True):
+                actions = self._explore(step, epsilon)
+                if self._overlaps and step > 1:
+                    self.collector.send(actions)
+                    self._learn(step, scheduled)
+                    self.collector.receive()
+                else:
+                    self.collector.step(actions)
+                    self._learn(step, scheduled)
+        self._read_errors()
+
+    def _explore(self, step: int, epsilon: NDArray[np.float64]) -> NDArray[np.int64]:
+        uniforms, masks, q = self._exploration[step], self.collector.masks, self._no_q
+        masks = None if masks is None else masks[:, None]
+        if any(coin >= epsilon[0] for coin in uniforms[:, 0, 0]):
+            normals = _floats(self._acting_normals[step]) if self._settings.noisy else None
+            q = self.q_values(self.collector.observations[:, None], masks, normals)
+        return epsilon_greedy(q, masks, uniforms, epsilon, 0)[0].ravel()
+
+    def _learn(self, step: int, scheduled: NDArray[np.float32]) -> None:
+        settings = self._settings
+        if step % settings.target_period_steps == 0:
+            self.parameters.update_target()
+        if step % settings.burst_period_steps == 0 and step >= settings.warmup_steps:
+            for _ in range(settings.updates_per_burst):
+                self._descend(torch.from_numpy(scheduled), self._sample(step))
+
+    def _sample(self, step: int) -> Batch:
+        settings = self._settings
+        uniforms, importance = self._sampling[self.updates], None
+        if self._priorities and settings.priority:
+            self._read_errors()
+            beta = self._plan.value(settings.priority.beta, step)
+            uniforms, importance = self._priorities.draw(uniforms, beta)
+            self._errors_unread = True
+        batch = self.replay.sample(
+            uniforms, settings.n_step, settings.gamma, with_next=self._learner.needs_next
+        )
+        if importance is not None:
+            batch = batch._replace(importance=torch.from_numpy(importance))
+        if settings.noisy:
+            batch = batch._replace(normals=_floats(self._update_normals[self.updates]))
+        return batch
+
+    def _read_errors(self) -> None:
+        """As late as can be, when acting has already waited for the device."""
+        if self._errors_unread and self._priorities and self._learner.errors is not None:
+            self._priorities.update(self._learner.errors.numpy(force=True))
+            self._errors_unread = False
+
+    def _measured_batch(self, uniforms: NDArray[np.float64]) -> Batch:
+        return self.replay.sample(uniforms, self._settings.n_step, self._settings.gamma)
+
+    def get_state(self, member: int) -> dict[str, State]:
+        replay = self.replay.get_state(member)
+        if self._priorities:
+            replay |= self._priorities.get_state(member)
+        return {"replay": replay, "env": self.collector.get_state(member)}
+
+    def set_state(self, members: list[dict[str, State]]) -> bool:
+        for member, folders in enumerate(members):
+            self.replay.set_state(member, folders["replay"])
+            if self._priorities:
+                self._priorities.set_state(member, folders["replay"])
+        return self._resume([folders["env"] for folders in members])
+
+
+def _floats(array: NDArray[np.float64]) -> Tensor:
+    return torch.from_numpy(array.astype(np.float32))

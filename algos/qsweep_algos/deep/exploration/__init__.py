@@ -1,0 +1,1 @@
+"""How training chooses its actions."""

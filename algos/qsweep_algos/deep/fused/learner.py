@@ -1,0 +1,142 @@
+"""A learner for small dense networks whose whole update is one compiled call.
+
+On such a network torch spends longer on each call than on its arithmetic. Whatever this does not
+cover, a user's loss for one, runs on torch.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from qsweep_algos import compiling
+from qsweep_algos.deep.networks.heads import CategoricalHead
+from qsweep_algos.deep.plan import LearnerPlan
+from qsweep_algos.deep.replay.frames import Batch
+from qsweep_algos.deep.settings import DeepMDPSettings
+from qsweep_algos.deep.update import Learner
+from qsweep_algos.nn.layers import Dense, Layer, Weights
+from qsweep_algos.nn.normalisation import LayerNorm
+from qsweep_algos.nn.parameters import part_of
+
+if compiling.AVAILABLE:
+    from qsweep_algos.deep.fused import gradients
+    from qsweep_algos.nn.kernels import chains
+
+_MOST_WEIGHTS = 2**17  # of the encoder and Q: two layers of 256
+_TERMS = ("q", "reward", "transition", "penalty")
+# Any other setting must be at its default. So a new one can be slow here, but never ignored.
+_COVERED = frozenset(
+    """
+    preset gamma step_size adam_epsilon max_gradient_norm epsilon batch_size replay_capacity
+    warmup_steps steps_per_update updates_per_burst target_period_steps n_step double td_loss
+    atoms v_min v_max form clip_rewards encoder hidden subtract_background input_scale priority
+    losses q_loss_weight reward_loss_weight transition_loss_weight gradient_penalty_weight
+    reconstruction_loss_weight transition_model head_hidden square_transition_loss
+    detach_transition_target lipschitz_target penalty_form
+    """.split()  # noqa: SIM905
+)
+
+
+def make_learner(plan: LearnerPlan, seeds: tuple[int, ...], device: torch.device) -> Learner:
+    compiles = compiling.AVAILABLE and device.type == "cpu" and _covered(plan)
+    return (FusedLearner if compiles else Learner)(plan, seeds, device)
+
+
+def _covered(plan: LearnerPlan) -> bool:
+    settings, layers = plan.settings, plan.network.layers
+    fields = type(settings).model_fields
+    trained = {name for loss in plan.losses for name in loss.weights}
+    weights = sum(math.prod(shape) for layer in layers for shape in layer.shapes.values())
+    return (
+        all(name in _COVERED or value == fields[name].default for name, value in settings)
+        and {"q"} <= trained <= set(_TERMS)
+        and all(type(layer) in (Dense, LayerNorm) for layer in layers)
+        and bool(_part(plan, "encoder"))
+        and weights <= _MOST_WEIGHTS
+    )
+
+
+def _part(plan: LearnerPlan, name: str) -> list[Layer]:
+    return [layer for layer in plan.layers if name in map(part_of, layer.shapes)]
+
+
+def _chain(layers: list[Layer], weights: Weights) -> Any:
+    return chains.table(layers, lambda n: (weights[n].data_ptr(), 4 * weights[n].stride(0)))
+
+
+class FusedLearner(Learner):
+    """It changes the same tensors as its base does, so checkpoints and measurements are shared."""
+
+    def __init__(self, plan: LearnerPlan, seeds: tuple[int, ...], device: torch.device) -> None:
+        super().__init__(plan, seeds, device)
+        settings, current, target = self._settings, self.parameters.current, self.parameters.target
+        *arrays, self._adam_steps = self.parameters.arrays()
+        gradient = np.zeros_like(arrays[0][0])  # Laid out as one member's weights.
+        self._optimiser = *arrays, gradient
+        offset = gradient.ctypes.data - arrays[0].ctypes.data
+
+        def tables(name: str) -> Any:
+            layers = _part(plan, name) if name in ("encoder", *self._trained) else []
+            sums = chains.table(layers, lambda n: (current[n].data_ptr() + offset, 0))
+            return np.stack((_chain(layers, current), _chain(layers, current | target), sums))
+
+        self._parts = tuple(map(tables, ("encoder", "q", "reward", "transition")))
+        self._whole = _chain(self._network.layers, current)
+        model = settings if isinstance(settings, DeepMDPSettings) else DeepMDPSettings()
+        one_sided = model.penalty_form == "one_sided"
+        self._options = (
+            settings.td_loss == "huber",
+            settings.double,
+            model.square_transition_loss,
+            model.detach_transition_target,
+            one_sided,
+            model.lipschitz_target if one_sided else 0.0,
+        )
+        head = self._network.head
+        self._support = head.support.numpy() if isinstance(head, CategoricalHead) else None
+        self._ones = np.ones((len(seeds), settings.batch_size), np.float32)
+        self._errors = self._ones.copy() if self.errors is None else self.errors.numpy()
+        packer = plan.packer
+        plain = settings.input_scale == 1 and not settings.subtract_background
+        self._reads_packed = plain and packer.kind == "vector" and packer.dtype is np.float32
+
+    def _inputs(self, packed: NDArray[Any]) -> Any:
+        if self._reads_packed:
+            return packed
+        return self._network.inputs(torch.from_numpy(packed)).flatten(2).numpy()
+
+    def q_values(self, packed: NDArray[Any], normals: Tensor | None = None) -> NDArray[np.float32]:
+        outputs = chains.outputs(self._whole, self._inputs(packed))
+        if self._support is None:
+            return outputs
+        logits = torch.from_numpy(outputs).unflatten(2, (-1, len(self._support)))
+        return self._network.head.expectation(logits).numpy()
+
+    def update(self, scheduled: Tensor, noise: Tensor, *tensors: Tensor | None) -> None:
+        settings, sampled = self._settings, Batch._make(tensors)
+        step_size, _, *values = scheduled.tolist()
+        weights = dict(zip(self._trained, values, strict=True))
+        seen = sampled.observation, sampled.next_observation, sampled.bootstrap_observation
+        numbers = sampled.action, sampled.reward, sampled.n_step_return, sampled.discount
+        batch = (
+            *(self._inputs(tensor.numpy()) for tensor in seen),
+            *(tensor.numpy() for tensor in numbers),
+            self._ones if sampled.importance is None else sampled.importance.numpy(),
+            noise.numpy()[..., 4].astype(np.float32) if self.needs_noise else self._ones,
+        )
+        self._adam_steps += 1
+        max_norm = settings.max_gradient_norm or math.inf
+        adam = float(self._adam_steps), step_size, settings.adam_epsilon, max_norm
+        gradients.update(
+            self._parts,
+            batch,
+            tuple(weights.get(name, 0.0) for name in _TERMS),
+            self._options,
+            (*self._optimiser, adam),
+            self._errors,
+            self._support,
+        )

@@ -1,0 +1,1 @@
+"""Encoders, value heads and the latent model, each for all seeds at once."""

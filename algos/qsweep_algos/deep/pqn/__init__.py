@@ -1,0 +1,1 @@
+"""PQN: Q(λ) from rollouts, with no replay and no target network."""

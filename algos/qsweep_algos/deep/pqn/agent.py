@@ -1,0 +1,20 @@
+"""PQN as an agent."""
+
+from typing import ClassVar
+
+from qsweep_algos.agent import Settings
+from qsweep_algos.deep.agent import DeepQAgent
+from qsweep_algos.deep.loop import TrainingLoop
+from qsweep_algos.deep.pqn.loop import PQNLoop
+from qsweep_algos.deep.pqn.plan import PQNPlan, PQNSettings
+
+
+class PQNAgent(DeepQAgent):
+    """Q(λ) on many envs at once, with no replay and no target network (Gallici et al. 2025)."""
+
+    settings_type: ClassVar[type[Settings]] = PQNSettings
+    _plan_type = PQNPlan
+    _plan: PQNPlan
+
+    def _make_loops(self, groups: list[tuple[int, ...]]) -> list[TrainingLoop]:
+        return [PQNLoop(self._plan, seeds, self._device) for seeds in groups]

@@ -1,0 +1,1 @@
+"""Experience: how it is collected, stored and drawn."""

@@ -1,0 +1,127 @@
+"""Plays each member's lanes into a store of experience, such as the replay."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qsweep_algos.agent import State
+from qsweep_algos.deep.plan import LearnerPlan
+from qsweep_algos.deep.replay.episodes import UNSEEDED, EpisodeLog, Ints
+from qsweep_algos.envs.vector.factory import Pauses, make_vector_env
+
+
+class Experience(Protocol):
+    """As `Replay`. Under `action_mask`, a call's last argument is the observations' masks."""
+
+    @property
+    def begin(self) -> Callable[..., None]: ...
+
+    @property
+    def add(self) -> Callable[..., None]: ...
+
+
+class Collector:
+    """Lane k of member m is number m·lanes_per_seed + k."""
+
+    def __init__(
+        self,
+        plan: LearnerPlan,
+        seeds: tuple[int, ...],
+        store: Experience,
+        lanes_per_seed: int = 1,
+    ) -> None:
+        self._plan, self._store = plan, store
+        self._pack, task = plan.packer.pack, plan.task
+        count, masked = len(seeds) * lanes_per_seed, plan.settings.action_mask
+        pauses: Pauses = "never" if lanes_per_seed == 1 else "seldom"
+        self._lanes = make_vector_env(task.env, count, masked, task.threads, pauses)
+        self._everyone = self._stepping = np.arange(count)
+        self._episodes = EpisodeLog(seeds, lanes_per_seed)
+        self._restoring: list[State] = []
+        self.observations = self._pack(self._lanes.reset(self._everyone, self._episodes.seeds()))
+        self.masks = self._lanes.masks(self._everyone) if masked else None  # (lanes, actions)
+        store.begin(self._everyone, self.observations, *self._masks(self._everyone))
+
+    def step(self, actions: Ints, lanes: Ints | None = None) -> None:
+        """Of all lanes, unless some are named. Actions count from 0."""
+        self.send(actions, lanes)
+        self.receive()
+
+    def send(self, actions: Ints, lanes: Ints | None = None) -> None:
+        """Begins a step, which `receive` completes. Atari's emulator runs in between."""
+        self._stepping, self._actions = self._everyone if lanes is None else lanes, actions
+        first = self._plan.first_action
+        self._lanes.send(self._stepping, actions + first if first else actions)
+
+    def receive(self) -> None:
+        plan, lanes, step = self._plan, self._stepping, self._lanes.receive()
+        observations = self._pack(step.observations)
+        if lanes is self._everyone:
+            self.observations = observations
+        else:
+            self.observations[lanes] = observations
+        rewards = step.rewards
+        if plan.clip_rewards and np.count_nonzero(rewards):  # Most steps pay nothing.
+            rewards = rewards.clip(-1, 1)
+        terminals = step.terminated | step.life_lost if plan.is_atari else step.terminated
+        self._store.add(self._actions, rewards, terminals, observations, *self._masks(lanes))
+        over = step.terminated | step.truncated
+        if len(ended := self._episodes.note(lanes, self._actions, step.rewards, over)):
+            self._next_episode(ended, self._lanes.steps_between_seeds)
+
+    def _masks(self, lanes: Ints) -> list[NDArray[np.bool_]]:
+        """Reads them anew, as the store's last argument."""
+        if self.masks is None:
+            return []
+        self.masks[lanes] = masks = self._lanes.masks(lanes)
+        return [masks]
+
+    def _next_episode(self, lanes: Ints, unseeded_steps: int = 0) -> None:
+        seeds: Any = self._episodes.begin(lanes, unseeded_steps)
+        if unseeded_steps:
+            seeds = [None if seed == UNSEEDED else seed for seed in seeds.tolist()]
+        self.observations[lanes] = firsts = self._pack(self._lanes.reset(lanes, seeds))
+        self._store.begin(lanes, firsts, *self._masks(lanes))
+
+    def recent_returns(self) -> NDArray[np.float64]:
+        """For each member."""
+        return self._episodes.recent_returns()
+
+    def get_state(self, lane: int) -> State:
+        return self._episodes.get_state(lane) | {"observation": self.observations[lane]}
+
+    def set_state(self, lane: int, state: State) -> bool:
+        """For every lane in turn, each after the store's own. False if an episode was restarted.
+
+        One emulator may hold all lanes, so they are restored together when the last is given.
+        """
+        self._restoring[lane:] = [state]
+        if lane < len(self._everyone) - 1:
+            return True
+        states, self._restoring = self._restoring, []
+        return self._restore(states)
+
+    def _restore(self, states: Sequence[State]) -> bool:
+        """Replays the episodes so far. An env that ignores its seed ends up elsewhere."""
+        # Format 1 kept only the last game's actions on Atari, which cannot be replayed.
+        known = not self._lanes.steps_between_seeds or "seeded_episode" in states[0]
+        for lane, state in enumerate(states):
+            self._episodes.set_state(lane, state)
+            self.observations[lane] = state["observation"]
+        first, strayed = self._plan.first_action, np.ones(len(states), np.bool_)
+        actions = [(state["actions"] + first).tolist() for state in states]
+        seeds = self._episodes.seeds().tolist()
+        for lane, reached in enumerate(self._lanes.restore_all(seeds, actions) if known else ()):
+            if reached is not None:
+                observation, self._episodes.scores[lane] = reached
+                packed = self._pack([observation])[0]
+                strayed[lane] = not np.array_equal(packed, self.observations[lane], True)
+        if strayed.any():
+            self._next_episode(np.flatnonzero(strayed))
+        self._masks(self._everyone)
+        return not strayed.any()
+
+    def close(self) -> None:
+        self._lanes.close()

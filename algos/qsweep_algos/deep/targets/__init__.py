@@ -1,0 +1,1 @@
+"""Target rules: what the state that a return bootstraps from is worth."""

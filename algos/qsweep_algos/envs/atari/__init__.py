@@ -1,0 +1,1 @@
+"""Atari games: their protocols, and the scores that they are normalised by."""

@@ -1,0 +1,1 @@
+"""The envs that qsweep ships, under ids that begin with `qsweep/`."""

@@ -1,0 +1,1 @@
+"""Tries a user's env before any trial depends on it."""

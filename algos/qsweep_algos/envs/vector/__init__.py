@@ -1,0 +1,1 @@
+"""Vector envs: copies of an env that are reset and stepped as arrays."""

@@ -1,0 +1,84 @@
+"""Atari games as lanes of ALE's vector emulator, which runs on threads of its own."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.utils.seeding import np_random
+
+from qsweep_algos.envs.atari.game import GameRules
+from qsweep_algos.envs.vector.base import Batch, LockstepVectorEnv, Step, VectorEnv
+
+_UNSEEDED = -1
+_ONLY = (0,)
+
+
+class SharedEmulator(LockstepVectorEnv):
+    """One emulator, which steps all its lanes at once. Each plays as an `AtariGame` would."""
+
+    # A seed reloads the ROM, which costs as much as 400 steps. A restore replays all steps since.
+    steps_between_seeds = 10_000
+
+    def __init__(self, game: str, args: dict[str, Any], count: int, threads: int) -> None:
+        rules = GameRules.of(**args)
+        self._emulator = rules.emulator(game, count, min(threads, count))
+        self._counts_lives = rules.protocol.life_loss_is_terminal
+        self.action_space = self._emulator.single_action_space
+        self._paddle_strengths = [1.0] * count
+        self._lives, self._none_lost = np.zeros(count, np.int64), np.zeros(count, np.bool_)
+
+    def reset(self, lanes: Batch, seeds: Batch) -> Any:
+        chosen, drawn = np.zeros(len(self._lives), np.bool_), np.full(len(self._lives), _UNSEEDED)
+        for lane, seed in zip(lanes, seeds, strict=True):
+            chosen[lane] = True
+            if seed is not None:
+                drawn[lane] = np_random(int(seed))[0].integers(2**31)
+        observations, info = self._emulator.reset(
+            seed=drawn[chosen], options={"reset_mask": chosen}
+        )
+        self._lives[chosen] = info["lives"][chosen]
+        return observations[np.asarray(lanes)]
+
+    def step(self, lanes: Batch, actions: Batch) -> Step:
+        self.send(lanes, actions)
+        return self.receive()
+
+    def send(self, lanes: Batch, actions: Batch) -> None:
+        # Straight to ALE: its Python wrapper's checks cost a fiftieth of a lane's step.
+        self._emulator.ale.send(actions, self._paddle_strengths)
+
+    def receive(self) -> Step:
+        observations, rewards, terminated, truncated, info = self._emulator.ale.recv()
+        lost = self._none_lost
+        if self._counts_lives:
+            lost, self._lives = info["lives"] < self._lives, info["lives"]
+        return Step(observations, rewards.astype(np.float64), terminated, truncated, lost)
+
+    def close(self) -> None:
+        self._emulator = None  # ALE stops an emulator's threads when the object is freed.
+
+
+class SeparateEmulators(VectorEnv):
+    """An emulator for each lane, so that a lane whose games are over costs nothing."""
+
+    def __init__(self, game: str, args: dict[str, Any], count: int, threads: int) -> None:
+        self._games = [SharedEmulator(game, args, 1, 1) for _ in range(count)]
+        self.action_space, self._threads = self._games[0].action_space, threads
+
+    def reset(self, lanes: Batch, seeds: Batch) -> Any:
+        pairs = zip(lanes, seeds, strict=True)
+        return np.concatenate([self._games[lane].reset(_ONLY, [seed]) for lane, seed in pairs])
+
+    def step(self, lanes: Batch, actions: Batch) -> Step:
+        """As many run at once as there are threads."""
+        games = [self._games[lane] for lane in lanes]
+        steps: list[Step] = []
+        for number, game in enumerate(games):
+            if number >= self._threads:
+                steps.append(games[len(steps)].receive())
+            game.send(_ONLY, actions[number : number + 1])
+        # The last to start is waited for first, so that this thread is seldom woken twice.
+        steps += reversed([game.receive() for game in reversed(games[len(steps) :])])
+        return Step(*map(np.concatenate, zip(*steps, strict=True)))
+
+    def close(self) -> None:
+        self._games.clear()

@@ -1,0 +1,1 @@
+"""Compiled loops for one CPU thread, under the layers and the fused update."""
