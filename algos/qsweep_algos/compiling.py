@@ -1,23 +1,17 @@
-"""The decorators for every function that Numba compiles.
-
-Without Numba they leave a function as it is, so that deep agents run on a GPU host that lacks it.
-"""
+"""The decorators for every function that Numba compiles."""
 
 import ast
 import contextlib
 import functools
 import hashlib
-import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-AVAILABLE = importlib.util.find_spec("numba") is not None
-if AVAILABLE:
-    import numba
+import numba
 
-    from qsweep_algos.numba_private import stamp_cache
+from qsweep_algos.numba_private import stamp_cache
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -25,8 +19,6 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
     `cache=True` would instead fail the import on a machine where no such folder is writable.
     """
-    if not AVAILABLE:
-        return function
     dispatcher = numba.njit(nogil=True, **options)(function)
     with contextlib.suppress(RuntimeError):
         dispatcher.enable_caching()
@@ -36,7 +28,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a small function that only compiled ones call."""
-    return numba.njit(inline="always")(function) if AVAILABLE else function
+    return numba.njit(inline="always")(function)
 
 
 def vectorised(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -185,7 +185,7 @@ def test_the_doctor_passes_a_sound_gpu_and_fails_one_that_skips_its_graphs(monke
 
 BARE = """
 import sys
-for name in "numba llvmlite ray mlflow pandas pyarrow psutil yaml ruamel typer rich qsweep".split():
+for name in "ray mlflow pandas pyarrow psutil yaml ruamel typer rich qsweep".split():
     sys.modules[name] = None
 from qsweep_algos.deep import doctor
 doctor.ATARI |= {"warmup_steps": 12, "batch_size": 2, "encoder": "small", "replay_capacity": 50}
@@ -200,7 +200,7 @@ doctor.main()
 """
 
 
-def test_the_doctor_checks_a_gpu_and_times_atari_without_ray_or_numba():
+def test_the_doctor_checks_a_gpu_and_times_atari_without_ray():
     output = subprocess.check_output([sys.executable, "-c", BARE], text=True, cwd=ROOT)
     assert f"torch {torch.__version__.partition('+')[0]}" in output and " cores, " in output
     assert "DeepQ, Pong" in output and "DeepMDP, Pong" in output

@@ -99,14 +99,6 @@ def test_every_sample_equals_the_naive_one(packer, capacity, n_step, events, ind
     assert_holds_the_last(min(capacity, len(events)), copy, histories, n_step)
 
 
-@pytest.mark.parametrize(("packer", "n_step"), [(VECTORS, 1), (STACKS, 1), (STACKS, 4)])
-def test_without_numba_the_samples_are_the_same(monkeypatch, packer, n_step):
-    monkeypatch.setattr("qsweep_algos.deep.replay.frames.AVAILABLE", False)
-    kinds = ["goes on"] * 7 + ["terminated", "truncated", "life lost"]
-    events = np.random.default_rng(0).choice(kinds, (70, 2)).tolist()
-    assert_holds_the_last(30, *fill(packer, 30, events), n_step)
-
-
 def test_short_episodes_of_large_frames_lose_old_transitions_and_corrupt_none():
     replay, histories = fill(ATARI, 20, [("goes on",), ("truncated",)] * 30)
     # 26 frames: the first of a new episode, 8 episodes of 3, and a last frame that is of no use.

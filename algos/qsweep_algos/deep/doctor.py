@@ -1,6 +1,6 @@
 """Checks a machine, and its GPU if it has one: `python -m qsweep_algos.deep.doctor`.
 
-It needs only torch, NumPy, SciPy, pydantic, Gymnasium and ale-py, so it runs on a bare GPU host.
+It needs only torch, Numba, NumPy, SciPy, pydantic, Gymnasium and ale-py: a bare GPU host will do.
 """
 
 import argparse

@@ -13,11 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qsweep_algos.compiling import AVAILABLE, compiled
+from qsweep_algos.compiling import compiled
+from qsweep_algos.nn.kernels.matmul import multiply
 from qsweep_algos.nn.kernels.patches import Geometry, distinct, output_sides, unfold
-
-if AVAILABLE:
-    from qsweep_algos.nn.kernels.matmul import multiply
 
 _PATCH_FLOATS = 2**16  # unfolded at a time
 
@@ -64,7 +62,7 @@ def convolve_together(
 
 def compiles(weight: Tensor) -> bool:
     fp32 = weight.is_cpu and weight.dtype == torch.float32
-    return AVAILABLE and fp32 and torch.get_num_threads() == 1
+    return fp32 and torch.get_num_threads() == 1
 
 
 def _arrays(*tensors: Tensor) -> list[Any]:

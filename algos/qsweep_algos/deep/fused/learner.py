@@ -12,19 +12,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from qsweep_algos import compiling
+from qsweep_algos.deep.fused import gradients
 from qsweep_algos.deep.networks.heads import CategoricalHead
 from qsweep_algos.deep.plan import LearnerPlan
 from qsweep_algos.deep.replay.frames import Batch
 from qsweep_algos.deep.settings import DeepMDPSettings
 from qsweep_algos.deep.update import Learner
+from qsweep_algos.nn.kernels import chains
 from qsweep_algos.nn.layers import Dense, Layer, Weights
 from qsweep_algos.nn.normalisation import LayerNorm
 from qsweep_algos.nn.parameters import part_of
-
-if compiling.AVAILABLE:
-    from qsweep_algos.deep.fused import gradients
-    from qsweep_algos.nn.kernels import chains
 
 _MOST_WEIGHTS = 2**17  # of the encoder and Q: two layers of 256
 _TERMS = ("q", "reward", "transition", "penalty")
@@ -42,7 +39,7 @@ _COVERED = frozenset(
 
 
 def make_learner(plan: LearnerPlan, seeds: tuple[int, ...], device: torch.device) -> Learner:
-    compiles = compiling.AVAILABLE and device.type == "cpu" and _covered(plan)
+    compiles = device.type == "cpu" and _covered(plan)
     return (FusedLearner if compiles else Learner)(plan, seeds, device)
 
 

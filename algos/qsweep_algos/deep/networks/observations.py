@@ -9,7 +9,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor
 
-from qsweep_algos.compiling import AVAILABLE, compiled
+from qsweep_algos.compiling import compiled
 from qsweep_algos.errors import InputError
 
 SMALLEST_IMAGE_SIDE = 16
@@ -58,7 +58,7 @@ class Packer:
             return np.array(observations, np.int64).reshape(-1, 1) - int(self._space.start)
         if not self._is_box:
             observations = [spaces.flatten(self._space, each) for each in observations]
-        if self.stack > 1 and AVAILABLE:
+        if self.stack > 1:
             frames = np.asarray(observations, np.uint8).reshape(-1, self.frame_size)
             stacks = np.arange(len(frames)).reshape(-1, 4)
             return stack_of_four(frames, stacks).reshape(-1, *self.shape)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos.agent import State
-from qsweep_algos.compiling import AVAILABLE, compiled, inlined
+from qsweep_algos.compiling import compiled, inlined
 from qsweep_algos.deep.networks.observations import Packer, stack_of_four
 from qsweep_algos.errors import InputError
 
@@ -115,7 +115,7 @@ class Replay:
         A return is shorter than `n_step` at the end of an episode or of the data. Unless
         `with_next`, `next_observation` is empty.
         """
-        rows, actions, numbers = (_look_up if AVAILABLE else _look_up_by_arrays)(
+        rows, actions, numbers = _look_up(
             self._transitions,
             self.oldest,
             self.added,
@@ -153,10 +153,8 @@ class Replay:
             return self._frames[self._to_device(rows)].mT.reshape(shape).contiguous()
         if self._packer.stack == 1:
             frames = self._host_frames.take(rows, axis=0)
-        elif AVAILABLE:
-            frames = stack_of_four(self._host_frames, rows.reshape(-1, 4))
         else:
-            frames = np.stack([self._host_frames[each] for each in np.moveaxis(rows, 2, 0)], -1)
+            frames = stack_of_four(self._host_frames, rows.reshape(-1, 4))
         return torch.from_numpy(frames.reshape(shape))
 
     def _to_device(self, array: NDArray[Any]) -> Tensor:
@@ -278,31 +276,3 @@ def _look_up(
                     row = black + 1 + (near if 0 <= near < slots else near % slots)
                     rows[which, m, b, -1 - age] = row if age < first["depth"] + ahead else black
     return rows, actions, numbers
-
-
-def _look_up_by_arrays(
-    transitions: Any,
-    oldest: Any,
-    added: int,
-    slots: int,
-    stack: int,
-    uniforms: Any,
-    n_step: int,
-    gamma: float,
-) -> Any:
-    """For a host without Numba, where `_look_up`'s loops would keep a GPU waiting."""
-    members = np.arange(len(uniforms))[:, None]
-    starts = oldest[:, None] + (uniforms * (added - oldest[:, None])).astype(np.int64)
-    numbers = starts[..., None] + np.arange(n_step)
-    window = transitions[members[..., None], numbers % transitions.shape[1]]
-    steps = (window["last"] | (numbers == added - 1) | (np.arange(n_step) == n_step - 1)).argmax(2)
-    first, final = window[..., 0], np.take_along_axis(window, steps[..., None], 2)[..., 0]
-    earned = np.where(np.arange(n_step) <= steps[..., None], window["reward"], 0)
-    total = (earned * gamma ** np.arange(n_step)).sum(2)
-    discounts = ~final["terminal"] * gamma ** (steps + 1), ~first["terminal"] * gamma
-    ahead = np.stack((0 * steps, 0 * steps + 1, steps + 1))[..., None]
-    offsets, black = ahead - np.arange(stack)[::-1], members[..., None] * (slots + 1)
-    rows = black + 1 + (first["frame"][..., None] + offsets) % slots
-    rows = np.where(first["depth"][..., None] + offsets > 0, rows, black)
-    values = np.array((first["reward"], total, *discounts), np.float32)
-    return rows, first["action"].astype(np.int64), values

@@ -1,4 +1,4 @@
-"""Lanes that are rows of arrays, and that compiled code advances. They need Numba."""
+"""Lanes that are rows of arrays, and that compiled code advances."""
 
 from abc import abstractmethod
 from typing import Any

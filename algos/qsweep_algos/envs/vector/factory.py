@@ -67,13 +67,12 @@ def why_not_vector(spec: EnvSpec) -> str | None:
 @cached_until_unload(16)
 def _compiled(spec: EnvSpec, mdp: FiniteMDP | None) -> Maker | None:
     """Only if it agrees with the env that is installed, which may be another than we followed."""
-    from qsweep_algos import compiling  # Numba takes longer to import than all of `qsweep check`.
-
-    maker = _twin(spec, mdp) if compiling.AVAILABLE else None
+    maker = _twin(spec, mdp)
     return maker if maker and plays_as(spec, maker) else None
 
 
 def _twin(spec: EnvSpec, mdp: FiniteMDP | None) -> Maker | None:
+    # Imported here: Numba takes longer to load than all of `qsweep check`.
     from qsweep_algos.envs.vector.compiled import TableVectorEnv
     from qsweep_algos.envs.vector.twins import TWINS
 
