@@ -22,8 +22,6 @@ from qsweep_algos.schedules import BaseSchedule, Convergence
 from qsweep_algos.stepping import SeedEnvs
 from qsweep_algos.validation import validated
 
-__all__ = ["Agent", "Description", "Evaluation", "Metric", "Settings", "State", "Task"]
-
 State = dict[str, Any]
 """Flat: each value is a NumPy array or JSON. Keys under `weights/` are the policy's parameters."""
 

@@ -3,8 +3,6 @@
 import difflib
 from collections.abc import Iterable
 
-__all__ = ["InputError"]
-
 KeyPath = tuple[str | int, ...]
 
 

@@ -54,10 +54,6 @@ class BaseSchedule(Model):
     def extremes(self) -> tuple[float, float]:
         """Bounds on the values over all n >= 1 and all discounts."""
 
-    def verdict(self, gamma: float, *, every_pair_each_step: bool = False) -> Convergence:
-        """The public name of `convergence`."""
-        return self.convergence(gamma, every_pair_each_step=every_pair_each_step)
-
     def convergence(self, gamma: float, *, every_pair_each_step: bool = False) -> Convergence:
         """Judges the formula as a tabular step size."""
         convergence = self._convergence(gamma)

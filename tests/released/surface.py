@@ -1,4 +1,8 @@
-"""Lists the public surface, a line for each promise. `python surface.py` wrote each *.txt."""
+"""Lists the public surface, a line for each promise.
+
+Each *.txt is what `python surface.py` printed at that release, less the members that its docs do
+not show: those are private.
+"""
 
 import dataclasses
 import importlib
@@ -10,8 +14,7 @@ import typer
 from pydantic import BaseModel
 
 MODULES = (
-    *("qsweep", "qsweep.cli", "qsweep_algos", "qsweep_algos.agent", "qsweep_algos.errors"),
-    *("qsweep_algos.deep", "qsweep_algos.mdp", "qsweep_algos.envs.spec"),
+    *("qsweep", "qsweep_algos", "qsweep_algos.deep", "qsweep_algos.mdp"),
     *("qsweep_algos.tabular.agent", "qsweep_algos.tabular.settings"),
 )
 

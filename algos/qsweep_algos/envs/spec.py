@@ -17,8 +17,6 @@ from qsweep_algos.envs.wrappers import NamedWrapper, named_wrappers
 from qsweep_algos.errors import InputError
 from qsweep_algos.fields import Model
 
-__all__ = ["EnvSpec"]
-
 
 class EnvSpec(Model):
     """A Gymnasium id, `module:Id` or `module:Class`, with the arguments of `gymnasium.make`.

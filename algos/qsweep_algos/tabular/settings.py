@@ -97,10 +97,6 @@ class TabularQSettings(Settings):
                     ("config", name),
                 )
 
-    def verdict(self) -> Convergence:
-        """The public name of `convergence`."""
-        return self.convergence()
-
     def convergence(self) -> Convergence:
         count = "visits" if self._counts_visits("step_size", self.step_size) else "steps"
         schedule = self.step_size.model_copy(update={"count": count})
