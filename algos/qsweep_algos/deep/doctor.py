@@ -1,6 +1,6 @@
 """Checks a machine, and its GPU if it has one: `python -m qsweep_algos.deep.doctor`.
 
-It needs only torch, NumPy, SciPy, pydantic, Gymnasium and ale-py, so it runs on a bare GPU host.
+It needs only torch, Numba, NumPy, SciPy, pydantic, Gymnasium and ale-py: a bare GPU host will do.
 """
 
 import argparse
@@ -19,7 +19,7 @@ import torch
 
 from qsweep_algos.agent import Agent, Task
 from qsweep_algos.deep.agent import DeepMDPAgent, DeepQAgent
-from qsweep_algos.deep.pqn import PQNAgent
+from qsweep_algos.deep.pqn.agent import PQNAgent
 from qsweep_algos.envs.spec import EnvSpec
 
 Say = Callable[[str], None]

@@ -30,7 +30,7 @@ from qsweep.stats.samples import Aggregate
 from qsweep.store import storage_or_default
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import SweepRecord
-from qsweep_algos.envs.atari_scores import human_scores_apply
+from qsweep_algos.envs.atari.scores import human_scores_apply
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.metrics import Metric
 from qsweep_algos.validation import validated

@@ -18,7 +18,7 @@ from qsweep.ranking.scores.copies import copies_among
 from qsweep.ranking.scores.seeds import seed_scores
 from qsweep.spec.model import Objective
 from qsweep.stats.estimates import Floats
-from qsweep_algos.envs.atari_scores import _table, human_scores_apply
+from qsweep_algos.envs.atari.scores import _table, human_scores_apply
 from qsweep_algos.errors import InputError
 
 MAX_METHODS = 2_000

@@ -7,7 +7,7 @@ import numpy as np
 
 from qsweep.spec.model import Objective
 from qsweep.store.record import SweepRecord
-from qsweep_algos.envs.atari_scores import human_scores_apply, random_and_human
+from qsweep_algos.envs.atari.scores import human_scores_apply, random_and_human
 
 Bounds = dict[str, tuple[float, float]]
 """By env, in raw units: the worst and the best. NaN where nothing is known."""

@@ -14,7 +14,7 @@ from qsweep.spec.race import FrozenScale, ScaleKind
 from qsweep.stats.estimates import EXACT, Floats
 from qsweep.stats.samples import Aggregate
 from qsweep.store.record import SweepRecord
-from qsweep_algos.envs.atari_scores import human_scores_apply, random_and_human
+from qsweep_algos.envs.atari.scores import human_scores_apply, random_and_human
 
 _UNKNOWN = (math.nan, math.nan)
 
