@@ -48,7 +48,7 @@ class Sweep:
 
     def results(self, *, final: bool = False) -> pd.DataFrame:
         """A row for each configuration, env, seed and step; with `final`, each one's last step."""
-        return results_frame(self._record.trials, final=final)
+        return results_frame([*self._record.trials, *self._record.retired], final=final)
 
     def leaderboard(self) -> pd.DataFrame:
         """A row for each configuration, the best first."""

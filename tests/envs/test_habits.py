@@ -115,7 +115,7 @@ def test_an_env_with_a_table_keeps_its_own_time_limit(algorithm, length):
 def test_a_stock_env_is_not_played(env_id, monkeypatch):
     monkeypatch.setattr(dry_run, "subprocess", None)
     monkeypatch.setattr(dry_run, "habits", None)
-    assert dry_run.try_env(EnvSpec(id=env_id)) == []
+    assert dry_run.try_env(EnvSpec(id=env_id)).notes == []
 
 
 def test_an_env_that_only_this_process_knows_is_refused(monkeypatch):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from records import STEPS, record, scored, trial
 from simulated import grid, noisy, run
 
+import qsweep
 from qsweep.ranking.compare.comparison import compare, comparison_of
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.ranking.verdict.foresight import notes_before_training
@@ -363,3 +364,69 @@ def test_what_the_gate_will_refuse_is_said_before_any_training(keys, words):
     sweep = {"name": "s", "algorithm": "TabularQ", "env": "FrozenLake-v1", "steps": 10}
     notes = notes_before_training(plan_sweep(sweep | keys))
     assert words in notes[-1] if words else notes == []
+
+
+def crashing(trial, seed):
+    return None if trial.config["initial_q"] == 900 else noisy(trial, seed)
+
+
+def methods(**levels):
+    return {name: {"config": {"initial_q": level}} for name, level in levels.items()}
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "winner"),
+    [
+        ({"config": grid(0, 90, 900)}, {"config": grid(0, 90)}, "c001"),
+        ({"methods": methods(A=0, B=90, C=900)}, {"methods": methods(A=0, B=90)}, "B"),
+        ({"methods": methods(A=0, B=90, C=900)}, {"methods": methods(A=0, B=90, C=901)}, "C"),
+    ],
+)
+def test_a_failed_rival_may_be_taken_out_or_given_other_settings(tmp_path, first, then, winner):
+    assert kinds(leaderboard(run(tmp_path, crashing, **first))) == ["failed"]
+    record = run(tmp_path, crashing, **then)
+    assert (record.status, record.looks) == ("finished", 1)
+    assert leaderboard(record).status_json()["winner"] == winner
+
+
+@pytest.mark.parametrize(
+    ("all_three", "two"),
+    [
+        ({"config": grid(0, 90, 900)}, {"config": grid(0, 90)}),
+        ({"methods": methods(A=0, B=90, C=900)}, {"methods": methods(A=0, B=90)}),
+    ],
+)
+def test_one_that_is_taken_out_keeps_its_rows_and_can_come_back(tmp_path, all_three, two):
+    race = {"until": {"max_seeds": 20}}
+    first = run(tmp_path, **all_three, **race)
+    rows = qsweep.load("s", storage=tmp_path).results()
+    board = leaderboard(run(tmp_path, **two, **race))
+    assert (board.winner, len(board.rows), board.race.field) == ("c001", 2, 3)
+    assert len(qsweep.load("s", storage=tmp_path).results().merge(rows)) == len(rows)
+    back = run(tmp_path, most_trials=0, **all_three, **race)
+    assert leaderboard(back).winner == "c002" and back.looks == 2
+    assert {each.trial.id for each in first.trials} <= {
+        e.trial.id for e in back.trials if e.is_settled
+    }
+
+
+def test_a_random_policys_return_is_stored_for_stock_envs_and_the_users_own(tmp_path):
+    (tmp_path / "costly.py").write_text(
+        "import gymnasium as gym\n"
+        "class Costly(gym.Wrapper):\n"
+        "    def step(self, action):\n"
+        "        seen, reward, *rest = self.env.step(action)\n"
+        "        return seen, 3 * reward, *rest\n"
+    )
+    own = {"id": "MountainCar-v0", "wrappers": [{"class": "costly:Costly"}]}
+    sweep = {"name": "s", "algorithm": "DeepQ", "env": ["MountainCar-v0", own], "steps": 10}
+    (tmp_path / "s.yaml").write_text(json.dumps(sweep))
+    assert list(plan_sweep(tmp_path / "s.yaml").random_returns({}).values()) == [-200, -600]
+    assert run(tmp_path, env="Taxi-v3").random_returns["Taxi-v3"] == pytest.approx(-780, abs=60)
+
+
+def test_a_baseline_that_lost_its_replay_has_no_verdict():
+    note = "resumed at step 9 from RLlib's own state, which leaves out the replay buffer and more"
+    trials = [trial("X", around(500)), trial("Y", around(100), notes=[note])]
+    assert kinds(leaderboard(record(trials, algorithm="DQN"))) == ["resumed"]
+    assert leaderboard(record(trials, algorithm="PPO")).winner == "X"

@@ -4,7 +4,6 @@ from played import played
 
 from qsweep.report.outputs import write_outputs
 from qsweep.spec.plan import plan_sweep
-from qsweep.store.extension import extend
 
 
 def test_the_best_method_of_a_race_is_repeated_with_its_own_settings(tmp_path):
@@ -17,7 +16,7 @@ def test_the_best_method_of_a_race_is_repeated_with_its_own_settings(tmp_path):
     )
     write_outputs(folder, folder.read())
     plan = plan_sweep(tmp_path / "s" / "best.yaml")
-    (trial,) = extend(plan, None, []).trials
+    (trial,) = plan.trials
     assert (trial.method, trial.algorithm, trial.seeds) == ("Soft", "SoftQ", (0, 1))
     assert trial.config == {"gamma": 0.9, "temperature": 0.2} and plan.spec.until is None
     assert "Soft (temperature=0.2): 2 configurations, 4 runs, 160 env steps" in plan.text

@@ -51,7 +51,7 @@ def grid():
 def test_the_verdict_the_edge_and_the_method_are_there():
     text = words(grid())
     for expected in (
-        "c5 wins with mean return 6.00 (5.80 to 6.20)",
+        "c5 leads with mean return 6.00 (5.80 to 6.20), and is ahead of",
         "The best a, 0.1, lies at the upper edge of the range tried (0.001 to 0.1)",
         "5 of 5 diverged",
         "Space: a 0.001, 0.01, 0.1",
@@ -115,7 +115,7 @@ def test_pbt_shows_the_schedule_found():
 
 ODD = {
     "nothing has been evaluated": [{"steps": [], "status": "pending"}] * 2,
-    "unfinished, at step 100": [{"steps": [100], "status": "running"}, {}],
+    "so far, at step 100": [{"steps": [100], "status": "running"}, {}],
     "2 failed": [{"steps": [100], "status": "failed", "error": "Boom"}] * 2,
     "2 diverged": [{"scores": NOISE * NAN}] * 2,
     "2 without a value": [{"scores": NOISE * NAN, "nan_is_diverged": False}] * 2,

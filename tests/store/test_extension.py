@@ -96,7 +96,7 @@ def test_a_released_default_stays_in_every_trial_that_is_added(tmp_path):
     grown = ["seeds=2", "config.gamma={grid_search: [0.99, 0.5]}", "methods={A: , B: }"]
     plan = plan_sweep(RELEASED / "images.yaml", grown)
     assert {trial.resolved["transition_model"] for trial in plan.trials} == {"conv_per_action"}
-    changed = {trial.id: trial for trial in extend(plan, folder.header, old).trials}
+    changed = {trial.id: trial for trial in extend(plan, folder).trials}
     renamed = changed.pop(old[0].id)
     added = [
         *changed.values(),
@@ -126,7 +126,9 @@ RAMP = {"config": {"gamma": 0.9, "step_size": {"kind": "linear"}}}
         (RAMP, {**RAMP, "steps": 80}, "`step_size` ends with the run"),
         ({"scheduler": "asha"}, {"scheduler": "asha", "seeds": 3}, "on the old seeds"),
         (SUITE, SUITE | {"env": ["FrozenLake-v1", "Taxi-v3"]}, "on the old envs"),
-        (TWO, {"methods": {"A": {}}}, "the method B was renamed or removed"),
+        (TWO, {"methods": {"A": {}, "C": TWO["methods"]["B"]}}, "the method B was renamed"),
+        (TWO, {"methods": {"C": {"algorithm": "SoftQ"}}}, "none of its configurations is left"),
+        (GRID | {"scheduler": "asha"}, {"scheduler": "asha"}, "changed or removed"),
         (TWO, {"methods": {"A": {}, "B": {}}}, "for the method B, a configuration was changed"),
         (TWO, TWO | {"algorithm": "SoftQ"}, "for the method A, `algorithm` changed"),
         ({}, TWO | {"config": {"gamma": 0.5}}, "no method goes on from what has run"),

@@ -74,7 +74,7 @@ def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAU
         room = slots(need, [this_machine(need)], "this machine")
         print(f"A trial needs {need}. This machine can run {room} at a time.")
         if folder.header:
-            trials = extend(plan, folder.header, list(folder.trials.values())).trials
+            trials = extend(plan, folder).trials
             added = sum(trial.id not in folder.trials for trial in trials)
             more = f", and add {count(added, 'trial')}" if added else ""
             print(f"`qsweep run` will resume the sweep in {folder.files.location}{more}.")

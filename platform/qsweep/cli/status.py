@@ -122,4 +122,5 @@ def results(
     from qsweep.store.folder import SweepFolder
     from qsweep.store.results import results_frame, write_csv
 
-    write_csv(results_frame(SweepFolder.open(storage, name).read().trials, final=final), sys.stdout)
+    record = SweepFolder.open(storage, name).read()
+    write_csv(results_frame([*record.trials, *record.retired], final=final), sys.stdout)

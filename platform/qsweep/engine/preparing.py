@@ -7,7 +7,7 @@ from typing import Literal
 from qsweep.engine.provenance import provenance
 from qsweep.engine.stages import stages_of
 from qsweep.messages import say
-from qsweep.ranking.text.wording import count
+from qsweep.ranking.text.wording import count, some_of
 from qsweep.spec.listed_files import listed_files
 from qsweep.spec.plan import Plan
 from qsweep.spec.reads import version_on_disk
@@ -34,9 +34,10 @@ def prepare(
 ) -> SweepRecord:
     old = folder.header
     with plan.source.locating():
-        extension = extend(plan, old, list(folder.trials.values()))
+        extension = extend(plan, folder)
     before = folder.read(ended=True) if old else None
-    stored = before.trials if before else []
+    every = [*before.trials, *before.retired] if before else []
+    stored = [each for each in every if each.trial.config_id not in extension.retired]
     header = Header(
         sweep_id=old.sweep_id if old else uuid.uuid4().hex,
         began=old.began if old else time.time(),
@@ -51,14 +52,21 @@ def prepare(
         tracking=remembered(folder, tracking_uri),
         code=_digests(plan, stored),
         same_code=old.same_code if old else {},
+        random_returns=plan.random_returns(old.random_returns if old else {}),
+        retired=extension.retired,
     )
     _copy_listed(plan, folder)
     stale = _stale(header, stored)
     lost = [each.trial.id for each in stored if each.is_settled and lost_replay(header.spec, each)]
     _explain(stale, lost, len(stored), edits)
     redone = {*stale, *lost} if edits == "redo" else set()
+    stages = stages_of(header.spec, lambda: plan)
+    if left := [name for name in header.retired if old and name not in old.retired]:
+        say(f"No longer in the file: {some_of(left)}. The rows stay in `qsweep results`.")
     if old and before and before.status == "finished" and not extension.trials:
         is_same = (old.spec, old.tracking) == (header.spec, header.tracking)
+        # A race that an earlier release ended may owe more seeds under today's rules.
+        is_same = is_same and not any(stage.next_trials(before) for stage in stages)
         if is_same and stale == _stale(old, stored) and not (stale and edits) and not redone:
             return before
 
@@ -79,7 +87,6 @@ def prepare(
     record = folder.read(ended=True)
     if not any(each.checkpoint for each in record.trials):
         disk.delete_own(folder.files, "rounds")  # PBT begins again, with nothing to copy from.
-    stages = stages_of(record.spec, lambda: plan)
     if old and not any(stage.next_trials(record) for stage in stages):
         folder.mark_complete(start)
         record.status = "finished"

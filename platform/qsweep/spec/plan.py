@@ -90,6 +90,13 @@ class Plan:
         """What the user should be told before it runs."""
         return [*self._survey.notes, *self._doubts]
 
+    def random_returns(self, known: Mapping[str, float]) -> dict[str, float]:
+        """By env, where a random policy can be played. Those `known` stay as they are."""
+        with beside(self.folder, reload=False):
+            new = [env for env in self.spec.env if env.label not in known]
+            found = {env.label: self._survey.random_return(env) for env in new}
+        return {**known, **{env: score for env, score in found.items() if score is not None}}
+
     @property
     def space(self) -> Space:
         """Under PBT, which has only one method."""

@@ -15,9 +15,10 @@ from qsweep.spec.model import SweepSpec
 from qsweep.spec.space import Point
 from qsweep_algos.agent import Description, Settings, Task
 from qsweep_algos.catalog import undeclared_metrics
-from qsweep_algos.envs.checks.dry_run import try_env
+from qsweep_algos.envs.checks.dry_run import Findings, try_env
+from qsweep_algos.envs.checks.random_return import random_return
 from qsweep_algos.envs.exact.model import why_no_model
-from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.envs.spec import EnvSpec, is_stock
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.metrics import Metric
 
@@ -36,6 +37,7 @@ class Survey:
         self._shared: dict[tuple[MethodPlan, EnvSpec], tuple[set[str], Point]] = {}
         self._env_notes: dict[tuple[MethodPlan, EnvSpec, bool], list[str]] = {}
         self._habits: dict[tuple[EnvSpec, bool, tuple[str, ...]], list[str]] = {}
+        self._played: dict[EnvSpec, float | None] = {}  # a random policy's return
         self._tries: Counter[tuple[str, bool, tuple[str, ...]]] = Counter()
 
     def describe(
@@ -71,8 +73,14 @@ class Survey:
         if (env, masked, imports) not in self._habits:
             self._tries[env.id, masked, imports] += 1
             is_due = self._tries[env.id, masked, imports] <= _MOST_TRIES
-            self._habits[env, masked, imports] = try_env(env, masked, imports) if is_due else []
+            found = try_env(env, masked, imports) if is_due else Findings([])
+            self._habits[env, masked, imports] = found.notes
+            self._played.setdefault(env, found.random_return)
         return self._habits[env, masked, imports]
+
+    def random_return(self, env: EnvSpec) -> float | None:
+        env = self._task(env, self._spec.seeds).env
+        return random_return(env) if _is_known(env) and is_stock(env) else self._played.get(env)
 
     def _check_schedules(self, settings: Settings) -> None:
         for name, schedule in settings.schedules().items():

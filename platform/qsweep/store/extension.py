@@ -1,9 +1,11 @@
 """Compares a plan with the stored sweep of its name: the same, an extension, or another sweep."""
 
+import contextlib
 import json
 import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +21,16 @@ from qsweep.store.folder import SweepFolder
 from qsweep.store.record import Header
 from qsweep_algos.errors import InputError
 
+Kept = dict[str | None, dict[str, list[Trial]]]
+"""By method and by today's identity: the stored trials of a configuration."""
+
 
 @dataclass
 class Extension:
     spec: SweepSpec
     report_steps: list[int]
     trials: list[Trial]  # the new ones, and stored ones that the wider sweep labels differently
+    retired: list[str] = field(default_factory=list)  # the stored configurations that it lacks
 
 
 class _ObstacleError(Exception):
@@ -42,24 +48,29 @@ def stored_in(storage: str | Path) -> Stored:
     return stored
 
 
-def extend(plan: Plan, header: Header | None, stored: list[Trial]) -> Extension:
-    if header is None:
+def extend(plan: Plan, folder: SweepFolder) -> Extension:
+    if (header := folder.header) is None:
         return Extension(plan.spec, report_steps(plan.spec), plan.trials)
-    spec = _with_stored_defaults(plan, header)
+    spec, old = _with_stored_defaults(plan, header), header.spec
     try:
         with beside(plan.folder):
+            stored = [*folder.trials.values(), *folder.retired.values()]
             _check_protocol(plan, spec, header, stored)
-            trials = _trials(plan, header.spec, stored)
+            plan.inherit(t.model_copy(update={"algorithm": old.algorithm_of(t)}) for t in stored)
+            kept = _kept(plan, folder)
+            trials = _trials(plan, kept, next_config_index(stored))
     except _ObstacleError as reason:
         lines = [
             f"the sweep {spec.name!r} is stored with other contents: {reason}.",
             *_differences(header.document, plan.document),
-            "Only more seeds, steps, envs, methods, grid points or samples, or `until`, extend a "
-            "sweep. To start another, add --set name=NEW-NAME.",
+            "A sweep can gain seeds, steps, envs, samples and `until`, and gain or lose methods "
+            "and grid points. To start another, add --set name=NEW-NAME.",
         ]
         raise InputError("\n".join(lines)) from None
     later = [step for step in report_steps(spec) if step > header.spec.steps]
-    return Extension(spec, header.report_steps + later, trials)
+    staying = {own[0].config_id for known in kept.values() for own in known.values()}
+    retired = sorted({trial.config_id for trial in stored} - staying)
+    return Extension(spec, header.report_steps + later, trials, retired)
 
 
 def _with_stored_defaults(plan: Plan, header: Header) -> SweepSpec:
@@ -107,22 +118,66 @@ def _check_protocol(plan: Plan, new: SweepSpec, header: Header, stored: list[Tri
 
 
 def _is_same_objective(old: Objective, new: Objective) -> bool:
-    """A table of scales may gain the entries of new envs."""
-    if isinstance(old.normalise, dict) and isinstance(new.normalise, dict):
-        kept = {env: ends for env, ends in new.normalise.items() if env in old.normalise}
-        new = new.model_copy(update={"normalise": kept})
-    return old == new
+    """How scores are weighed and aggregated may change, since every run's own score stays."""
+    return (old.metric, old.mode, old.summary) == (new.metric, new.mode, new.summary)
 
 
-def _trials(plan: Plan, old: SweepSpec, stored: list[Trial]) -> list[Trial]:
-    plan.inherit(t.model_copy(update={"algorithm": old.algorithm_of(t)}) for t in stored)
-    kept: dict[str | None, dict[str, list[Trial]]] = defaultdict(dict)  # by today's identity
+def _kept(plan: Plan, folder: SweepFolder) -> Kept:
+    """The stored configurations that the plan still has, or has again."""
+    old, stored = folder.current.spec, list(folder.trials.values())
+    kept: Kept = defaultdict(dict)
     for name in old.method_names:
-        method, configurations = _successor(
-            plan, old, name, [t for t in stored if t.method == name]
-        )
-        kept[method.name] = configurations
-    count, added = next_config_index(stored), []
+        own = [trial for trial in stored if trial.method == name]
+        if name is None or name in plan.methods:
+            method, configurations = _successor(plan, folder, name, own)
+            kept[method.name] = configurations
+            continue
+        for method in plan.methods.values():
+            is_twin = (method.method, method.config) == (old.method(name), _config_of(old, name))
+            if is_twin and method.name not in old.method_names:
+                raise _ObstacleError(f"the method {name} was renamed")
+    for own in _by_configuration(folder.retired.values()):
+        if own[0].method in plan.methods and _runs_the_same(
+            method := plan.methods[own[0].method], own[0]
+        ):
+            with contextlib.suppress(InputError):
+                key = method.identity(point_of(own[0]))
+                if key in _planned(plan, method) or (method.is_adaptive and own[0].draws):
+                    kept[method.name].setdefault(key, own)
+    if not any(kept.values()) and not _all_failed(folder, stored):
+        raise _ObstacleError("none of its configurations is left")
+    return kept
+
+
+def _config_of(spec: SweepSpec, name: str | None) -> dict[str, Any]:
+    return spec.config | spec.method(name).config
+
+
+def _runs_the_same(method: MethodPlan, trial: Trial) -> bool:
+    script = (trial.resolved.get(key) for key in ("command", "metrics"))
+    asked = method.method
+    is_same_script = not asked.command or (list(asked.command), asked.metrics) == tuple(script)
+    return is_same_script and trial.algorithm in (None, method.algorithm)
+
+
+def _by_configuration(trials: Iterable[Trial]) -> list[list[Trial]]:
+    by_id = defaultdict(list)
+    for trial in trials:
+        by_id[trial.config_id].append(trial)
+    return list(by_id.values())
+
+
+def _all_failed(folder: SweepFolder, trials: list[Trial]) -> bool:
+    """Whether each of their configurations has a failed trial, which other settings may mend."""
+    return all(
+        any(folder.read_trial(trial.id, None).status == "failed" for trial in own)
+        for own in _by_configuration(trials)
+    )
+
+
+def _trials(plan: Plan, kept: Kept, count: int) -> list[Trial]:
+    """`count` is the number that the next new configuration gets."""
+    added = []
     for method in plan.methods.values():
         known = kept[method.name]
         points = _planned(plan, method)
@@ -155,14 +210,13 @@ def _planned(plan: Plan, method: MethodPlan) -> dict[str, Point]:
 
 
 def _successor(
-    plan: Plan, old: SweepSpec, name: str | None, stored: list[Trial]
+    plan: Plan, folder: SweepFolder, name: str | None, stored: list[Trial]
 ) -> tuple[MethodPlan, dict[str, list[Trial]]]:
     """The method that goes on from a stored one, and the stored trials of its configurations.
 
     A sweep that had no `methods` goes on as the first of them that has all its configurations.
     """
-    if name is not None and name not in plan.methods:
-        raise _ObstacleError(f"the method {name} was renamed or removed")
+    old = folder.current.spec
     before, reasons = old.method(name), []
     for method in plan.methods.values() if name is None else [plan.methods[name]]:
         changed = [
@@ -171,9 +225,16 @@ def _successor(
             if getattr(before, key) != getattr(method.method, key)
         ]
         try:
-            if changed:
+            if changed and not (stored and _all_failed(folder, stored)):
                 raise _ObstacleError(f"`{changed[0]}` changed")
-            return method, _configurations(plan, method, MethodPlan(old, name), stored)
+            found = {} if changed else _configurations(plan, method, MethodPlan(old, name), stored)
+            staying = {own[0].config_id for own in found.values()}
+            gone = [trial for trial in stored if trial.config_id not in staying]
+            # A scheduler's decisions rest on those that are gone.
+            may_shrink = found and method.name == name and old.scheduler.kind == "none"
+            if gone and not may_shrink and not _all_failed(folder, gone):
+                raise _ObstacleError("a configuration was changed or removed")
+            return method, found
         except _ObstacleError as reason:
             reasons.append(
                 f"for the method {method.name}, {reason}" if method.name else f"{reason}"
@@ -186,9 +247,6 @@ def _successor(
 def _configurations(
     plan: Plan, method: MethodPlan, before: MethodPlan, stored: list[Trial]
 ) -> dict[str, list[Trial]]:
-    by_id = defaultdict(list)
-    for trial in stored:
-        by_id[trial.config_id].append(trial)
     planned = _planned(plan, method)
     added = {key: value for key, value in method.config.items() if key not in before.config}
     if method.is_adaptive != before.is_adaptive or (
@@ -196,7 +254,7 @@ def _configurations(
     ):
         raise _ObstacleError("`config` changed")
     found = {}
-    for trials in by_id.values():
+    for trials in _by_configuration(stored):
         point = point_of(trials[0])
         try:
             # Under today's settings, which may have keys that the stored sweep's release lacked.
@@ -214,10 +272,10 @@ def _configurations(
                     f"the default of `{name}` was {brief(then)} and is now {brief(now)}. "
                     "Write the old value under `config` to go on"
                 )
-        if not is_kept:
-            gone = "a configuration was changed or removed"
-            raise _ObstacleError("`config` changed" if method.is_adaptive else gone)
-        found[key] = trials
+        if is_kept:
+            found[key] = trials
+        elif method.is_adaptive:
+            raise _ObstacleError("`config` changed")
     return found
 
 

@@ -43,6 +43,7 @@ class SweepFolder:
         self.files = Files(self.storage.locate(name))
         self.header: Header | None = None
         self.trials: dict[str, Trial] = {}
+        self.retired: dict[str, Trial] = {}  # taken out of the sweep file, and not among `trials`
         self.dropped: set[str] = set()  # trials that left the plan, and may have kept a journal
         self.damage: list[str] = []
         self._plans: set[str] = set()  # the files that `header` and `trials` were read from
@@ -142,6 +143,10 @@ class SweepFolder:
         for trial_id in dropped:
             self.trials.pop(trial_id, None)
         self.trials |= {trial.id: trial for trial in trials}
+        if header:
+            every = self.retired | self.trials
+            self.retired = {key: t for key, t in every.items() if t.config_id in header.retired}
+            self.trials = {key: t for key, t in every.items() if key not in self.retired}
 
     def each(self, read: Callable[[Any], _Result], items: Iterable[Any]) -> list[_Result]:
         """Side by side in a bucket, where each request waits."""
@@ -164,7 +169,7 @@ class SweepFolder:
     def read_trial(
         self, trial_id: str, live_start: int | None, names: list[str] | None = None
     ) -> TrialRecord:
-        trial = self.trials[trial_id]
+        trial = self.trials.get(trial_id) or self.retired[trial_id]
         names = own_names(self.files, trial_folder(trial_id)) if names is None else names
         steps = last_step(self.current.spec, trial)
         source = (hash(tuple(names)), trial, steps)
@@ -189,6 +194,9 @@ class SweepFolder:
             location=self.files.location,
             status="running" if live else self._outcome(trial.status for trial in trials),
             trials=[],
+            retired=self.each(
+                lambda trial: self.read_trial(trial, None, names[trial]), self.retired
+            ),
             same_code=self.current.same_code,
             random_returns=self.current.random_returns,
             looks=sum(any(since <= at < grew for at in complete) for since, grew in periods),
@@ -253,7 +261,8 @@ class SweepFolder:
 def _extent(header: Header) -> tuple[Any, ...]:
     """What can change a verdict without a trial being added at once."""
     spec = header.spec
-    return spec.steps, spec.search.samples, spec.confirm, set(spec.method_names), spec.objective
+    question = spec.objective, set(spec.method_names), header.retired
+    return spec.steps, spec.search.samples, spec.confirm, question
 
 
 def read_kept(record: SweepRecord, stored: TrialRecord, name: str) -> bytes:

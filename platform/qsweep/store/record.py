@@ -33,6 +33,7 @@ class Header(BaseModel, frozen=True):
     # By file: digests that the user declared to give the same results as another.
     same_code: dict[str, dict[str, str]] = {}
     random_returns: dict[str, float] = {}
+    retired: list[str] = []  # the configurations that were taken out of the sweep file
 
     @field_serializer("spec")
     def _in_the_files_syntax(self, spec: SweepSpec) -> dict[str, Any]:
@@ -96,5 +97,7 @@ class SweepRecord:
     edited_files: list[str] = field(default_factory=list)
     same_code: dict[str, dict[str, str]] = field(default_factory=dict)  # as in `Header`
     code_note: str | None = None  # says so, or that files have changed since all the trials ran
+    # Those of configurations that were taken out of the file. They are in no table.
+    retired: list[TrialRecord] = field(default_factory=list)
     # By env, where one could be played: a random policy's mean return.
     random_returns: dict[str, float] = field(default_factory=dict)

@@ -11,9 +11,10 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from qsweep_algos.envs.checks import random_play
+from qsweep_algos.envs.checks.random_return import random_return
 from qsweep_algos.envs.spec import EnvSpec, is_stock
 from qsweep_algos.envs.wrappers import named_wrappers
 from qsweep_algos.errors import InputError
@@ -31,15 +32,21 @@ _MOVE_IT = (
 )
 
 
-def try_env(spec: EnvSpec, masked: bool = False, imports: Iterable[str] = ()) -> list[str]:
-    """Notes on the env's habits. Raises `InputError` for one that would spoil the results.
+class Findings(NamedTuple):
+    notes: list[str]  # on the env's habits
+    random_return: float | None = None  # of an env that had to be played in another process
+
+
+def try_env(spec: EnvSpec, masked: bool = False, imports: Iterable[str] = ()) -> Findings:
+    """Raises `InputError` for a habit that would spoil the results.
 
     It runs in the working folder. `imports` are the modules that a trial loads before the env.
     """
     _refuse_if_local(spec)
     notes = _hidden_class(spec)
     if spec.factory is not None or (is_stock(spec) and _any_process_knows(spec)):
-        return notes + (list(random_play.notes_on(spec, masked)) if masked or spec.factory else [])
+        notes += random_play.notes_on(spec, masked) if masked or spec.factory else []
+        return Findings(notes)
     with tempfile.TemporaryDirectory() as scratch:
         answer = Path(scratch, "answer.json")
         asked = {"path": sys.path, "env": spec.model_dump(), "masked": masked}
@@ -55,15 +62,17 @@ def try_env(spec: EnvSpec, masked: bool = False, imports: Iterable[str] = ()) ->
             ).returncode
         except subprocess.TimeoutExpired:
             slow = f"did not finish a few hundred steps in {PATIENCE_SECONDS} s"
-            return [*notes, f"the env {spec.label} {slow}, so it is unchecked, and may hang"]
+            return Findings(
+                [*notes, f"the env {spec.label} {slow}, so it is unchecked, and may hang"]
+            )
         if not answer.exists():
             how = f"by {signal.strsignal(-code)}" if code < 0 else f"with code {code}"
             ended = f"the env {spec.label} ended its process {how} when it was tried"
-            return [*notes, f"{ended}. A trial that meets this will fail"]
+            return Findings([*notes, f"{ended}. A trial that meets this will fail"])
         found = json.loads(answer.read_text())
     if "error" in found:
         raise InputError(found["error"], ("env",))
-    return notes + found["notes"]
+    return Findings(notes + found["notes"], found.get("random_return"))
 
 
 def _refuse_if_local(spec: EnvSpec) -> None:
@@ -108,6 +117,8 @@ def _answer(asked: dict[str, Any]) -> None:
         for module in asked["imports"]:
             import_user_module(module, ("env",))
         found = {"notes": list(random_play.notes_on(spec, asked["masked"]))}
+        Path(asked["answer"]).write_text(json.dumps(found))  # in case longer play ends the process
+        found["random_return"] = random_return(spec, asked["masked"])
     except InputError as error:
         found = {"error": str(error)}
         if found["error"].startswith("unknown env"):

@@ -86,7 +86,7 @@ class Race(Stage):
 
 
 def _new_race(record: SweepRecord, seeds: int, scale: Scale) -> RaceRound:
-    earlier = [each.trial.race for each in record.trials if each.trial.race]
+    earlier = [each.trial.race for each in (*record.trials, *record.retired) if each.trial.race]
     number = max((place.number for place in earlier), default=0) + 1
     # Room for a whole race, and for the search's own seeds, which it steps over.
     first = _FIRST_SEED + 2 * MAX_SEEDS * (number - 1)

@@ -26,7 +26,9 @@ _TRIES = 200  # for a configuration that is valid and new
 def propose(plan: Plan, record: SweepRecord, method: str | None) -> list[Trial]:
     """The trials of one more configuration; none if no other can be found that is valid."""
     spec, space = record.spec, plan.methods[method].space
-    config = config_id(next_config_index([each.trial for each in record.trials]))
+    config = config_id(
+        next_config_index([each.trial for each in (*record.trials, *record.retired)])
+    )
     groups = defaultdict(list)
     for each in record.trials:
         if each.trial.phase == "search" and each.trial.method == method:

@@ -18,12 +18,12 @@ from qsweep.spec.model import Objective, SweepSpec
 from qsweep.spec.trial import Phase, Trial
 from qsweep.stats.estimates import Floats
 from qsweep.store.record import SweepRecord, TrialRecord
+from qsweep.store.upgrade import lost_replay
 from qsweep_algos.metrics import ground_truth, reported_as
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\d.]*(e[+-]\d+)?")
-# What a journal says, in a note, of runs that are not what the plan asked for.
+# Only a note in its journal says so.
 _STOPPED_EARLY = re.compile(r"the script's last (.*) within .* is from step ([\d,]+), and")
-_LOST_REPLAY = "which leaves out the replay buffer"
 
 Curve = tuple[Floats, Floats]
 """One run's steps and values, where it has any."""
@@ -131,7 +131,7 @@ class Configuration:
             measure=measure_of(self.spec, self.first.method, objective.metric),
             truth=ground_truth(objective.metric, self.first.resolved),
             copies=self._copies(objective.metric, runs),
-            lost_replay=any(_LOST_REPLAY in note for t in self.trials for note in t.notes),
+            lost_replay=any(lost_replay(self.spec, each) for each in self.trials),
         )
 
     def _copies(self, metric: str, runs: dict[str, Runs]) -> tuple[int, ...]:

@@ -57,7 +57,7 @@ def how_to_go_on(race: Race) -> str:
         seeds=range(racing.next_seeds(spent, MAX_SEEDS), MAX_SEEDS),
         spent=spent,
         look=race.first_look + len(race.rounds),
-        entrants=len(race.entrants),
+        entrants=race.field,
     )
     return _command(min(2 * cost.seeds[1], MAX_SEEDS), within, *(r * envs for r in cost.runs))
 

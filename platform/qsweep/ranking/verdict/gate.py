@@ -209,6 +209,8 @@ def _open_scale(ranking: Ranking) -> Iterator[Reason]:
     tied = ranking.pairs("tied")
     if not ranking.scale.is_open or not tied or ranking.is_past_noise:
         return
+    if any(pair.lead.runs < 2 for pair in tied):  # which is a tie on any scale
+        return
     lost = [(pair.rival, envs) for pair in tied if (envs := pair.envs_lost(ALPHA / 2 / len(tied)))]
     if lost:
         rival, envs = lost[0]

@@ -76,6 +76,11 @@ class Race:
         self.max_seeds = max(newest.seeds, until.max_seeds if until else 0)
         self._all = gathered(search.record, trials, search.prefix)
         self.entrants = sorted({*self._all, *search.entrants})
+        # One that was taken out of the file since has had its share of the 5% all the same.
+        left = (
+            t for t in search.record.retired if t.trial.race and t.trial.race.number == self.number
+        )
+        self.field = len(self.entrants) + len({each.trial.config_id for each in left})
         self._whole = {name: search.on_fresh_seeds(c) for name, c in self._all.items()}
         self.scale = scale.spanning(self.contenders)
 
@@ -121,7 +126,7 @@ class Race:
         return Standing(self._search.on_fresh_seeds(configuration), self.scale)
 
     def _judge(self, number: int, seeds: int) -> None:
-        level = racing.level_of(self.first_look + number - 1, len(self.entrants))
+        level = racing.level_of(self.first_look + number - 1, self.field)
         names = [name for name in self.survivors if not self._has_diverged(name)]
         field = [self._standings[name] for name in names]
         envs = self.scale.envs if self.scale.is_open else ()
@@ -244,5 +249,6 @@ def current_race(search: RankedSearch) -> Race | None:
         or (scale := search.scale.thawed(frozen)) is None
     ):
         return None
-    earlier = {(_place(t).number, _place(t).round) for t in stored if _place(t).number < number}
+    places = (each.trial.race for each in (*stored, *search.record.retired))
+    earlier = {(each.number, each.round) for each in places if each and each.number < number}
     return Race(search, trials, scale, first_look=len(earlier) + 1)
