@@ -123,9 +123,12 @@ def render_batch_script(
     from qsweep.cluster.bundle import places
     from qsweep.cluster.sizing import size_workers
     from qsweep.cluster.slurm import render as batch_script
+    from qsweep.spec.sources import user_files
 
     plan = _plan(file, overrides, storage)
     places(storage, tracking_uri)  # refuses passwords, which Slurm would keep with the script
+    with plan.source.locating():
+        user_files(plan)  # refuses now, and not after the queue, a file that would not be sent
     arguments = [str(file.absolute()), f"--storage={storage}"]
     arguments += [f"--tracking-uri={tracking_uri}"] if tracking_uri else []
     arguments += [f"--set={override}" for override in overrides or ()]
