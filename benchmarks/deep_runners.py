@@ -43,7 +43,7 @@ Train = Callable[[int], int]  # Takes about so many steps of each seed; returns 
 
 
 def _leave_out(kernel: str) -> None:
-    from qsweep_algos.deep.fused import learner as compiled
+    from qsweep_algos.deep.fused import learner
     from qsweep_algos.nn import operations
     from qsweep_algos.nn.kernels import patches
 
@@ -52,7 +52,7 @@ def _leave_out(kernel: str) -> None:
         return numbers, numbers
 
     if kernel in ("update", "matrix"):
-        compiled._MOST_WEIGHTS = 0
+        learner._MOST_WEIGHTS = 0
     if kernel == "matrix":  # The other two multiply by this one, so they go too.
         operations.compiles = lambda _: False
     elif kernel == "patch":

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.table import Row, show
 from qsweep_algos import EnvSpec, Evaluation, Task
 from qsweep_algos.deep import DeepQAgent, DeepQSettings
-from qsweep_algos.deep.plan import LearnerPlan
+from qsweep_algos.deep.dqn.plan import DQNPlan
 from qsweep_algos.deep.replay.collector import Collector
 from qsweep_algos.deep.replay.frames import Replay
 from qsweep_algos.envs.atari.game import GameRules
@@ -61,7 +61,7 @@ def training(game: str) -> Iterator[Row]:
             agent.train(TURN_STEPS)
             peer.follow(TURN_STEPS * len(SEEDS))
         yield peer.row("5 seeds into DeepQ's replay, in turn as on a CPU")
-    plan = LearnerPlan(NO_LEARNING, task)
+    plan = DQNPlan(NO_LEARNING, task)
     replay = Replay(len(SEEDS), 10_000, plan.packer, device.choose(0))
     with closing(Collector(plan, SEEDS, replay)) as collector:
         peer = Peer(game)
@@ -74,7 +74,7 @@ def training(game: str) -> Iterator[Row]:
 def evaluation(game: str, episodes: int) -> Iterator[Row]:
     """Seeding the lanes counts both times, and making them the first."""
     task, random = Task(EnvSpec(id=f"ALE/{game}-v5")), np.random.default_rng(0)
-    packer = LearnerPlan(NO_LEARNING, task).packer
+    packer = DQNPlan(NO_LEARNING, task).packer
 
     def policy(lanes: list[int], observations: Any) -> list[int]:
         peer.follow(len(packer.pack(observations)))

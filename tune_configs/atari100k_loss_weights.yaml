@@ -1,6 +1,5 @@
 # Do DeepMDP's losses, or its rivals', help on the 26 games of Atari 100k? Four trials share a GPU.
-# The base agent is modelled on DrQ(ε), whose IQM is 0.280 (Agarwal et al. 2021). Its schedule of ε
-# is ours, and it has one shifted copy of each sample and no change of brightness.
+# The base agent is DrQ(ε), whose published IQM is 0.280 (Agarwal et al. 2021).
 name: atari100k-losses
 algorithm: DeepQ
 env:
@@ -36,18 +35,9 @@ resources: {cpu: 1, gpu: 0.25}
 evaluation: {points: 2, episodes: 100}
 until: {max_seeds: 40, within: 0.05}  # of a human's score
 config:
-  encoder: nature
-  double: true
-  dueling: true
-  n_step: 10
-  shift_pixels: 4
+  preset: drq
+  replay_capacity: 100_000
   step_size: {grid_search: [1e-4, 2e-4]}
-  adam_epsilon: 1.5e-4
-  batch_size: 32
-  steps_per_update: 1
-  warmup_steps: 1_600
-  target_period_steps: 1
-  epsilon: {kind: linear, end: 0.01, steps: 5_000}
 methods:  # four configurations each
   Plain:
     config: {step_size: {grid_search: [5e-5, 1e-4, 2e-4, 4e-4]}}
@@ -66,3 +56,6 @@ methods:  # four configurations each
   MICo:
     config:
       losses: {mico: {class: mico, weight: {grid_search: [0.001, 0.01]}}}
+  SPR:
+    config:
+      losses: {spr: {class: spr, weight: {grid_search: [0.1, 1]}}}

@@ -1,6 +1,5 @@
 # Do DeepMDP's losses, or its rivals', improve C51 over 200 million frames? A GPU and 8 GB a seed, for days.
-# After Gelada et al. (2019), who add the two losses to C51 with 51 atoms on ±10. The other settings
-# are C51's usual ones from memory, and the loss weights are ours.
+# After Gelada et al. (2019), who add the two losses to C51 with 51 atoms on ±10. The loss weights are ours.
 name: c51-losses
 algorithm: DeepQ
 env: [ALE/Asterix-v5, ALE/Breakout-v5, ALE/Qbert-v5, ALE/Seaquest-v5, ALE/SpaceInvaders-v5]
@@ -11,18 +10,7 @@ resources: {cpu: 2, gpu: 1}
 evaluation: {points: 50, episodes: 30}
 confirm: {seeds: 5}
 config:
-  encoder: nature
-  atoms: 51
-  double: false
-  step_size: 2.5e-4
-  adam_epsilon: 3.125e-4
-  max_gradient_norm: null
-  batch_size: 32
-  replay_capacity: 1e6
-  steps_per_update: 4
-  warmup_steps: 20_000
-  target_period_steps: 8_000
-  epsilon: {kind: linear, end: 0.01, steps: 250_000}
+  preset: c51
 methods:  # two configurations each
   Plain:
     config: {step_size: {grid_search: [1e-4, 2.5e-4]}}
@@ -38,3 +26,6 @@ methods:  # two configurations each
   MICo:
     config:
       losses: {mico: {class: mico, weight: {grid_search: [0.001, 0.01]}}}
+  SPR:
+    config:
+      losses: {spr: {class: spr, weight: {grid_search: [1, 5]}}}

@@ -43,3 +43,6 @@ methods:  # four configurations each
   MICo:
     config:
       losses: {mico: {class: mico, weight: {grid_search: [0.01, 0.1]}}}
+  SPR:
+    config:
+      losses: {spr: {class: spr, weight: {grid_search: [0.01, 0.1]}}}

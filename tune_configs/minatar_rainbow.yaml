@@ -13,3 +13,8 @@ config:
   warmup_steps: 1_000
   target_period_steps: 400
   replay_capacity: 100_000
+  # docs/baselines.md has the result of these, which are not Dopamine's.
+  padded: false
+  initialisation: null
+  noisy_sigma: 0.5
+  epsilon: 0.01

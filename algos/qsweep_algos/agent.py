@@ -65,6 +65,9 @@ class Description:
     # The settings whose defaults depend on the env, as they came out. They are stored with it.
     resolved: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # what the user should be told before it runs
+    needs_total_steps: str | None = (
+        None  # a setting that is no schedule, yet reads the run's length
+    )
 
 
 class Agent(ABC):

@@ -15,8 +15,8 @@ from qsweep_algos.script.agent import ScriptAgent
 AGENTS = {
     "TabularQ": "qsweep_algos.tabular.agent:TabularQAgent",
     "SoftQ": "qsweep_algos.tabular.agent:SoftQAgent",
-    "DeepQ": "qsweep_algos.deep.agent:DeepQAgent",
-    "DeepMDP": "qsweep_algos.deep.agent:DeepMDPAgent",
+    "DeepQ": "qsweep_algos.deep.dqn.agent:DeepQAgent",
+    "DeepMDP": "qsweep_algos.deep.dqn.agent:DeepMDPAgent",
     "PQN": "qsweep_algos.deep.pqn.agent:PQNAgent",
 }
 SCRIPT = "Script"  # the algorithm of a method that has a `command`

@@ -12,8 +12,8 @@ from numpy.lib.npyio import NpzFile
 
 from qsweep_algos.agent import State
 from qsweep_algos.errors import InputError
+from qsweep_algos.upgrade import CHECKPOINT_VERSION, upgraded_state
 
-FORMAT = 1
 _BUFFER_BYTES = 4 * 2**20
 _PIECE_BYTES = 2**20
 _SAMPLED_VALUES = 8_192
@@ -28,7 +28,7 @@ def write_checkpoint(stream: IO[bytes], state: State, about: dict[str, Any]) -> 
     """`about` is the caller's own JSON, such as the step."""
     arrays = {f"state/{k}": v for k, v in state.items() if isinstance(v, np.ndarray | np.generic)}
     plain = {key: value for key, value in state.items() if f"state/{key}" not in arrays}
-    text = json.dumps({"format": FORMAT, "about": about, "state": plain})
+    text = json.dumps({"format": CHECKPOINT_VERSION, "about": about, "state": plain})
     arrays["json"] = np.frombuffer(text.encode(), np.uint8)
     with zipfile.ZipFile(stream, "w", compresslevel=1) as archive:
         for name, array in arrays.items():
@@ -65,11 +65,11 @@ def read_checkpoint(file: IO[bytes]) -> tuple[State, dict[str, Any]]:
             stored = json.loads(archive["json"].tobytes())
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
         raise TornCheckpointError(str(error)) from error
-    if stored["format"] > FORMAT:
+    if stored["format"] > CHECKPOINT_VERSION:
         raise InputError(
             f"this checkpoint has format {stored['format']}: upgrade qsweep to open it"
         )
-    return {**arrays, **stored["state"]}, stored["about"]
+    return upgraded_state({**arrays, **stored["state"]}, stored["format"]), stored["about"]
 
 
 def _array(archive: Any, name: str) -> np.ndarray:

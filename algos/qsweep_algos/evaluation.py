@@ -135,8 +135,10 @@ class Episodes:
 class Evaluator:
     """Plays whole episodes on lanes of its own, which it keeps between evaluations."""
 
-    def __init__(self, env: EnvSpec, evaluation: Evaluation, masked: bool = False) -> None:
-        self._env, self._evaluation = env, evaluation
+    def __init__(
+        self, env: EnvSpec, evaluation: Evaluation, masked: bool = False, clears_stack: bool = False
+    ) -> None:
+        self._env, self._evaluation, self._clears_stack = env, evaluation, clears_stack
         self.rules = evaluation_rules(env, evaluation, masked)
         self._lanes: dict[int, VectorEnv] = {}  # by their number
         self._capped = self._played = self._step = 0
@@ -155,7 +157,9 @@ class Evaluator:
         count = len(seeds) * max(len(some) // each for some, each in rounds)
         if count not in self._lanes:
             # All at once: waking a thread for each of Atari's lanes in turn costs a sixth more.
-            self._lanes[count] = make_vector_env(self._env, count, self.rules.masked, threads=count)
+            self._lanes[count] = make_vector_env(
+                self._env, count, self.rules.masked, count, clears_stack=self._clears_stack
+            )
         scores = []
         for some, each in rounds:
             randoms = [seeding.generator(s, "evaluation", step, e) for s in seeds for e in some]

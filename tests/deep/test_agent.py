@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from deep.parts import PARTS
 from deep.toys import (
     QUICK,
     Counting,
@@ -35,6 +36,7 @@ LOSSES = DECODERS | {
     "distilled": {"class": "deep.toys:Distilled"},
     "mico": {"class": "mico"},
 }
+ANNEALED = {"anneal": {"updates": 20, "n_step": 4, "gamma": 0.5}, "target_tau": 0.1}
 CASES = {
     "plain": ("CartPole-v1", DeepQAgent, ODD),
     "c51": ("CartPole-v1", DeepQAgent, ODD | RAINBOW),
@@ -46,6 +48,12 @@ CASES = {
     "rainbow": ("CartPole-v1", DeepQAgent, ODD | RAINBOW | {"noisy": True, "priority": RISING}),
     "quantiles": ("CartPole-v1", DeepQAgent, ODD | {"quantiles": 5, "munchausen": {}}),
     "losses": ("CartPole-v1", DeepMDPAgent, ODD | {"losses": LOSSES, "penalty_form": "squared"}),
+    "parts": ("CartPole-v1", DeepQAgent, ODD | PARTS | ANNEALED),
+    "fused_parts": (
+        "CartPole-v1",
+        DeepQAgent,
+        ODD | ANNEALED | {"exploration": "persistent", "hooks": PARTS["hooks"]},
+    ),
     "grid": (toy(Cues, look="last", side=4), DeepMDPAgent, {"encoder": "grid", "losses": DECODERS}),
 }
 
@@ -216,8 +224,8 @@ def test_evaluation_ends_when_the_policy_loops(cap, score):
         ("CartPole-v1", {"encoder": "natrue"}, "Did you mean 'nature'"),
         ("CartPole-v1", {"encoder": "nowhere:Encoder"}, "cannot import"),
         ("CartPole-v1", {"encoder": "deep.toys:ConvEncoder"}, r"maps a batch of \(4,\)"),
-        ("CartPole-v1", {"encoder": "deep.toys:DropoutEncoder"}, "dropout or running statistics"),
-        ("CartPole-v1", {"encoder": "deep.toys:BatchNormEncoder"}, "dropout or running statistics"),
+        ("CartPole-v1", {"encoder": "deep.toys:DropoutEncoder"}, "as dropout does"),
+        ("CartPole-v1", {"encoder": "deep.toys:BatchNormEncoder"}, "running statistics"),
         ("CartPole-v1", {"shift_pixels": 4}, "only images"),
         ("CartPole-v1", {"transition_model": "conv1"}, "Use dense"),
         ("CartPole-v1", {"temperature": 1, "n_step": 3}, "needs n_step: 1"),
@@ -229,6 +237,9 @@ def test_evaluation_ends_when_the_policy_loops(cap, score):
         ("CartPole-v1", {"priority": {"alhpa": 1}}, "Did you mean 'alpha'"),
         ("CartPole-v1", {"encoder": "grid"}, "needs images"),
         ("CartPole-v1", {"v_min": 10}, "below v_max"),
+        ("CartPole-v1", {"anneal": {"updates": 9}}, "to start from"),
+        ("CartPole-v1", {"encoder_width": 2}, "mlp has none"),
+        ("CartPole-v1", {"target": "deep.parts:Max", "temperature": 1}, "give one of them"),
         ("CartPole-v1", {"epsilon": {"kind": "linear"}}, "no set length"),
         ("CartPole-v1", {"step_size": {"kind": "harmonic", "count": "visits"}}, "no visit counts"),
         (

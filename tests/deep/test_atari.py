@@ -8,6 +8,7 @@ from qsweep_algos import EnvSpec, Evaluation, InputError, Task, seeding
 from qsweep_algos.deep import DeepMDPAgent, DeepMDPSettings
 from qsweep_algos.envs.vector.emulators import SharedEmulator
 from qsweep_algos.evaluation import Evaluator, Rules, evaluation_rules
+from qsweep_algos.upgrade import upgraded_state
 
 INVADERS = EnvSpec(id="ALE/SpaceInvaders-v5", args={"protocol": "atari100k"})
 
@@ -57,6 +58,25 @@ def test_training_clips_rewards_and_ends_at_a_lost_life_but_scores_the_whole_gam
     np.testing.assert_array_equal(state["replay/0/reward"][:steps], np.sign(rewards))
     np.testing.assert_array_equal(state["replay/0/terminal"][:steps], np.diff(lives) < 0)
     assert state["replay/0/terminal"][:steps].sum() == 3
+
+
+def test_a_lost_life_clears_the_stack_for_acting_the_replay_and_a_resume():
+    config = {"encoder": "tiny", "warmup_steps": 10_000, "clear_stack": True}
+    breakout = EnvSpec(id="ALE/Breakout-v5", args={"protocol": "atari100k"})
+    agent, resumed = make(breakout, **config), make(breakout, **config)
+    loop, seen = agent._loops[0], []
+    while not (lost := np.flatnonzero(agent.get_state()["replay/0/terminal"])).size:
+        seen.append(loop.collector.observations[0].copy())
+        agent.train(1)
+    resumed.set_state(agent.get_state())
+    for _ in range(5):
+        seen.append(loop.collector.observations[0].copy())
+        agent.train(1)
+    assert [int(stack.any((0, 1)).sum()) for stack in seen[lost[0] :]] == [4, 1, 2, 3, 4, 4]
+    batch = loop.replay.sample((np.arange(len(seen))[None] + 0.5) / len(seen), 1, 0.9)
+    np.testing.assert_array_equal(batch.observation[0], seen)
+    resumed.train(5)
+    assert_same(snapshot(agent), snapshot(resumed))
 
 
 def test_the_replay_gives_back_the_stacks_that_the_agent_saw():
@@ -124,7 +144,8 @@ def test_a_checkpoint_of_format_1_restarts_the_game_as_a_truncation_and_keeps_th
     }
     before, after = (make(INVADERS, kind=DeepMDPAgent, **config) for _ in "ab")
     before.train(45)
-    after.set_state({k: v for k, v in before.get_state().items() if "seeded_episode" not in k})
+    old = {k: v for k, v in before.get_state().items() if "seeded_episode" not in k}
+    after.set_state(upgraded_state(old | {"env/0/episode": 1}, 1))  # in a game that had no seed
     assert "restarted the episodes in progress" in after.notes[0]
     assert_same(weights(before), weights(after))
     after.train(3)

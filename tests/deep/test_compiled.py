@@ -6,8 +6,10 @@ import torch
 from deep.toys import Cues, make, make_mdp, toy
 
 from qsweep_algos import EnvSpec, Task
-from qsweep_algos.deep import PQNAgent, PQNSettings
+from qsweep_algos.deep import DeepQAgent, DeepQSettings, PQNAgent, PQNSettings
+from qsweep_algos.deep.dqn.plan import DQNPlan
 from qsweep_algos.deep.fused.learner import FusedLearner
+from qsweep_algos.deep.targets.hard import HardTarget
 from qsweep_algos.deep.update import Learner
 from qsweep_algos.nn import device
 
@@ -36,6 +38,9 @@ AGENTS = {
     "linear": lambda: make_mdp(POLE, SEEDS, head_hidden=[], lipschitz_target=0.1),
     "c51": lambda: make("Acrobot-v1", SEEDS, **ODD, atoms=7, v_min=-2, v_max=1, priority=True),
     "c51_model": lambda: make_mdp(POLE, SEEDS, **MODEL, atoms=21, double=False, q_loss_weight=2),
+    "decayed": lambda: make(
+        POLE, SEEDS, **ODD, weight_decay=5, target_tau=0.3, td_loss="mse", act_with_target=True
+    ),
     "pqn": pqn,
     "no_norm": lambda: pqn(layer_norm=False),
 }
@@ -45,7 +50,7 @@ AGENTS = {
 def test_it_takes_the_steps_that_torch_takes(name):
     agent = AGENTS[name]()
     loop = agent._loops[0]
-    ours, twin = loop._learner, Learner(agent._plan, SEEDS, device.CPU)
+    ours, twin = loop.learner, Learner(agent._plan, SEEDS, device.CPU)
     assert type(ours) is FusedLearner
 
     def both(*tensors):
@@ -81,8 +86,34 @@ def test_it_takes_the_steps_that_torch_takes(name):
         {"reconstruction_loss_weight": 1},
         {"losses": {"mico": {"class": "mico"}}},
         {"encoder": "deep.toys:NormedEncoder"},
+        {"target": "deep.parts:Max"},
+        {"renormalise": True},
     ],
     ids=str,
 )
 def test_what_it_does_not_cover_runs_on_torch(config):
-    assert type(make_mdp(POLE, **config)._loops[0]._learner) is Learner
+    assert type(make_mdp(POLE, **config)._loops[0].learner) is Learner
+
+
+def test_a_subclass_with_another_rule_is_not_passed_over():
+    class Settings(DeepQSettings):
+        omega: float = 5.0
+
+    class Zero(HardTarget):
+        def __call__(self, batch, values, q):
+            return batch.sampled.n_step_return, 0 * q[..., 0]
+
+    class Plan(DQNPlan):
+        def _target_rule(self):
+            return Zero()
+
+    for settings in Settings, DeepQSettings:
+        kind = type("Mine", (DeepQAgent,), {"settings_type": settings, "_plan_type": Plan})
+        agent = make(POLE, kind=kind, step_size=0.01)
+        agent.train(100)
+        assert agent.evaluate()["q_mean"] == pytest.approx(1, abs=0.2)  # Plain DQN's is near 4.
+
+
+def test_hooks_and_exploration_stay_on_it():
+    parts = {"exploration": "boltzmann", "hooks": {"reset": {"class": "reset"}}}
+    assert type(make(POLE, **parts)._loops[0].learner) is FusedLearner

@@ -10,11 +10,12 @@ import pytest
 import torch
 from benchmarks import launches
 from benchmarks.pretend_gpu import META, pretend_gpu
+from deep.parts import PARTS
 from deep.toys import Cues, assert_same, make_mdp, snapshot, toy
 
 from qsweep_algos import EnvSpec, Evaluation, InputError, Task
 from qsweep_algos.deep import DeepMDPAgent, DeepQAgent, PQNAgent, doctor
-from qsweep_algos.deep.losses.stacked import SHIPPED
+from qsweep_algos.deep.losses.adapter import SHIPPED
 from qsweep_algos.nn import device
 
 ROOT = Path(__file__).parents[2]
@@ -35,8 +36,24 @@ CASES = {
         IMAGES,
         {"encoder": "deep.toys:ConvEncoder", "reconstruction_loss_weight": 1},
     ),
+    "parts": (
+        DeepQAgent,
+        STATES,
+        PARTS | {"exploration": None, "encoder": "deep.parts:FourierEncoder"},
+    ),
+    "bbf": (
+        DeepQAgent,
+        IMAGES,
+        {
+            "preset": "bbf",
+            "encoder_width": 1,
+            "hidden": [8],
+            "updates_per_burst": 1,
+            "hooks": {"reset": {"period_steps": 30}},
+        },
+    ),
     "masked": (DeepQAgent, EnvSpec(id="Taxi-v3"), {"action_mask": True}),
-    "pqn": (PQNAgent, IMAGES, {"losses": LOSSES}),
+    "pqn": (PQNAgent, IMAGES, {"losses": LOSSES, "target": PARTS["target"]}),
 }
 
 
@@ -114,12 +131,12 @@ def test_a_resumed_agent_and_its_eager_calls_equal_the_graphs(case, precision):
         assert_same(snapshot(whole), snapshot(resumed))
 
 
-@pytest.mark.parametrize("case", ["drq", "rainbow"])
+@pytest.mark.parametrize("case", ["drq", "rainbow", "parts"])
 def test_more_seeds_take_no_more_operations(case):
     counts = []
-    for seeds in (0, 1), (0, 1, 2, 3, 4):
+    for seeds in (0,) * 2, (0,) * 5:  # all alike, so that episodes end at the same steps
         with pretend_gpu() as gpu:
-            agent = make(case, seeds, {"epsilon": 0}, gpu=1)
+            agent = make(case, seeds, {"epsilon": 0, "encoder": None}, gpu=1)
             agent.train(26)
             gpu.counts.clear()
             agent.train(2)

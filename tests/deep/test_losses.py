@@ -10,9 +10,9 @@ from torch import tensor
 
 from qsweep_algos.deep.losses import deepmdp
 from qsweep_algos.deep.networks import heads
-from qsweep_algos.deep.networks.observations import shift
-from qsweep_algos.deep.replay.frames import Batch
-from qsweep_algos.deep.targets import rules as targets
+from qsweep_algos.deep.networks.augmentation import shift
+from qsweep_algos.deep.replay.batch import Batch
+from qsweep_algos.deep.targets.soft import soft_policy
 from qsweep_algos.nn import noisy
 from qsweep_algos.nn.layers import Dense
 
@@ -38,7 +38,7 @@ def test_td_losses():
 )
 def test_soft_value(form, temperature, value):
     q = tensor([1.0, 3.0])
-    policy, bonus = targets.soft_policy(q, tensor(temperature), form)
+    policy, bonus = soft_policy(q, tensor(temperature), form)
     close(policy @ q + bonus, value)
 
 
@@ -128,7 +128,7 @@ def measured(agent, masks=None, **values):
     if masks:
         batch = batch._replace(mask=tensor([masks[:2]]), bootstrap_mask=tensor([masks[2:]]))
     loop = agent._loops[0]
-    return loop._learner.measure(loop._scheduled(1), torch.zeros(1, 2, 5), batch)
+    return loop.learner.measure(loop._scheduled(1), torch.zeros(1, 2, 5), batch)
 
 
 def softly(*q):

@@ -10,7 +10,6 @@ from qsweep_algos import EnvSpec, InputError, Task
 from qsweep_algos.deep import DeepMDPAgent, DeepQAgent, DeepQSettings, Loss, Shapes, Transitions
 from qsweep_algos.deep.losses.mico import MICo
 from qsweep_algos.deep.losses.next_observation import NextObservation
-from qsweep_algos.deep.losses.stacked import StackedModule
 
 INVERSE = {"class": "deep.toys:InverseDynamics"}
 
@@ -97,14 +96,14 @@ def test_a_seed_does_not_depend_on_the_others_at_a_usual_batch_size(outputs):
 
 
 def test_batched_over_seeds_it_gives_what_each_seeds_own_module_gives():
-    settings = DeepQSettings(losses={"x": INVERSE}).losses["x"]
-    module = StackedModule("x", settings, Shapes(5, 3, (4,)), batch_size=6)
-    fields, firsts = module.made_up(members=2)[1], [module.initial(seed) for seed in (0, 1)]
-    found = module.batched({n: torch.stack([w[n] for w in firsts]) for n in module.shapes}, fields)
+    module = make("CartPole-v1", losses={"x": INVERSE})._plan.modules[0]
+    fields, firsts = module.made_up_inputs(members=2), [module.initial(seed) for seed in (0, 1)]
+    stacked = {name: torch.stack([w[name] for w in firsts]) for name in module.shapes}
+    found = module.batched(module.own(stacked), fields)
     for seed in 0, 1:
         batch = Transitions()
         vars(batch).update({name: field[seed] for name, field in fields.items()})
-        torch.testing.assert_close(found[seed], module._make(seed)(batch))
+        torch.testing.assert_close(found[seed], module.part.make(seed)(batch))
 
 
 @pytest.mark.parametrize(
@@ -119,6 +118,12 @@ def test_batched_over_seeds_it_gives_what_each_seeds_own_module_gives():
         (formula("self.norm(y)[:, 0]"), "cannot be batched.*running statistics"),
         (formula("setattr(self, 'calls', self.calls + 1) or y[:, 0]"), "counters"),
         (formula("y[torch.randperm(len(y)), 0]"), "draws random numbers"),
+        (formula("batch.ahead.reward"), "needs `horizon = K`"),
+        ({"class": "deep.parts:MomentumTarget"}, r"would be lost.*Lagging\(self.online"),
+        ({"class": "deep.parts:Sometimes"}, r"draws random numbers.*batch.noise\(n\)"),
+        ({"class": "deep.parts:MemoryBank"}, "changes self.bank.*a `Lagging` copy"),
+        ({"class": "deep.parts:DrawsAList"}, "draws something in __init__ that is no tensor"),
+        ({"class": "deep.parts:Orphan"}, "Lagging of .* would never move"),
         (formula("y.view(16)"), "batches of another size"),
         (formula("y[:, 0].detach()"), "would train nothing"),
         (formula("batch.latents"), "no 'latents'. Did you mean 'latent'"),

@@ -1,8 +1,15 @@
-"""The shipped example, as a user meets it."""
+"""The shipped examples, as a user meets them."""
+
+import re
 
 import numpy as np
+from harness import ROOT
 
 import qsweep
+from qsweep.spec.building import task_of
+from qsweep.spec.plan import plan_sweep
+from qsweep.spec.sources import beside
+from qsweep_algos.deep import DeepQAgent, DeepQSettings
 
 TINY = [
     *("steps=60", "seeds=2", "config.warmup_steps=20", "evaluation={points: 2, episodes: 1}"),
@@ -23,3 +30,21 @@ def test_it_is_written_checked_and_run(lab):
     source.write_text(source.read_text().replace('"none"', '"mean"'))
     refusal = lab.run("check", "own_loss.yaml", "--set=name=other", code=2).said()
     assert "must return one loss for each sample" in " ".join(refusal.split())
+
+
+def test_each_part_on_the_manuals_page_is_the_shipped_one_and_changes_the_run():
+    source, page = ROOT / "tune_configs/own_parts.py", ROOT / "docs/own-parts.md"
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    assert len(blocks) == 4 and all(block in source.read_text() for block in blocks)
+    changes = [
+        "config.warmup_steps=20",
+        "config.step_size=0.01",
+        "methods.Shrink.config.hooks.shrink.period_steps=50",
+    ]
+    plan, endings = plan_sweep(source.with_suffix(".yaml"), changes), set()
+    for trial in plan.trials:
+        with beside(source.parent):
+            agent = DeepQAgent(DeepQSettings(**trial.config), task_of(plan.spec, trial.env, (0,)))
+        agent.train(60)
+        endings.add(agent.q_values([[0, 0, 0, 0]]).tobytes())
+    assert len(endings) == 5

@@ -4,12 +4,14 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from deep.parts import PARTS
 from deep.toys import Counting, Cues, assert_same, snapshot, toy, weights
 from gymnasium import spaces
 
 from qsweep_algos import EnvSpec, Evaluation, InputError, Task
 from qsweep_algos.deep import PQNAgent, PQNSettings
 from qsweep_algos.deep.pqn.loop import rectification
+from qsweep_algos.deep.replay.batch import Batch
 
 SMALL = {"lanes": 3, "rollout_steps": 7, "minibatches": 3, "epochs": 2, "hidden": [19, 5]}
 INVERSE = {"class": "deep.toys:InverseDynamics"}
@@ -85,6 +87,7 @@ def test_returns_are_the_weighted_means_of_n_step_returns_within_an_episode(td_l
 CASES = {
     "compiled": (CARTPOLE, {"step_size": {"kind": "linear", "start": 0.01}}),
     "losses": (CARTPOLE, {"losses": {"inverse": INVERSE, "mico": {"class": "mico"}}}),
+    "parts": (CARTPOLE, PARTS),
     "masked": (EnvSpec(id="Taxi-v3"), {"action_mask": True}),
     "images": (toy(Cues, look="first"), {"shift_pixels": 1}),
 }
@@ -168,3 +171,26 @@ def test_bad_settings_are_refused(config, message):
 def test_a_state_with_other_lanes_is_refused():
     with pytest.raises(InputError, match="has 3 lanes and 7 rollout_steps"):
         make(CARTPOLE, lanes=7, rollout_steps=3).set_state(make(CARTPOLE).get_state())
+
+
+def test_sequences_follow_a_lane_to_the_end_of_its_episode_or_of_the_rollout():
+    log, batches = [], []
+    agent = make(recorded(log), (0, 1), epochs=1, losses={"spr": {"class": "spr", "horizon": 3}})
+    agent._loops[0]._update = lambda _, __, *batch: batches.append(Batch(*batch))
+    log.clear()
+    agent.train(42)
+    expected = {}
+    for lane in {entry[0] for entry in log}:
+        own = [entry[1:] for entry in log if entry[0] is lane]
+        for t, (seen, *_) in enumerate(own):
+            steps = expected[seen.tobytes()] = []
+            for _, _, reward, state, _, ends, cut in own[t : min(t + 3, 7 * (t // 7 + 1))]:
+                steps.append([reward, *state])
+                if ends or cut:
+                    break
+    for batch in batches:
+        found = torch.cat([batch.ahead_reward[..., None], batch.ahead_observation], 3)
+        for at in np.ndindex(2, 7):
+            steps = expected.pop(batch.observation[at].numpy().tobytes())
+            np.testing.assert_allclose(found[at][batch.ahead_valid[at]], steps, rtol=1e-6)
+    assert not expected

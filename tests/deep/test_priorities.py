@@ -6,7 +6,6 @@ import torch
 from deep.toys import Counting, make
 from gymnasium import spaces
 
-from qsweep_algos.deep import DeepQSettings
 from qsweep_algos.deep.networks.heads import ScalarHead, td_loss
 from qsweep_algos.deep.networks.observations import Packer
 from qsweep_algos.deep.replay.frames import Replay
@@ -52,10 +51,10 @@ def test_draws_and_weights_are_the_naive_ones(capacity, size, alpha):
     assert (replay.oldest > replay.added - capacity).all() == (size > 1)
 
 
-@pytest.mark.parametrize("kind", ["huber", "squared"])
+@pytest.mark.parametrize("kind", ["huber", "squared", "mse"])
 def test_a_scalar_heads_priority_is_the_size_of_its_error(kind):
     errors = torch.tensor([0, -0.3, 1, 4, -70])
-    found = ScalarHead(DeepQSettings(td_loss=kind)).error(td_loss(errors, 0 * errors, kind))
+    found = ScalarHead(kind).error(td_loss(errors, 0 * errors, kind))
     torch.testing.assert_close(found, errors.abs())
 
 

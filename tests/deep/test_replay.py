@@ -38,6 +38,17 @@ def naive_sample(history, index, n_step):
     return observation, action, reward, following, total, discount, bootstrap, step_discount
 
 
+def naive_sequence(history, index, horizon):
+    """Actions, rewards, the states that they lead to, and which of those are real."""
+    steps = []
+    for _, action, reward, following, event in history[index : index + horizon]:
+        steps.append((action, reward, following, True))
+        if event != "goes on":
+            break
+    steps += [(0, 0, steps[-1][2], False)] * (horizon - len(steps))
+    return tuple(zip(*steps, strict=True))
+
+
 def fill(packer, capacity, events, *, indexed_by_torch=False):
     """Plays `events` (steps, members) into a replay, and into a list for each member."""
     members, random = len(events[0]), np.random.default_rng(0)
@@ -68,10 +79,14 @@ def fill(packer, capacity, events, *, indexed_by_torch=False):
 
 def assert_holds_the_last(count, replay, histories, n_step):
     uniforms = np.tile((np.arange(count) + 0.5) / count, (len(histories), 1))
-    batch = replay.sample(uniforms, n_step, GAMMA)
+    batch = replay.sample(uniforms, n_step, GAMMA, horizon=n_step)
     for m, history in enumerate(histories):
         expected = [naive_sample(history[-count:], i, n_step) for i in range(count)]
         for found, column in zip(batch[:8], zip(*expected, strict=True), strict=True):
+            np.testing.assert_array_equal(found[m], column)
+        sequences = [naive_sequence(history[-count:], i, n_step) for i in range(count)]
+        ahead = batch.ahead_action, batch.ahead_reward, batch.ahead_observation, batch.ahead_valid
+        for found, column in zip(ahead, zip(*sequences, strict=True), strict=True):
             np.testing.assert_array_equal(found[m], column)
 
 

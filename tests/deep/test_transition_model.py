@@ -6,6 +6,7 @@ import torch
 from deep.toys import Cues, assert_same, make_mdp, snapshot, toy
 from torch.nn import functional
 
+from qsweep_algos import InputError
 from qsweep_algos.nn.action_conv import ActionConv
 
 GRID = toy(Cues, look="last", side=8)
@@ -45,7 +46,7 @@ def test_an_actions_effect_depends_on_the_state(config, varies):
 @pytest.mark.parametrize(("name", "learns"), [("auto", True), ("conv1", False)])
 def test_it_learns_a_sprites_moves(name, learns):
     agent = make_mdp(GRID, encoder="grid", transition_model=name)
-    model, weights = agent._model, agent._loops[0].parameters.online
+    model, weights = agent._plan.model, agent._loops[0].parameters.online
     # One lit cell of the 6×6 map, which action 0 moves to the left and action 1 to the right.
     cells = [(row, column) for row in range(6) for column in range(1, 5)] * 2
     actions, maps = torch.arange(48) // 24, torch.zeros(2, 48, 6, 6, 16)
@@ -78,12 +79,7 @@ def test_what_a_default_came_to_is_described_and_gives_the_same_agent(env, confi
     assert_same(snapshot(agent), snapshot(make_mdp(env, **resolved)))
 
 
-def test_a_state_trained_under_the_released_default_goes_on_under_it():
-    released, today = (
-        make_mdp(GRID, encoder="grid", **c) for c in ({"transition_model": None}, {})
-    )
-    released.train(45)
-    today.set_state(released.get_state())
-    for agent in released, today:
-        agent.train(5)
-    assert_same(snapshot(released), snapshot(today))
+def test_a_state_of_another_model_is_refused():
+    planes, today = (make_mdp(GRID, encoder="grid", **c) for c in ({"transition_model": None}, {}))
+    with pytest.raises(InputError, match="of another network: it has no weights/transition/per_"):
+        today.set_state(planes.get_state())

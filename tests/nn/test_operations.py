@@ -10,7 +10,7 @@ from qsweep_algos.nn.kernels.patches import distinct
 from qsweep_algos.nn.layers import Dense
 from qsweep_algos.nn.normalisation import LayerNorm
 from qsweep_algos.nn.operations import convolve, convolve_together, dense
-from qsweep_algos.nn.parameters import Parameters
+from qsweep_algos.nn.parameters import Optimiser, Parameters
 
 SIZES = st.sampled_from([1, 2, 5, 16, 17, 32, 40, 64, 70, 131, 530])
 
@@ -121,15 +121,27 @@ def test_relu_keeps_a_nan():
     ).isnan()
 
 
-def test_each_member_takes_torchs_own_clipped_adam_steps():
+@pytest.mark.parametrize(("decay", "resets"), [(0, False), (0.5, True)])
+def test_each_member_takes_torchs_own_clipped_adamw_steps(decay, resets):
     layer = Dense("q/dense0", 3, 2, relu=False)
-    ours = Parameters([layer], {"q"}, (0, 1), torch.float32, torch.device("cpu"))
+    ours = Parameters(
+        [layer],
+        {"q"},
+        (0, 1),
+        torch.float32,
+        torch.device("cpu"),
+        Optimiser(1e-3, 2.0, decay, resets),
+    )
     twins = [[w[m].clone().requires_grad_() for w in ours.current.values()] for m in (0, 1)]
-    optimisers = [torch.optim.Adam(twin, lr=0.1, eps=1e-3) for twin in twins]
+    groups = ([{"params": [w], "weight_decay": decay}, {"params": [b]}] for w, b in twins)
+    optimisers = [torch.optim.AdamW(each, lr=0.1, eps=1e-3, weight_decay=0) for each in groups]
     for step in range(6):
+        if resets and step == 3:
+            ours.reset_optimiser(1)
+            optimisers[1].state.clear()
         # The first member's gradients are clipped on odd steps, and the second's never.
         x = torch.randn(2, 5, 3) * torch.tensor([30.0 ** (step % 2), 0.1])[:, None, None]
-        ours.descend(layer(ours.online, x).square().sum() / 10, torch.tensor(0.1), 1e-3, 2.0)
+        ours.descend(layer(ours.online, x).square().sum() / 10, torch.tensor(0.1))
         for (weight, bias), optimiser, own in zip(twins, optimisers, x, strict=True):
             optimiser.zero_grad()
             (own @ weight + bias).square().mean().backward()

@@ -14,7 +14,13 @@ import typer
 from pydantic import BaseModel
 
 MODULES = (
-    *("qsweep", "qsweep_algos", "qsweep_algos.deep", "qsweep_algos.mdp"),
+    *(
+        "qsweep",
+        "qsweep_algos",
+        "qsweep_algos.deep",
+        "qsweep_algos.deep.debugging",
+        "qsweep_algos.mdp",
+    ),
     *("qsweep_algos.tabular.agent", "qsweep_algos.tabular.settings"),
 )
 

@@ -9,7 +9,16 @@ from released.surface import surface
 from qsweep.spec.plan import plan_sweep
 
 HERE = Path(__file__).parent
-CORRECTED = {
+# Defaults that were wrong. A stored sweep keeps the ones that it ran with.
+SINCE_0_2_0 = {
+    # ±10 clipped Q on most envs. It is now fitted, and still ±10 on Atari.
+    *(
+        f"{kind}Settings.{end}"
+        for kind in ("DeepQ", "DeepMDP")
+        for end in ("v_min=-10.0", "v_max=10.0")
+    ),
+}
+CORRECTED = SINCE_0_2_0 | {
     # None means the same folder, unless $QSWEEP_STORAGE names another, which it had overlooked.
     "qsweep.compare(storage='qsweep-runs')",
     # Its model on images could not express actions. None is still taken, with its old meaning.
@@ -19,7 +28,7 @@ CORRECTED = {
 CHOSEN_LATE = {"clip_rewards", "encoder", "hidden", "transition_model"}
 
 
-@pytest.mark.parametrize(("release", "corrected"), [("0.1.0", CORRECTED), ("0.2.0", set())])
+@pytest.mark.parametrize(("release", "corrected"), [("0.1.0", CORRECTED), ("0.2.0", SINCE_0_2_0)])
 def test_public_names_arguments_defaults_and_flags_remain(release, corrected):
     promised = set((HERE / f"{release}.txt").read_text().splitlines())
     assert promised - set(surface()) == corrected

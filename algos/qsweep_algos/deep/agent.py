@@ -1,6 +1,7 @@
-"""DeepQ and DeepMDP as agents: they split the seeds into loops, and report on them."""
+"""What every agent with a Q network does: it splits the seeds among loops, and reports on them."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -9,15 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from qsweep_algos.agent import Agent, Description, Settings, State, Task
-from qsweep_algos.deep.description import describe, exact_probe
-from qsweep_algos.deep.dqn.loop import DQNLoop
-from qsweep_algos.deep.loop import TrainingLoop
-from qsweep_algos.deep.losses.deepmdp import COLLAPSED_SPREAD
-from qsweep_algos.deep.networks.latent_model import DeepMDPModel
+from qsweep_algos.agent import Agent, Description, State, Task
+from qsweep_algos.deep.description import built_in_metrics, describe, exact_probe, refuse_taken
+from qsweep_algos.deep.loop import Folders, TrainingLoop
 from qsweep_algos.deep.plan import LearnerPlan
-from qsweep_algos.deep.replay.frames import replay_bytes
-from qsweep_algos.deep.settings import DeepMDPSettings, DeepQSettings
 from qsweep_algos.envs.atari.scores import random_and_human
 from qsweep_algos.evaluation import Evaluator
 from qsweep_algos.nn import device
@@ -27,14 +23,12 @@ Floats = NDArray[np.float64]
 
 _RUNAWAY_Q = 1e12  # Clipped gradients can leave weights finite, and values far beyond any return.
 _OBSERVATIONS_AT_ONCE = 512
-_OWN_KEY = re.compile(r"(\w+)/(\d+)/(\w+)")  # folder/member/name
+_OWN_KEY = re.compile(r"([\w.-]+)/(\d+)/(\w+)")  # folder/member/name
+_DIVERGED = {"diverged": ("diverged", "its weights or values are no longer finite")}
 
 
-class DeepQAgent(Agent):
-    """DQN and its usual refinements, on any env with discrete actions."""
-
-    settings_type: ClassVar[type[Settings]] = DeepQSettings
-    _plan_type: ClassVar[type[LearnerPlan]] = LearnerPlan
+class NetworkAgent(Agent):
+    _plan_type: ClassVar[Any]  # a `LearnerPlan`, made from the settings and the task
 
     @classmethod
     def describe(cls, settings: Any, task: Task) -> Description:
@@ -44,28 +38,25 @@ class DeepQAgent(Agent):
         super().__init__(settings, task)
         self._device = device.choose(task.gpu)
         device.keep_freed_memory()
-        self._plan = plan = self._plan_type(settings, task)
-        self._metrics = describe(plan).metrics
+        plan = self._plan_type(settings, task)
+        self._plan: LearnerPlan = plan
+        self._built_in, self._metrics = {*built_in_metrics(plan)}, describe(plan).metrics
+        self._warnings = {name: x for loss in plan.losses for name, x in loss.warnings.items()}
         self.observation_space = plan.env.observation_space
         self.action_space = plan.env.action_space
-        plan.network.place(self._device, plan.background())
+        plan.place(self._device)
 
         seeds = task.seeds
         # One member's convolutions fill a CPU's cache, so there the seeds are faster in turn.
         together = task.gpu or plan.packer.kind != "image"
         self._loop_size = size = len(seeds) if together else 1
         self._loops = self._make_loops([seeds[i : i + size] for i in range(0, len(seeds), size)])
-        self._evaluator = Evaluator(task.env, task.evaluation, settings.action_mask)
+        masked = settings.action_mask
+        self._evaluator = Evaluator(task.env, task.evaluation, masked, plan.clears_stack)
         self._told: set[tuple[str, int]] = set()
 
-    def _make_loops(self, groups: list[tuple[int, ...]]) -> list[TrainingLoop]:
-        plan, task = self._plan, self.task
-        replay = replay_bytes(self.settings.replay_capacity, plan.packer)
-        needed_bytes = len(task.seeds) * (plan.learner_bytes() + replay)
-        place, note = device.for_replay(self._device, task.gpu, needed_bytes)
-        if note:
-            self.notes.append(note)
-        return [DQNLoop(plan, seeds, self._device, place) for seeds in groups]
+    @abstractmethod
+    def _make_loops(self, groups: list[tuple[int, ...]]) -> list[TrainingLoop]: ...
 
     @property
     def _steps(self) -> int:
@@ -81,39 +72,47 @@ class DeepQAgent(Agent):
             parts = [self._evaluate(loop) for loop in self._loops]
         results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         self.notes += self._evaluator.take_notes()
-        healthy = np.flatnonzero(results["diverged"] == 0).tolist()
-        if probe := exact_probe(self._plan):
-            for member in healthy:
-                outputs = self._probed(probe.observations, member)
-                for name, value in probe.measure(**outputs).items():
-                    if name in results:
-                        results[name][member] = value
+        for member in np.flatnonzero(results["diverged"] == 0).tolist():
+            for name, value in (self._exact(member) | self._hooks_metrics(member)).items():
+                results.setdefault(name, np.full(len(self.task.seeds), np.nan))[member] = value
         if "human_normalised" in results and (scale := random_and_human(self.task.env.id)):
             results["human_normalised"] = (results["return"] - scale[0]) / (scale[1] - scale[0])
-        self._tell("diverged", results["diverged"], "its weights or values are no longer finite")
-        return results
+        for name, (event, detail) in (_DIVERGED | self._warnings).items():
+            self._tell(event, results[name], detail)
+        unlisted = self._warnings.keys() - self._metrics.keys()
+        return {name: values for name, values in results.items() if name not in unlisted}
 
     def _evaluate(self, loop: TrainingLoop) -> dict[str, Floats]:
-        values = {name: np.full(len(loop.seeds), np.nan) for name in self._metrics}
-        values |= loop.measure()
+        names = [*self._metrics, *self._warnings]
+        values = {name: np.full(len(loop.seeds), np.nan) for name in names} | loop.measure()
         diverged = ~loop.parameters.finite().numpy(force=True)
         if loop.updates:
             diverged |= ~(np.abs(values["q_mean"]) < _RUNAWAY_Q)
         if not diverged.all():
-            returns = self._evaluator.returns(loop.policy, loop.seeds, loop.steps)
-            values["return"] = returns.mean(1)
+            values["return"] = self._evaluator.returns(loop.policy, loop.seeds, loop.steps).mean(1)
         values["train_return"] = loop.collector.recent_returns()
-        values = {name: np.where(diverged, np.nan, values[name]) for name in self._metrics}
+        values = {name: np.where(diverged, np.nan, values[name]) for name in names}
         return values | {"diverged": diverged.astype(np.float64)}
+
+    def _exact(self, member: int) -> dict[str, float]:
+        if not (probe := exact_probe(self._plan)):
+            return {}
+        measured = probe.measure(**self._probed(probe.observations, member))
+        return {name: value for name, value in measured.items() if name in self._metrics}
+
+    def _hooks_metrics(self, member: int) -> dict[str, float]:
+        """A hook may come up with a name that it did not give when it was tried."""
+        loop, index = self._locate(member)
+        found: dict[str, float] = {}
+        for metrics in loop.hooks.metrics[index].values():
+            refuse_taken(metrics, {*found, *self._built_in})
+            found |= metrics
+        return found
 
     def _probed(self, observations: Any, member: int) -> dict[str, Any]:
         outputs: dict[str, Any] = {"q": self.q_values(observations, member)}
         if self._metrics.keys() & {"bisimulation_agreement", "position_r2"}:
             outputs["latents"] = self.latents(observations, member)
-        settings = self._plan.settings
-        if settings.temperature is not None:  # A soft learner has its own fixed point.
-            temperature = self._plan.value(settings.temperature, max(self._steps, 1))
-            outputs |= {"temperature": temperature or None, "form": settings.form}
         return outputs
 
     def _tell(self, event: str, flags: Floats, detail: str) -> None:
@@ -133,25 +132,31 @@ class DeepQAgent(Agent):
     def q_values(self, observations: Any, member: int = 0) -> Floats:
         """(N, actions), for a batch of the env's own observations and the seed at `member`."""
         network = self._plan.network
-        return self._apply(
-            lambda w, z: network.head.expectation(network.outputs(w, z)), observations, member
-        )
+
+        def q(weights: Weights, latents: Tensor) -> Tensor:
+            return network.head.expectation(network.outputs(weights, latents))
+
+        return self._apply(q, observations, member, acting=True)
 
     def latents(self, observations: Any, member: int = 0) -> Floats:
         """φ(s): (N, D)."""
         return self._apply(lambda _, latents: latents, observations, member)
 
     def _apply(
-        self, head: Callable[[Weights, Tensor], Tensor], observations: Any, member: int
+        self,
+        head: Callable[[Weights, Tensor], Tensor],
+        observations: Any,
+        member: int,
+        *,
+        acting: bool = False,
     ) -> Floats:
         loop, index = self._locate(member)
-        weights = {name: w[index : index + 1] for name, w in loop.parameters.current.items()}
+        everyones = loop.learner.acting if acting else loop.parameters.current
+        weights = {name: w[index : index + 1] for name, w in everyones.items()}
         packed = torch.from_numpy(self._plan.packer.pack(observations))
-        outputs = [
-            head(weights, self._plan.network.encode(weights, chunk[None].to(self._device)))[0]
-            for chunk in packed.split(_OBSERVATIONS_AT_ONCE)
-        ]
-        return torch.cat(outputs).double().numpy(force=True)
+        chunks = (chunk[None].to(self._device) for chunk in packed.split(_OBSERVATIONS_AT_ONCE))
+        outputs = [head(weights, self._plan.network.encode(weights, chunk)) for chunk in chunks]
+        return torch.cat(outputs, 1)[0].double().numpy(force=True)
 
     def _locate(self, member: int) -> tuple[TrainingLoop, int]:
         loop, index = divmod(member, self._loop_size)
@@ -164,12 +169,12 @@ class DeepQAgent(Agent):
         state["updates"] = self._loops[0].updates
         for member in range(len(self.task.seeds)):
             loop, index = self._locate(member)
-            for name, folder in loop.get_state(index).items():
+            for name, folder in (loop.get_state(index) | loop.hooks.get_state(index)).items():
                 state |= {f"{name}/{member}/{key}": value for key, value in folder.items()}
         return state
 
     def set_state(self, state: State) -> None:
-        members: list[dict[str, State]] = [{} for _ in self.task.seeds]
+        members: list[Folders] = [{} for _ in self.task.seeds]
         for key, value in state.items():
             if found := _OWN_KEY.fullmatch(key):
                 folder, member, name = found.groups()
@@ -179,65 +184,17 @@ class DeepQAgent(Agent):
             own = slice(number * size, (number + 1) * size)
             loop.parameters.set_state(state, own)
             loop.updates = int(state["updates"])
+            for index, folders in enumerate(members[own]):
+                loop.hooks.set_state(index, folders)
             resumed.append(loop.set_state(members[own]))
         if not all(resumed):
-            cause = "the env ignores its seed"
-            if self._plan.is_atari:
-                cause = "the checkpoint is from before Atari's games could be replayed"
             self.notes.append(
-                f"restarted the episodes in progress at step {self._steps:,}, as "
-                f"truncations: {cause}. Everything else was restored"
+                f"restarted the episodes in progress at step {self._steps:,}, as truncations: "
+                "their actions did not lead back to them, as happens if an env ignores its seed. "
+                "Everything else was restored"
             )
 
     def close(self) -> None:
         self._evaluator.close()
         while self._loops:
             self._loops.pop().collector.close()
-
-
-class DeepMDPAgent(DeepQAgent):
-    """DeepQ whose latents must also predict the reward and the next latent (Gelada et al. 2019)."""
-
-    settings_type: ClassVar[type[Settings]] = DeepMDPSettings
-
-    def __init__(self, settings: DeepMDPSettings, task: Task) -> None:
-        super().__init__(settings, task)
-        assert self._plan.model is not None
-        self._model: DeepMDPModel = self._plan.model
-
-    def evaluate(self) -> dict[str, Floats]:
-        results = super().evaluate()
-        self._tell(
-            "latent collapse",
-            results["collapsed"],
-            f"different observations have latents within {COLLAPSED_SPREAD} of each other, so a "
-            "small transition loss means nothing. If transition_loss_weight is above 0, lower it "
-            "or ramp it in",
-        )
-        return results
-
-    def set_state(self, state: State) -> None:
-        planes = "weights/transition/conv0/weight" in state
-        if planes and self.settings.transition_model == "auto":  # trained under format 1's default
-            self.close()
-            settings = self.settings.model_copy(update={"transition_model": None})
-            DeepMDPAgent.__init__(self, settings, self.task)
-        super().set_state(state)
-
-    def _probed(self, observations: Any, member: int) -> dict[str, Any]:
-        rewards = self.predicted_rewards(observations, member)
-        return super()._probed(observations, member) | {"rewards": rewards}
-
-    def predicted_rewards(self, observations: Any, member: int = 0) -> Floats:
-        """R̄(φ(s), a): (N, actions)."""
-        return self._apply(self._model.rewards, observations, member)
-
-    def predicted_next_latents(self, observations: Any, member: int = 0) -> Floats:
-        """f(φ(s), a): (N, actions, D)."""
-
-        def for_every_action(weights: Weights, latents: Tensor) -> Tensor:
-            actions = torch.arange(self._plan.actions, device=latents.device)
-            each = (action.expand(latents.shape[:2]) for action in actions)
-            return torch.stack([self._model.next_latents(weights, latents, a) for a in each], 2)
-
-        return self._apply(for_every_action, observations, member)

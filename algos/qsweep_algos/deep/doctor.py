@@ -18,7 +18,8 @@ import numpy as np
 import torch
 
 from qsweep_algos.agent import Agent, Task
-from qsweep_algos.deep.agent import DeepMDPAgent, DeepQAgent
+from qsweep_algos.deep.agent import NetworkAgent
+from qsweep_algos.deep.dqn.agent import DeepMDPAgent, DeepQAgent
 from qsweep_algos.deep.pqn.agent import PQNAgent
 from qsweep_algos.envs.spec import EnvSpec
 
@@ -27,7 +28,7 @@ Say = Callable[[str], None]
 _PACKAGES = ("qsweep", "torch", "numpy", "numba", "gymnasium", "ale-py", "ray", "mlflow")
 _PIXELS = EnvSpec(id="qsweep/DonutWorld-v0")
 _BRIEF = {"warmup_steps": 40, "steps_per_update": 1, "batch_size": 16, "target_period_steps": 4}
-_CHECKS: dict[str, tuple[type[DeepQAgent], EnvSpec, dict[str, Any]]] = {
+_CHECKS: dict[str, tuple[type[NetworkAgent], EnvSpec, dict[str, Any]]] = {
     "DeepQ, CartPole": (DeepQAgent, EnvSpec(id="CartPole-v1"), _BRIEF),
     "Rainbow, pixels": (DeepQAgent, _PIXELS, _BRIEF | {"preset": "rainbow", "replay_capacity": 99}),
     "DeepMDP, pixels": (DeepMDPAgent, _PIXELS, _BRIEF | {"shift_pixels": 1, "replay_capacity": 99}),
@@ -101,7 +102,7 @@ def check(say: Say, name: str) -> bool:
     return passed
 
 
-def _rate(agent: DeepQAgent, seconds: float) -> float:
+def _rate(agent: NetworkAgent, seconds: float) -> float:
     """Over all its seeds."""
     began, steps, chunk = time.perf_counter(), 0, 1
     while not steps or time.perf_counter() - began < seconds:

@@ -1,6 +1,7 @@
 """What follows from the settings and the env before any weight is made. Needs no device."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,21 +11,22 @@ from torch import Tensor
 
 from qsweep_algos import seeding
 from qsweep_algos.agent import Task
+from qsweep_algos.deep.debugging import is_unbatched
+from qsweep_algos.deep.exploration.explorers import exploration_part
+from qsweep_algos.deep.hooks.base import Hook
+from qsweep_algos.deep.hooks.rehearsal import SHIPPED as SHIPPED_HOOKS
 from qsweep_algos.deep.losses.adapter import AdaptedLoss
-from qsweep_algos.deep.losses.autoencoder import Autoencoder
 from qsweep_algos.deep.losses.batched import BatchedLoss
-from qsweep_algos.deep.losses.deepmdp import DeepMDPLoss
-from qsweep_algos.deep.losses.temporal_difference import TemporalDifference
-from qsweep_algos.deep.networks.latent_model import DeepMDPModel
 from qsweep_algos.deep.networks.observations import Packer
 from qsweep_algos.deep.networks.q_network import QNetwork
-from qsweep_algos.deep.replay.frames import replay_bytes
-from qsweep_algos.deep.replay.priorities import priority_bytes
-from qsweep_algos.deep.settings import DeepMDPSettings, DeepQSettings
-from qsweep_algos.envs.atari import game as atari
+from qsweep_algos.deep.parts.modules import StackedModule
+from qsweep_algos.deep.parts.part import Part
+from qsweep_algos.deep.settings import NetworkSettings
+from qsweep_algos.envs.atari.game import STACK, AtariGame
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
 from qsweep_algos.importing import cached_until_unload
+from qsweep_algos.nn.parameters import Optimiser, Parameters
 from qsweep_algos.schedules import BaseSchedule
 
 MEASURED_BATCH_SIZE = 256
@@ -50,63 +52,123 @@ def inspect_env(spec: EnvSpec) -> EnvFacts:
                 "RLlib's PPO takes any",
                 ("env",),
             )
-        protocol = env.protocol_name if isinstance(env, atari.AtariGame) else None
+        protocol = env.protocol_name if isinstance(env, AtariGame) else None
         return EnvFacts(env.observation_space, env.action_space, protocol)
 
 
-class LearnerPlan:
-    """Raises `InputError` where the settings do not suit the env."""
+class LearnerPlan(ABC):
+    """The network and the learner's parts. Raises `InputError` where they do not suit the env."""
 
-    has_target = True  # a target network
+    has_target = False  # a target network
+    target_tau: float | None = None
+    acts_with_target = False
+    prioritised = False
+    clears_stack = False
+    predicts_rewards = False
+    learns_q_star = True
 
-    def __init__(self, settings: DeepQSettings, task: Task) -> None:
-        self.settings, self.task = settings, task
+    def __init__(self, settings: NetworkSettings, task: Task, batch_size: int) -> None:
+        self.settings, self.task, self.batch_size = settings, task, batch_size
+        self.unbatched = is_unbatched()
         self.env = inspect_env(task.env)
         self.is_atari = self.env.atari_protocol is not None
         grid = settings.encoder == "grid" if settings.encoder else task.env.id.startswith(_GRIDS)
-        stack = atari.STACK if self.is_atari else 1
-        self.packer = Packer(self.env.observation_space, stack, grid=grid)
+        grid |= settings.encoder == "impala"  # It pads, so no image is too small.
+        self.packer = Packer(self.env.observation_space, STACK if self.is_atari else 1, grid=grid)
         self.actions = int(self.env.action_space.n)
         self.first_action = int(self.env.action_space.start)
-        self.network = self._make_network()
-        self.losses: list[BatchedLoss] = [self._value_loss()]
-        self.model: DeepMDPModel | None = None
-        if isinstance(settings, DeepMDPSettings):
-            self.model = DeepMDPModel(settings, self.network)
-            self.losses.append(DeepMDPLoss(settings, self.model))
-            if settings.loss_weights("reconstruction"):
-                self.losses.append(Autoencoder(settings, self.network))
-        for name, loss in settings.losses.items():
-            self.losses.append(AdaptedLoss(name, loss, self.network, settings.batch_size))
-        self.layers = [*self.network.layers, *(x for loss in self.losses for x in loss.layers)]
         self.clip_rewards = (
             self.is_atari if settings.clip_rewards is None else settings.clip_rewards
         )
-        self._check()
+        self._check_settings()
 
-    def _make_network(self) -> QNetwork:
-        return QNetwork(self.settings, self.packer, self.actions)
-
-    def _value_loss(self) -> BatchedLoss:
-        return TemporalDifference(self.settings)
-
-    def _check(self) -> None:
-        settings = self.settings
-        if settings.shift_pixels and self.packer.kind != "image":
-            message = f"only images can be shifted, and {self.task.env.label} has none"
-            raise InputError(message, ("config", "shift_pixels"))
-        if not any(loss.weights for loss in self.losses):
+        self.network = self._make_network()
+        self.losses = self._make_losses() + [
+            AdaptedLoss(name, loss, self.network, batch_size, self.value)
+            for name, loss in settings.losses.items()
+        ]
+        self.layers = [*self.network.layers, *(x for loss in self.losses for x in loss.layers)]
+        self.terms = {name: weight for loss in self.losses for name, weight in loss.weights.items()}
+        if not self.terms:
             message = "every loss has weight 0, so nothing would be learnt"
             raise InputError(message, ("config", "q_loss_weight"))
+
+        self.exploration = settings.exploration and exploration_part(
+            settings.exploration, self.value, self.actions, settings.action_mask
+        )
+        self.hooks: list[tuple[Part, int]] = []  # each with its period
+        for name, hook in settings.hooks.items():
+            if hook is not None:
+                part = Part(f"hooks.{name}", hook, Hook, SHIPPED_HOOKS, self.value)
+                with part.blamed():
+                    self.hooks.append((part, hook.period_steps or part.make(0).period_steps))
+
+    @abstractmethod
+    def _make_network(self) -> QNetwork: ...
+
+    @abstractmethod
+    def _make_losses(self) -> list[BatchedLoss]:
+        """The algorithm's own, the value loss first."""
+
+    @property
+    @abstractmethod
+    def update_rule(self) -> str: ...
+
+    @abstractmethod
+    def _experience_bytes(self) -> int:
+        """For one seed. A replay on the GPU counts too: a checkpoint brings it to the host."""
+
+    def resolved(self) -> dict[str, object]:
+        """The settings that the env decides, as they came out."""
+        encoder, hidden = self.network.encoder_name, list(self.network.hidden)
+        return {"encoder": encoder, "hidden": hidden, "clip_rewards": self.clip_rewards}
+
+    def notes(self) -> list[str]:
+        """What the user should be told before it runs."""
+        if self.exploration and self._is_given("epsilon"):
+            return ["`exploration` replaces ε-greedy, so `epsilon` has no effect beside it"]
+        return []
+
+    def _is_given(self, name: str) -> bool:
+        return name in self.settings.model_fields_set
+
+    def _check_settings(self) -> None:
+        settings = self.settings
+        for key in "shift_pixels", "brightness_noise":
+            if getattr(settings, key) and self.packer.kind != "image":
+                message = f"only images can be augmented, and {self.task.env.label} has none"
+                raise InputError(f"{message}. Write `{key}: 0`", ("config", key))
         for name, schedule in settings.schedules().items():
             if schedule.needs_total_steps and self.task.total_steps is None:
                 message = f"the {name} schedule needs `steps`, as this run has no set length"
                 raise InputError(message, ("config", *name.split(".")))
 
+    @property
+    def modules(self) -> list[StackedModule]:
+        """The layers that are a user's own code, or written as such."""
+        return [layer for layer in self.layers if isinstance(layer, StackedModule)]
+
+    def place(self, device: torch.device) -> None:
+        """Moves the constants to the device."""
+        self.network.place(device, self._background())
+        for module in self.modules:
+            module.to(device)
+
+    def parameters(self, seeds: tuple[int, ...], device: torch.device) -> Parameters:
+        settings, parts = self.settings, {"encoder", *self.terms}
+        optimiser = Optimiser(
+            settings.adam_epsilon,
+            settings.max_gradient_norm,
+            settings.weight_decay,
+            bool(self.hooks),
+        )
+        dtype = self.network.dtype
+        return Parameters(self.layers, parts, seeds, dtype, device, optimiser, self.has_target)
+
     def value(self, schedule: BaseSchedule, step: int) -> float:
         return float(schedule.at(step, self.settings.gamma, self.task.total_steps))
 
-    def background(self) -> Tensor | None:
+    def _background(self) -> Tensor | None:
         """Each input's median over many first observations: whatever stays put."""
         if not self.settings.subtract_background:
             return None
@@ -123,18 +185,9 @@ class LearnerPlan:
         """For one seed: eight copies of the weights (moments, target, ...), and activations."""
         shapes = (shape for layer in self.layers for shape in layer.shapes.values())
         sample = math.prod(self.packer.input_shape) + self.network.latent_size
-        work = _ACTIVATIONS_PER_INPUT * sample * max(self.settings.batch_size, MEASURED_BATCH_SIZE)
+        sample *= 1 + max(loss.horizon for loss in self.losses)
+        work = _ACTIVATIONS_PER_INPUT * sample * max(self.batch_size, MEASURED_BATCH_SIZE)
         return 4 * (8 * sum(map(math.prod, shapes)) + work)
-
-    @property
-    def update_rule(self) -> str:
-        return f"{self.settings.updates_per_burst} every {self.settings.burst_period_steps} steps"
-
-    def _experience_bytes(self) -> int:
-        """For one seed. A replay on the GPU counts too: a checkpoint brings it to the host."""
-        capacity = self.settings.replay_capacity
-        priorities = priority_bytes(capacity) if self.settings.priority else 0
-        return replay_bytes(capacity, self.packer, self.task.total_steps) + priorities
 
     def host_bytes(self) -> int:
         """For all seeds."""

@@ -1,4 +1,4 @@
-"""Puts the losses together: one update of a population's weights, and measurements of them."""
+"""One gradient step of a population's weights, and measurements of its losses."""
 
 import functools
 from typing import Any
@@ -9,16 +9,122 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos.deep.losses.batch import LossBatch
-from qsweep_algos.deep.networks.observations import shift
+from qsweep_algos.deep.networks.augmentation import brighten, shift
 from qsweep_algos.deep.networks.q_network import QNetwork
 from qsweep_algos.deep.plan import LearnerPlan
-from qsweep_algos.deep.replay.frames import Batch
+from qsweep_algos.deep.replay.batch import Batch
 from qsweep_algos.nn.device import graphed
 from qsweep_algos.nn.layers import Weights
-from qsweep_algos.nn.parameters import Parameters
-from qsweep_algos.schedules import Constant
 
-NOISE_SIZE = 5  # uniforms a sample: two shifts of two offsets, and one for the losses
+_SHARED_NOISE = {"noise": 5}  # uniforms a sample: two shifts of two offsets, and one for a loss
+
+
+class Learner:
+    """An update is given its `schedules`' values in one tensor, and its `noise` streams' uniforms
+    side by side in another.
+    """
+
+    def __init__(self, plan: LearnerPlan, seeds: tuple[int, ...], device: torch.device) -> None:
+        self._plan, settings = plan, plan.settings
+        self.parameters = parameters = plan.parameters(seeds, device)
+        self._lagging = [pair for module in plan.modules for pair in module.lagging]
+        self.errors: Tensor | None = None  # in Q, of the last update's samples
+        if plan.prioritised:
+            self.errors = torch.zeros(len(seeds), plan.batch_size, device=device)
+
+        trained = [loss for loss in plan.losses if loss.weights]
+        self.needs_next = any(loss.needs_next for loss in trained)
+        self.horizon = max(loss.horizon for loss in trained)
+        self.schedules = {"step_size": settings.step_size, **plan.terms}
+        self.schedules |= {n: each for loss in plan.losses for n, each in loss.schedules.items()}
+        shared = any(loss.needs_noise for loss in trained) or settings.shift_pixels > 0
+        augments = settings.shift_pixels or settings.brightness_noise
+        widths = {name: width for loss in trained for name, width in loss.noise.items()}
+        widths["brightness"] = 2 if settings.brightness_noise else 0
+        widths["sequence augmentation"] = 3 * self.horizon if augments else 0
+        self.noise = (_SHARED_NOISE if shared else {}) | {n: w for n, w in widths.items() if w}
+        self.measured_noise = _SHARED_NOISE | {
+            n: w for x in plan.losses for n, w in x.noise.items()
+        }
+
+        self.acting = parameters.target if plan.acts_with_target else parameters.current
+        acting = functools.partial(_q_values, plan.network, self.acting)
+        self._q = graphed(acting, device, eager=plan.unbatched)
+
+    def update(self, scheduled: Tensor, noise: Tensor, *tensors: Tensor | None) -> None:
+        """Tensors in, weights changed in place, no host sync: CUDA can capture it as a graph."""
+        plan, now, uniforms = self._plan, self._named(scheduled), _split(noise, self.noise)
+        sampled = self._augmented(Batch._make(tensors), uniforms)
+        batch = LossBatch(sampled, plan.network, self.parameters, now, uniforms, self.errors)
+
+        # L = mean over samples of importance · Σ weight · term
+        terms = {name: term for loss in plan.losses for name, term in loss.terms(batch).items()}
+        first, *others = (terms[name] * now[name] for name in plan.terms)
+        each = sum(others, first)
+        if sampled.importance is not None:
+            each = each * sampled.importance
+        self.parameters.descend(each.sum() / plan.batch_size, now["step_size"])
+        self._follow()
+
+    def _follow(self) -> None:
+        """θ̄ ← θ̄ + τ·(θ − θ̄), for the target network and for each `Lagging` copy."""
+        if self._plan.target_tau:
+            self.parameters.update_target(self._plan.target_tau)
+        for pair in self._lagging:
+            self.parameters.follow(*pair)
+
+    def _augmented(self, batch: Batch, uniforms: dict[str, Tensor]) -> Batch:
+        settings = self._plan.settings
+        if not (settings.shift_pixels or settings.brightness_noise):
+            return batch
+
+        def changed(images: Tensor, offsets: Tensor, brightness: Tensor) -> Tensor:
+            if settings.shift_pixels:
+                images = shift(images, offsets, settings.shift_pixels)
+            if settings.brightness_noise:
+                floats = self._plan.packer.unpack(images, self._plan.network.dtype)
+                images = brighten(floats, brightness, settings.brightness_noise)
+            return images
+
+        # A stream that is missing is of a change that is off, and so is never read.
+        unread = next(iter(uniforms.values()))
+        offsets, brightness = uniforms.get("noise", unread), uniforms.get("brightness", unread)
+        here, there = (
+            (offsets[..., :2], brightness[..., 0]),
+            (offsets[..., 2:4], brightness[..., 1]),
+        )
+        following, ahead = batch.next_observation, batch.ahead_observation
+        if len(following):  # A pair changes together, or a model would have to predict the noise.
+            following = changed(following, *here)
+        if len(bootstrap := batch.bootstrap_observation):
+            bootstrap = changed(bootstrap, *there)
+        if ahead is not None:
+            own = uniforms["sequence augmentation"].unflatten(2, (-1, 3)).flatten(1, 2)
+            frames = changed(ahead.flatten(1, 2), own[..., :2], own[..., 2])
+            ahead = frames.unflatten(1, ahead.shape[1:3])
+        return batch._replace(
+            observation=changed(batch.observation, *here),
+            next_observation=following,
+            bootstrap_observation=bootstrap,
+            ahead_observation=ahead,
+        )
+
+    def measure(self, scheduled: Tensor, noise: Tensor, sampled: Batch) -> dict[str, Tensor]:
+        """Diagnostics on one batch, a value for each member. `noise` is of `measured_noise`."""
+        plan, uniforms = self._plan, _split(noise, self.measured_noise)
+        batch = LossBatch(sampled, plan.network, self.parameters, self._named(scheduled), uniforms)
+        return {name: value for loss in plan.losses for name, value in loss.measure(batch).items()}
+
+    def q_values(self, packed: NDArray[Any], normals: Tensor | None = None) -> NDArray[np.float32]:
+        """For acting: (members, batch, ...) observations to (members, batch, actions)."""
+        return self._q(torch.from_numpy(packed), normals).numpy(force=True)
+
+    def _named(self, scheduled: Tensor) -> dict[str, Tensor]:
+        return dict(zip(self.schedules, scheduled.unbind(), strict=True))
+
+
+def _split(noise: Tensor, widths: dict[str, int]) -> dict[str, Tensor]:
+    return dict(zip(widths, noise.split([*widths.values()], 2), strict=True)) if widths else {}
 
 
 def _q_values(
@@ -27,66 +133,3 @@ def _q_values(
     if normals is not None:
         weights = network.perturbed(weights, normals)
     return network.q_values(weights, packed)
-
-
-class Learner:
-    def __init__(self, plan: LearnerPlan, seeds: tuple[int, ...], device: torch.device) -> None:
-        self._settings = settings = plan.settings
-        self._network = network = plan.network
-        self._losses = losses = plan.losses
-        weights = {name: weight for loss in losses for name, weight in loss.weights.items()}
-        self._trained = tuple(weights)
-        self.needs_next = any(loss.needs_next for loss in losses)
-        self.needs_noise = any(loss.needs_noise for loss in losses) or settings.shift_pixels > 0
-        # An update is given their values at the current step, as `scheduled`.
-        temperature = settings.target_temperature or Constant(value=0.0)
-        self.schedules = [settings.step_size, temperature, *weights.values()]
-        parts = {"encoder", *weights}
-        self.parameters = Parameters(plan.layers, parts, seeds, network.dtype, device)
-        if not plan.has_target:
-            self.parameters.target = self.parameters.current
-        self.errors: Tensor | None = None  # in Q, of the last update's samples
-        if settings.priority:
-            self.errors = torch.zeros(len(seeds), settings.batch_size, device=device)
-        for loss in losses:
-            loss.to(device)
-        self._q = graphed(functools.partial(_q_values, network, self.parameters.current), device)
-
-    def q_values(self, packed: NDArray[Any], normals: Tensor | None = None) -> NDArray[np.float32]:
-        """For acting: (members, batch, ...) observations to (members, batch, actions)."""
-        return self._q(torch.from_numpy(packed), normals).numpy(force=True)
-
-    def update(self, scheduled: Tensor, noise: Tensor, *tensors: Tensor | None) -> None:
-        """Tensors in, weights changed in place, no host sync: CUDA can capture it as a graph."""
-        settings = self._settings
-        step_size, temperature, *weights = scheduled.unbind()
-        sampled = Batch._make(tensors)
-        if settings.shift_pixels:
-            sampled = self._augment(sampled, noise)
-        batch = LossBatch(
-            sampled, self._network, self.parameters, temperature, noise[..., 4:], self.errors
-        )
-        terms = {name: term for loss in self._losses for name, term in loss.terms(batch).items()}
-        weighted = [
-            terms[name] * weight for name, weight in zip(self._trained, weights, strict=True)
-        ]
-        each = sum(weighted[1:], weighted[0])
-        if sampled.importance is not None:
-            each = each * sampled.importance
-        total = each.sum() / settings.batch_size
-        self.parameters.descend(total, step_size, settings.adam_epsilon, settings.max_gradient_norm)
-
-    def measure(self, scheduled: Tensor, noise: Tensor, sampled: Batch) -> dict[str, Tensor]:
-        """Diagnostics on one batch, a value for each member."""
-        batch = LossBatch(sampled, self._network, self.parameters, scheduled[1], noise[..., 4:])
-        return {name: value for loss in self._losses for name, value in loss.measure(batch).items()}
-
-    def _augment(self, batch: Batch, noise: Tensor) -> Batch:
-        pixels, following = self._settings.shift_pixels, batch.next_observation
-        if len(following):  # A pair moves together, or f would have to predict the noise.
-            following = shift(following, noise[..., :2], pixels)
-        return batch._replace(
-            observation=shift(batch.observation, noise[..., :2], pixels),
-            next_observation=following,
-            bootstrap_observation=shift(batch.bootstrap_observation, noise[..., 2:4], pixels),
-        )

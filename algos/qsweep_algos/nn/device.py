@@ -124,5 +124,12 @@ class _Capture:
     result: Any = None
 
 
-def graphed(function: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
-    return function if device == CPU else Graphed(function, device)
+def graphed(
+    function: Callable[..., Any], device: torch.device, *, eager: bool = False
+) -> Callable[..., Any]:
+    """Either way, it takes tensors from the host too."""
+    if device == CPU:
+        return function
+    if eager:
+        return lambda *tensors: function(*(x if x is None else x.to(device) for x in tensors))
+    return Graphed(function, device)

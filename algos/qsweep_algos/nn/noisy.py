@@ -8,8 +8,6 @@ from torch import Tensor
 from qsweep_algos.nn.layers import Dense, Weights
 from qsweep_algos.nn.operations import dense
 
-_FIRST_SIGMA = 0.5  # over √inputs
-
 
 class NoisyDense:
     """w = μ + σ ⊙ f(ε_in)·f(ε_out)ᵀ and b = μ + σ ⊙ f(ε_out), with `mean` as the layer of μ.
@@ -17,13 +15,15 @@ class NoisyDense:
     The noise comes with the weights, from `perturbed`. Without any, the layer is its mean.
     """
 
-    def __init__(self, mean: Dense) -> None:
-        self.mean, self.exact = mean, mean.exact
+    def __init__(self, mean: Dense, sigma: float = 0.5) -> None:
+        """σ starts at `sigma`/√inputs."""
+        self.mean, self._sigma = mean, sigma
+        self.name, self.exact, self.relu = mean.name, mean.exact, mean.relu
         self.shapes = mean.shapes | {f"{name}_sigma": shape for name, shape in mean.shapes.items()}
         self.noise_name, self.noise_size = f"{mean.name}/noise", mean.inputs + mean.outputs
 
     def initial(self, seed: int) -> Weights:
-        weights, sigma = self.mean.initial(seed), _FIRST_SIGMA / math.sqrt(self.mean.inputs)
+        weights, sigma = self.mean.initial(seed), self._sigma / math.sqrt(self.mean.inputs)
         return weights | {f"{name}_sigma": torch.full_like(w, sigma) for name, w in weights.items()}
 
     def __call__(self, weights: Weights, x: Tensor) -> Tensor:

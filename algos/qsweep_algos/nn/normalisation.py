@@ -11,6 +11,7 @@ from torch.nn import functional
 from qsweep_algos.compiling import vectorised
 from qsweep_algos.nn.layers import Conv, Dense, Layer, Weights
 from qsweep_algos.nn.operations import compiles
+from qsweep_algos.nn.residual import Relu, Residual
 
 EPSILON = 1e-5
 
@@ -21,7 +22,7 @@ class LayerNorm:
 
     name: str
     size: int
-    exact = True
+    exact = relu = True
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -45,6 +46,10 @@ def normalised(layers: list[Layer]) -> list[Layer]:
     for layer in layers:
         if isinstance(layer, Dense | Conv) and layer.relu:
             result += [replace(layer, relu=False), LayerNorm(f"{layer.name}/norm", layer.outputs)]
+        elif isinstance(layer, Relu):
+            result.append(LayerNorm(f"{layer.name}/norm", layer.outputs))
+        elif isinstance(layer, Residual):
+            result.append(Residual(normalised(layer.layers)))
         else:
             result.append(layer)
     return result

@@ -1,97 +1,155 @@
-"""A population's weights, their target copy, and Adam with clipping for each member alone."""
+"""A population's weights, their lagging copies, and AdamW with clipping for each member alone."""
 
 import itertools
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos.agent import State
+from qsweep_algos.errors import InputError
 from qsweep_algos.nn.layers import Layer, Weights
 from qsweep_algos.nn.torch_private import copy_each, fused_adam
 
 # Each weight starts on a multiple of this. No member then falls into the scalar tail of a
 # vectorised loop, which rounds differently, and so its place in the population cannot matter.
 _ALIGNMENT = 64
-_OPTIONAL = ("weights/reconstruction/", "weights/losses.")  # A run without the loss has none.
+_IN_TARGET = ("encoder", "q")  # the parts that the target network copies. Their layers come first
+_OPTIONAL = "weights/losses."  # A run without the loss has none.
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    epsilon: float = 1e-8
+    max_gradient_norm: float | None = None
+    weight_decay: float = 0.0
+    resets: bool = False  # whether a member may start afresh, and so needs a count of its own
 
 
 class Parameters:
     """The trained weights are views into one (members, size) tensor, so a step is three passes.
 
     `online` holds the leaves that losses are differentiated in, `current` the same values with no
-    gradient, and `target` a lagging copy. All three are in the precision that layers compute in.
+    gradient, and `target` the target network's, or without one `current`. All three are in the
+    precision that layers compute in. `master` and `target_master` are in fp32.
     """
 
     def __init__(
         self,
-        layers: list[Layer],
+        layers: Sequence[Layer],
         trained_parts: set[str],
         seeds: tuple[int, ...],
         dtype: torch.dtype,
         device: torch.device,
+        optimiser: Optimiser,
+        has_target: bool = True,
     ) -> None:
+        self._layers, self.optimiser = layers, optimiser
         shapes = {name: shape for layer in layers for name, shape in layer.shapes.items()}
-        self._trained = {n: shape for n, shape in shapes.items() if part_of(n) in trained_parts}
-        sizes = [math.ceil(math.prod(s) / _ALIGNMENT) * _ALIGNMENT for s in self._trained.values()]
+        self.trained = {n: shape for n, shape in shapes.items() if part_of(n) in trained_parts}
+        sizes = [math.ceil(math.prod(s) / _ALIGNMENT) * _ALIGNMENT for s in self.trained.values()]
         self._starts = [0, *itertools.accumulate(sizes)]
-        self._flat, self._gradient, self._first_moment, self._second_moment = (
+        self._flat, self._gradient, self._first_moment, self._second_moment = flats = [
             torch.zeros(len(seeds), self._starts[-1], device=device) for _ in range(4)
-        )
+        ]
         self._gradients = list(self._views(self._gradient).values())
-        self._adam_steps = torch.zeros((), device=device)
+        self._adam_steps = torch.zeros(len(seeds), device=device)
+        self._stepped = [flat.unbind() if optimiser.resets else [flat] for flat in flats]
+        self._counts = self._adam_steps.unbind()[: len(self._stepped[0])]
 
-        untrained = (name for name in shapes if name not in self._trained)
-        self._master = self._views(self._flat)
-        self._master |= {n: torch.zeros(len(seeds), *shapes[n], device=device) for n in untrained}
+        self._decay = torch.zeros(1, self._starts[-1] * (optimiser.weight_decay > 0), device=device)
+        for name, decay in self._views(self._decay).items():
+            if decay.ndim > 2 and "bias" not in name.rpartition("/")[2]:  # nor a norm's gain
+                decay.fill_(optimiser.weight_decay)
+
+        self.master = self._views(self._flat)
         for layer, (member, seed) in itertools.product(layers, enumerate(seeds)):
             for name, value in layer.initial(seed).items():
-                self._master[name][member] = value
+                if name not in self.master:
+                    shape = len(seeds), *value.shape
+                    self.master[name] = torch.zeros(shape, dtype=value.dtype, device=device)
+                self.master[name][member] = value
 
         lowered = [name for layer in layers if not layer.exact for name in layer.shapes]
         self._lowered = lowered if dtype != torch.float32 else []
-        self.current = self._master | {name: self._master[name].to(dtype) for name in self._lowered}
+        self.current = self.master | {name: self.master[name].to(dtype) for name in self._lowered}
         self.online = {
-            n: w.detach().requires_grad_(n in self._trained) for n, w in self.current.items()
+            n: w.detach().requires_grad_(n in self.trained) for n, w in self.current.items()
         }
-        self._leaves = [self.online[name] for name in self._trained]
-        self.target = {
-            n: w.clone() for n, w in self.current.items() if part_of(n) in ("encoder", "q")
-        }
+        self._leaves = [self.online[name] for name in self.trained]
+
+        copied = [name for name in shapes if has_target and part_of(name) in _IN_TARGET]
+        self._followed = self._flat[:, : self._starts[sum(n in self.trained for n in copied)]]
+        self._target_flat = self._followed.clone()
+        views = self._views(self._target_flat)
+        self.target_master = {n: views[n] if n in views else self.master[n].clone() for n in copied}
+        self._target_lowered = [name for name in self._lowered if name in copied]
+        self.target = self.current | self.target_master
+        self.target |= {name: self.target[name].to(dtype) for name in self._target_lowered}
 
     def _views(self, flat: Tensor) -> Weights:
+        """Of as many of the trained weights as it has room for."""
         return {
             name: flat[:, start : start + math.prod(shape)].view(len(flat), *shape)
-            for (name, shape), start in zip(self._trained.items(), self._starts, strict=False)
+            for (name, shape), start in zip(self.trained.items(), self._starts, strict=False)
+            if start < flat.shape[1]
         }
 
-    def descend(
-        self, loss: Tensor, step_size: Tensor, epsilon: float, max_norm: float | None
-    ) -> None:
-        """One step of Adam down `loss`, the sum of the members' own losses."""
+    def descend(self, loss: Tensor, step_size: Tensor) -> None:
+        """One step of AdamW down `loss`, the sum of the members' own losses."""
         gradients = torch.autograd.grad(loss, self._leaves, materialize_grads=True)
         copy_each(self._gradients, gradients)
-        if max_norm is not None:
+        if (max_norm := self.optimiser.max_gradient_norm) is not None:
             norms = torch.linalg.vector_norm(self._gradient, dim=1, keepdim=True)
             self._gradient.mul_(norms.reciprocal_().mul_(max_norm).clamp_(max=1.0))
+        if self.optimiser.weight_decay:
+            self._flat.mul_(1 - step_size * self._decay)
         self._adam_steps.add_(1.0)
-        moments = self._first_moment, self._second_moment
-        fused_adam(self._flat, self._gradient, moments, self._adam_steps, step_size, epsilon)
+        fused_adam(self._stepped, self._counts, step_size, self.optimiser.epsilon)
         self._lower()
 
-    def arrays(self) -> tuple[NDArray[np.float32], ...]:
-        """The trained weights, Adam's two moments and its count, for compiled code to change."""
+    def reset_optimiser(self, member: int) -> None:
+        for tensor in self._first_moment, self._second_moment, self._adam_steps:
+            tensor[member].zero_()
+
+    def arrays(self) -> tuple[NDArray[Any], ...]:
+        """For compiled code: the weights, Adam's moments and counts, and each weight's decay."""
         tensors = self._flat, self._first_moment, self._second_moment, self._adam_steps
-        return tuple(tensor.numpy() for tensor in tensors)
+        return tuple(tensor.numpy() for tensor in (*tensors, self._decay[0]))
+
+    def update_target(self, share: float = 1.0) -> None:
+        """Moves the target network this share of the way to the online one."""
+        if share == 1:
+            self._target_flat.copy_(self._followed)
+        else:
+            self._target_flat.lerp_(self._followed, share)
+        self._lower_target()
+
+    def follow(self, name: str, source: str, share: float) -> None:
+        """The same for one untrained weight. `lerp_` would round these by the member's place."""
+        self.master[name].add_((self.master[source] - self.master[name]).mul_(share))
+
+    def changed(self) -> None:
+        """To be called after writing to either master."""
+        self._lower()
+        self._lower_target()
 
     def _lower(self) -> None:
         if names := self._lowered:
-            copy_each([self.current[n] for n in names], [self._master[n] for n in names])
+            copy_each([self.current[n] for n in names], [self.master[n] for n in names])
 
-    def update_target(self) -> None:
-        copy_each(list(self.target.values()), [self.current[name] for name in self.target])
+    def _lower_target(self) -> None:
+        if names := self._target_lowered:
+            copy_each([self.target[n] for n in names], [self.target_master[n] for n in names])
+
+    def fresh(self, seed: int) -> Weights:
+        """One member's trained weights, as this seed would start them."""
+        drawn = (item for layer in self._layers for item in layer.initial(seed).items())
+        return {name: w.to(self._flat.device) for name, w in drawn if name in self.trained}
 
     def finite(self) -> Tensor:
         """For each member. Once a weight is NaN it stays so."""
@@ -99,8 +157,8 @@ class Parameters:
 
     def _stored(self) -> Weights:
         groups = {
-            "weights": self._master,
-            "target": {} if self.target is self.current else self.target,
+            "weights": self.master,
+            "target": self.target_master,
             "adam/first": self._views(self._first_moment),
             "adam/second": self._views(self._second_moment),
         }
@@ -108,20 +166,26 @@ class Parameters:
 
     def get_state(self) -> State:
         """Every array leads with the member's axis."""
-        state = self._stored() | {"adam/steps": self._adam_steps.expand(len(self._flat))}
-        return {key: value.float().cpu().numpy() for key, value in state.items()}
+        state = self._stored() | {"adam/steps": self._adam_steps}
+        return {key: value.cpu().numpy() for key, value in state.items()}
 
     def set_state(self, state: State, members: slice) -> None:
         """In place, because a captured CUDA graph holds these tensors' addresses."""
-        self._adam_steps.fill_(state["adam/steps"][members.start])
+        self._adam_steps.copy_(torch.tensor(state["adam/steps"][members]))
         for key, tensor in self._stored().items():
-            if key in state:
+            if key in state and state[key].shape[1:] == tensor.shape[1:]:
                 tensor.copy_(torch.tensor(state[key][members]))
             elif key.startswith("adam/"):  # A head whose loss weight was 0 in the state's run.
                 tensor.zero_()
-            elif not key.startswith(_OPTIONAL):
-                raise KeyError(f"the state has no {key}")
-        self._lower()
+            elif ".fixed/" in key and (seed := state.get("fixed_by_seed")) is not None:
+                name = key.removeprefix("weights/")
+                tensor.copy_(next(x for x in self._layers if name in x.shapes).initial(seed)[name])
+            elif key in state or not key.startswith(_OPTIONAL):
+                raise InputError(
+                    f"the state is of another network: it has no {key} of shape "
+                    f"{tuple(tensor.shape[1:])}. Give the settings that it was trained with"
+                )
+        self.changed()
 
 
 def part_of(name: str) -> str:

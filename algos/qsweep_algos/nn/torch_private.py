@@ -12,21 +12,20 @@ def copy_each(targets: list[Tensor], sources: Sequence[Tensor]) -> None:
 
 
 def fused_adam(
-    weights: Tensor,
-    gradient: Tensor,
-    moments: tuple[Tensor, Tensor],
-    steps: Tensor,
-    step_size: Tensor,
-    epsilon: float,
+    tensors: Sequence[Sequence[Tensor]], steps: Sequence[Tensor], step_size: Tensor, epsilon: float
 ) -> None:
-    """The kernel of torch.optim.Adam(fused=True), whose wrapper takes longer than a small step."""
+    """The kernel of torch.optim.Adam(fused=True), whose wrapper takes longer than a small step.
+
+    `tensors` are the weights, their gradients and their two moments, each as long as `steps`.
+    """
+    weights, gradients, firsts, seconds = map(list, tensors)
     torch._fused_adam_(
-        [weights],
-        [gradient],
-        [moments[0]],
-        [moments[1]],
+        weights,
+        gradients,
+        firsts,
+        seconds,
         [],
-        [steps],
+        list(steps),
         lr=step_size,
         beta1=0.9,
         beta2=0.999,

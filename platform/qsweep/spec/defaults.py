@@ -3,6 +3,7 @@
 from typing import Any
 
 from qsweep_algos.agent import Settings
+from qsweep_algos.upgrade import upgraded_settings
 
 Changes = dict[str, tuple[Any, Any]]  # by setting: the stored value, and today's default
 
@@ -13,6 +14,7 @@ def left_to_default(settings: Settings) -> dict[str, Any]:
 
 def changed_defaults(settings: Settings, stored: dict[str, Any]) -> Changes:
     """`settings` are made today from a stored `config`, and `stored` is what that came to then."""
+    stored = upgraded_settings(stored)
     return {
         name: (stored[name], value)
         for name, value in left_to_default(settings).items()

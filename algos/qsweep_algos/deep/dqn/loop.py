@@ -1,16 +1,16 @@
-"""DQN's training loop: one lane for each seed, and updates from a replay."""
+"""DQN's training loop: act, step, store, sample, update. Each seed has one env and one replay."""
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from qsweep_algos.agent import State
+from qsweep_algos.deep.dqn.plan import DQNPlan
 from qsweep_algos.deep.exploration.epsilon_greedy import epsilon_greedy
-from qsweep_algos.deep.loop import TrainingLoop
-from qsweep_algos.deep.plan import LearnerPlan
+from qsweep_algos.deep.loop import Folders, TrainingLoop
+from qsweep_algos.deep.replay.batch import Batch
 from qsweep_algos.deep.replay.collector import Collector
-from qsweep_algos.deep.replay.frames import Batch, Replay
+from qsweep_algos.deep.replay.frames import Replay
 from qsweep_algos.deep.replay.priorities import Priorities
 from qsweep_algos.deep.streams import Stream
 
@@ -20,22 +20,22 @@ _STEPS_AT_ONCE = 1024  # whose schedules are looked up together
 class DQNLoop(TrainingLoop):
     def __init__(
         self,
-        plan: LearnerPlan,
+        plan: DQNPlan,
         seeds: tuple[int, ...],
         device: torch.device,
         replay_device: torch.device,
     ) -> None:
-        super().__init__(plan, seeds, device)
         self._settings = settings = plan.settings
         capacity, mask_size = settings.replay_capacity, plan.actions * settings.action_mask
         self.replay = Replay(len(seeds), capacity, plan.packer, replay_device, mask_size)
+        super().__init__(plan, seeds, device, Collector(plan, seeds, self.replay))
         self._priorities: Priorities | None = None
         if priority := settings.priority:
             self._priorities = Priorities(self.replay, len(seeds), capacity, priority.alpha)
         self._errors_unread = False
-        self.collector = Collector(plan, seeds, self.replay)
-        self._exploration = Stream(seeds, "exploration", 2, 1)
+        self._anneals_from = np.zeros(len(seeds), np.int64)  # an update's number
         self._no_q = np.zeros((len(seeds), 1, plan.actions), np.float32)
+        self._exploration = Stream(seeds, "exploration", 2, 1)
         self._sampling = Stream(seeds, "sampling", settings.batch_size)
         size = plan.network.noise_size or 1
         self._acting_normals = Stream(seeds, "acting noise", size, normal=True)
@@ -50,41 +50,45 @@ class DQNLoop(TrainingLoop):
     def train(self, steps: int) -> None:
         settings, end = self._settings, self.steps + steps
         while self.steps < end:
-            counts = np.arange(self.steps, min(end, self.steps + _STEPS_AT_ONCE)) + 1
-            total_steps = self._plan.task.total_steps
-            epsilons = settings.epsilon.at(counts, settings.gamma, total_steps)
+            last = min(end, self.steps + _STEPS_AT_ONCE, self.hooks.next_due(self.steps))
+            counts = np.arange(self.steps, int(last)) + 1
+            epsilons = settings.epsilon.at(counts, settings.gamma, self._plan.task.total_steps)
             # Actions are uniform during the warm-up, when the network knows nothing.
             epsilons = np.where(counts <= settings.warmup_steps, 1.0, epsilons)
             rows = counts.tolist(), epsilons[:, None], self._scheduled(counts).numpy()
             for step, epsilon, scheduled in zip(*rows, strict=True):
-                actions = self._explore(step, epsilon)
+                actions = self._act(step, epsilon)
                 if self._overlaps and step > 1:
                     self.collector.send(actions)
                     self._learn(step, scheduled)
                     self.collector.receive()
                 else:
-                    self.collector.step(actions)
+                    self.collector.step(actions)  # steps the envs, and stores what came of it
                     self._learn(step, scheduled)
+            self.hooks.call(self.steps)
         self._read_errors()
 
-    def _explore(self, step: int, epsilon: NDArray[np.float64]) -> NDArray[np.int64]:
+    def _act(self, step: int, epsilon: NDArray[np.float64]) -> NDArray[np.int64]:
         uniforms, masks, q = self._exploration[step], self.collector.masks, self._no_q
         masks = None if masks is None else masks[:, None]
-        if any(coin >= epsilon[0] for coin in uniforms[:, 0, 0]):
+        explorers = self._explorers if step > self._settings.warmup_steps else None
+        if explorers or any(coin >= epsilon[0] for coin in uniforms[:, 0, 0]):
             normals = _floats(self._acting_normals[step]) if self._settings.noisy else None
             q = self.q_values(self.collector.observations[:, None], masks, normals)
+        if explorers:
+            return explorers.act(q, step).ravel()
         return epsilon_greedy(q, masks, uniforms, epsilon, 0)[0].ravel()
 
     def _learn(self, step: int, scheduled: NDArray[np.float32]) -> None:
         settings = self._settings
-        if step % settings.target_period_steps == 0:
+        if step % settings.target_period_steps == 0 and not settings.target_tau:
             self.parameters.update_target()
         if step % settings.burst_period_steps == 0 and step >= settings.warmup_steps:
             for _ in range(settings.updates_per_burst):
-                self._descend(torch.from_numpy(scheduled), self._sample(step))
+                self._descend(torch.from_numpy(scheduled), self._sample(step))  # `update.py`
 
     def _sample(self, step: int) -> Batch:
-        settings = self._settings
+        settings, learner = self._settings, self.learner
         uniforms, importance = self._sampling[self.updates], None
         if self._priorities and settings.priority:
             self._read_errors()
@@ -92,7 +96,7 @@ class DQNLoop(TrainingLoop):
             uniforms, importance = self._priorities.draw(uniforms, beta)
             self._errors_unread = True
         batch = self.replay.sample(
-            uniforms, settings.n_step, settings.gamma, with_next=self._learner.needs_next
+            uniforms, *self._annealed(), with_next=learner.needs_next, horizon=learner.horizon
         )
         if importance is not None:
             batch = batch._replace(importance=torch.from_numpy(importance))
@@ -100,27 +104,46 @@ class DQNLoop(TrainingLoop):
             batch = batch._replace(normals=_floats(self._update_normals[self.updates]))
         return batch
 
+    def _annealed(self) -> tuple[ArrayLike, ArrayLike]:
+        """Each member's n and γ. Under `anneal`, n and 1 − γ move geometrically to their own."""
+        n, gamma, anneal = self._settings.n_step, self._settings.gamma, self._settings.anneal
+        if anneal is None:
+            return n, gamma
+        since = (self.updates - self._anneals_from).tolist()
+        left = [max(0.0, 1 - updates / anneal.updates) for updates in since]
+        steps = [round(n * ((anneal.n_step or n) / n) ** share) for share in left]
+        if anneal.gamma is None:
+            return steps, gamma
+        ratio = (1 - anneal.gamma) / (1 - gamma)
+        return steps, [1 - (1 - gamma) * ratio**share for share in left]
+
+    def _restart_annealing(self, member: int) -> None:
+        self._anneals_from[member] = self.updates
+
     def _read_errors(self) -> None:
         """As late as can be, when acting has already waited for the device."""
-        if self._errors_unread and self._priorities and self._learner.errors is not None:
-            self._priorities.update(self._learner.errors.numpy(force=True))
+        if self._errors_unread and self._priorities and self.learner.errors is not None:
+            self._priorities.update(self.learner.errors.numpy(force=True))
             self._errors_unread = False
 
     def _measured_batch(self, uniforms: NDArray[np.float64]) -> Batch:
-        return self.replay.sample(uniforms, self._settings.n_step, self._settings.gamma)
+        return self.replay.sample(uniforms, *self._annealed(), horizon=self._measured_horizon)
 
-    def get_state(self, member: int) -> dict[str, State]:
-        replay = self.replay.get_state(member)
+    def get_state(self, member: int) -> Folders:
+        folders = {"replay": self.replay.get_state(member)} | self._get_lane(member)
         if self._priorities:
-            replay |= self._priorities.get_state(member)
-        return {"replay": replay, "env": self.collector.get_state(member)}
+            folders["replay"] |= self._priorities.get_state(member)
+        if self._settings.anneal:
+            folders["anneal"] = {"start": int(self._anneals_from[member])}
+        return folders
 
-    def set_state(self, members: list[dict[str, State]]) -> bool:
+    def set_state(self, members: list[Folders]) -> bool:
         for member, folders in enumerate(members):
             self.replay.set_state(member, folders["replay"])
             if self._priorities:
                 self._priorities.set_state(member, folders["replay"])
-        return self._resume([folders["env"] for folders in members])
+            self._anneals_from[member] = folders.get("anneal", {}).get("start", 0)
+        return self._set_lanes(members)
 
 
 def _floats(array: NDArray[np.float64]) -> Tensor:

@@ -40,7 +40,7 @@ def update(
     seen, following, bootstrap, actions, rewards, returns, discounts, importance, noise = batch
     q_weight, reward_weight, transition_weight, penalty_weight = weights
     huber, double, square, detach, one_sided, lipschitz = options
-    flat, first, second, gradient, numbers = optimiser
+    flat, first, second, counts, decay, gradient, numbers = optimiser
     for m in range(len(seen)):
         taken, scale = actions[m], importance[m] / np.float32(actions.shape[1])
         tape = forward(encoder[_ONLINE], m, as_columns(seen[m]))
@@ -109,7 +109,8 @@ def update(
                     _penalty(part, m, points, along, taken, scale, penalty_weight, lipschitz)
 
         _descend(encoder, m, tape, back, 1)
-        adam(flat[m], first[m], second[m], gradient, numbers)
+        counts[m] += 1
+        adam(flat[m], first[m], second[m], gradient, decay, (np.float64(counts[m]), *numbers))
 
 
 @inlined

@@ -12,11 +12,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from qsweep_algos.deep.dqn.settings import DeepMDPSettings
 from qsweep_algos.deep.fused import gradients
-from qsweep_algos.deep.networks.heads import CategoricalHead
+from qsweep_algos.deep.losses.deepmdp import DeepMDPLoss
+from qsweep_algos.deep.losses.temporal_difference import ReturnRegression, TemporalDifference
+from qsweep_algos.deep.networks.heads import CategoricalHead, ScalarHead
+from qsweep_algos.deep.networks.q_network import QNetwork
 from qsweep_algos.deep.plan import LearnerPlan
-from qsweep_algos.deep.replay.frames import Batch
-from qsweep_algos.deep.settings import DeepMDPSettings
+from qsweep_algos.deep.replay.batch import Batch
+from qsweep_algos.deep.targets.hard import HardTarget
 from qsweep_algos.deep.update import Learner
 from qsweep_algos.nn.kernels import chains
 from qsweep_algos.nn.layers import Dense, Layer, Weights
@@ -28,30 +32,41 @@ _TERMS = ("q", "reward", "transition", "penalty")
 # Any other setting must be at its default. So a new one can be slow here, but never ignored.
 _COVERED = frozenset(
     """
-    preset gamma step_size adam_epsilon max_gradient_norm epsilon batch_size replay_capacity
-    warmup_steps steps_per_update updates_per_burst target_period_steps n_step double td_loss
-    atoms v_min v_max form clip_rewards encoder hidden subtract_background input_scale priority
-    losses q_loss_weight reward_loss_weight transition_loss_weight gradient_penalty_weight
-    reconstruction_loss_weight transition_model head_hidden square_transition_loss
-    detach_transition_target lipschitz_target penalty_form
+    preset gamma step_size adam_epsilon weight_decay max_gradient_norm epsilon batch_size
+    replay_capacity warmup_steps steps_per_update updates_per_burst target_period_steps target_tau
+    act_with_target n_step anneal double td_loss atoms v_min v_max form clip_rewards encoder hidden
+    padded initialisation noisy_sigma clear_stack subtract_background input_scale priority
+    exploration hooks losses q_loss_weight reward_loss_weight transition_loss_weight
+    gradient_penalty_weight reconstruction_loss_weight transition_model head_hidden
+    square_transition_loss detach_transition_target lipschitz_target penalty_form
+    lanes rollout_steps td_lambda epochs minibatches layer_norm
     """.split()  # noqa: SIM905
 )
 
 
 def make_learner(plan: LearnerPlan, seeds: tuple[int, ...], device: torch.device) -> Learner:
-    compiles = device.type == "cpu" and _covered(plan)
-    return (FusedLearner if compiles else Learner)(plan, seeds, device)
+    fuses = device.type == "cpu" and not plan.unbatched and _covered(plan)
+    return (FusedLearner if fuses else Learner)(plan, seeds, device)
 
 
 def _covered(plan: LearnerPlan) -> bool:
-    settings, layers = plan.settings, plan.network.layers
-    fields = type(settings).model_fields
-    trained = {name for loss in plan.losses for name in loss.weights}
-    weights = sum(math.prod(shape) for layer in layers for shape in layer.shapes.values())
+    """Only the exact types whose gradients it has: a subclass of one may compute anything."""
+    network, value_loss = plan.network, plan.losses[0]
+    ours = next(k for k in type(plan.settings).__mro__ if k.__module__.startswith("qsweep_algos."))
+    defaults = {name: field.default for name, field in ours.model_fields.items()}  # type: ignore[attr-defined]
+    covered = _COVERED
+    if type(value_loss) is ReturnRegression:  # Its targets are made before the update.
+        covered |= {"target"}
+    elif type(value_loss) is not TemporalDifference or type(value_loss.rule) is not HardTarget:
+        return False
+    weights = sum(math.prod(shape) for layer in network.layers for shape in layer.shapes.values())
     return (
-        all(name in _COVERED or value == fields[name].default for name, value in settings)
-        and {"q"} <= trained <= set(_TERMS)
-        and all(type(layer) in (Dense, LayerNorm) for layer in layers)
+        all(name in covered or value == defaults.get(name, ...) for name, value in plan.settings)
+        and {"q"} <= plan.terms.keys() <= set(_TERMS)
+        and all(type(loss) is DeepMDPLoss for loss in plan.losses[1:] if loss.weights)
+        and type(network) is QNetwork
+        and type(network.head) in (ScalarHead, CategoricalHead)
+        and all(type(layer) in (Dense, LayerNorm) for layer in network.layers)
         and bool(_part(plan, "encoder"))
         and weights <= _MOST_WEIGHTS
     )
@@ -70,32 +85,34 @@ class FusedLearner(Learner):
 
     def __init__(self, plan: LearnerPlan, seeds: tuple[int, ...], device: torch.device) -> None:
         super().__init__(plan, seeds, device)
-        settings, current, target = self._settings, self.parameters.current, self.parameters.target
-        *arrays, self._adam_steps = self.parameters.arrays()
+        settings, current, target = plan.settings, self.parameters.current, self.parameters.target
+        self._network, arrays = plan.network, self.parameters.arrays()
         gradient = np.zeros_like(arrays[0][0])  # Laid out as one member's weights.
         self._optimiser = *arrays, gradient
         offset = gradient.ctypes.data - arrays[0].ctypes.data
 
         def tables(name: str) -> Any:
-            layers = _part(plan, name) if name in ("encoder", *self._trained) else []
+            layers = _part(plan, name) if name in ("encoder", *plan.terms) else []
             sums = chains.table(layers, lambda n: (current[n].data_ptr() + offset, 0))
-            return np.stack((_chain(layers, current), _chain(layers, current | target), sums))
+            return np.stack((_chain(layers, current), _chain(layers, target), sums))
 
         self._parts = tuple(map(tables, ("encoder", "q", "reward", "transition")))
-        self._whole = _chain(self._network.layers, current)
+        self._whole = _chain(self._network.layers, self.acting)
         model = settings if isinstance(settings, DeepMDPSettings) else DeepMDPSettings()
         one_sided = model.penalty_form == "one_sided"
+        head, value_loss = self._network.head, plan.losses[0]
+        kind = head.kind if isinstance(head, ScalarHead) else None
+        self._q_scale = 2.0 if kind == "mse" else 1.0
         self._options = (
-            settings.td_loss == "huber",
-            settings.double,
+            kind == "huber",
+            isinstance(value_loss, TemporalDifference) and value_loss.double,
             model.square_transition_loss,
             model.detach_transition_target,
             one_sided,
             model.lipschitz_target if one_sided else 0.0,
         )
-        head = self._network.head
         self._support = head.support.numpy() if isinstance(head, CategoricalHead) else None
-        self._ones = np.ones((len(seeds), settings.batch_size), np.float32)
+        self._ones = np.ones((len(seeds), plan.batch_size), np.float32)
         self._errors = self._ones.copy() if self.errors is None else self.errors.numpy()
         packer = plan.packer
         plain = settings.input_scale == 1 and not settings.subtract_background
@@ -114,26 +131,26 @@ class FusedLearner(Learner):
         return self._network.head.expectation(logits).numpy()
 
     def update(self, scheduled: Tensor, noise: Tensor, *tensors: Tensor | None) -> None:
-        settings, sampled = self._settings, Batch._make(tensors)
-        step_size, _, *values = scheduled.tolist()
-        weights = dict(zip(self._trained, values, strict=True))
+        settings, sampled = self._plan.settings, Batch._make(tensors)
+        now = dict(zip(self.schedules, scheduled.tolist(), strict=True))
+        now["q"] *= self._q_scale
         seen = sampled.observation, sampled.next_observation, sampled.bootstrap_observation
         numbers = sampled.action, sampled.reward, sampled.n_step_return, sampled.discount
         batch = (
             *(self._inputs(tensor.numpy()) for tensor in seen),
             *(tensor.numpy() for tensor in numbers),
             self._ones if sampled.importance is None else sampled.importance.numpy(),
-            noise.numpy()[..., 4].astype(np.float32) if self.needs_noise else self._ones,
+            noise.numpy()[..., 4].astype(np.float32) if self.noise else self._ones,
         )
-        self._adam_steps += 1
         max_norm = settings.max_gradient_norm or math.inf
-        adam = float(self._adam_steps), step_size, settings.adam_epsilon, max_norm
+        adam = now["step_size"], settings.adam_epsilon, max_norm
         gradients.update(
             self._parts,
             batch,
-            tuple(weights.get(name, 0.0) for name in _TERMS),
+            tuple(now.get(name, 0.0) for name in _TERMS),
             self._options,
             (*self._optimiser, adam),
             self._errors,
             self._support,
         )
+        self._follow()

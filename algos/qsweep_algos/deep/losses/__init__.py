@@ -1,1 +1,1 @@
-"""The losses that train a deep agent, one to a file. `base.py` says what a loss must do."""
+"""The losses that train a deep agent, one to a file. `base.py` has what a user subclasses."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from torch import Tensor
 
 from qsweep_algos.deep.networks.q_network import QNetwork
-from qsweep_algos.deep.replay.frames import Batch
+from qsweep_algos.deep.replay.batch import Batch
 from qsweep_algos.nn.layers import Weights
 from qsweep_algos.nn.parameters import Parameters
 
@@ -21,8 +21,8 @@ class LossBatch:
     sampled: Batch
     network: QNetwork
     parameters: Parameters
-    temperature: Tensor
-    noise: Tensor  # (members, batch, 1) uniforms, for a loss that `needs_noise`
+    scheduled: dict[str, Tensor]  # each schedule's present value
+    noise: dict[str, Tensor]  # (members, batch, width) uniforms, by stream
     errors: Tensor | None = None  # (members, batch), for the value loss to fill in
 
     @cached_property
@@ -67,6 +67,19 @@ class LossBatch:
     @cached_property
     def target_bootstrap_latent(self) -> Tensor:
         return self.network.encode(self.parameters.target, self.sampled.bootstrap_observation)
+
+    @cached_property
+    def ahead_latent(self) -> Tensor:
+        return self._encode_ahead(self.parameters.online)
+
+    @cached_property
+    def ahead_target_latent(self) -> Tensor:
+        return self._encode_ahead(self.parameters.target)
+
+    def _encode_ahead(self, weights: Weights) -> Tensor:
+        frames = self.sampled.ahead_observation
+        assert frames is not None
+        return self.network.encode(weights, frames.flatten(1, 2)).unflatten(1, frames.shape[1:3])
 
     @cached_property
     def outputs(self) -> Tensor:

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from qsweep_algos.deep.losses.batch import LossBatch
@@ -19,16 +18,18 @@ class BatchedLoss(ABC):
     """
 
     needs_next = False  # whether an update must fetch the next observations
-    needs_noise = False
+    needs_noise = False  # from the stream that the agent's own losses share
+    horizon = 0  # of the sequences that it reads
 
     def __init__(self, weights: dict[str, BaseSchedule]) -> None:
         self.weights = weights  # of the terms that are ever trained
         self.layers: Sequence[Any] = []  # each as a `Layer`, but for how it is called
         self.metrics: dict[str, Metric] = {}  # that `measure` gives
+        self.schedules: dict[str, BaseSchedule] = {}  # that it reads from `batch.scheduled`
+        self.noise: dict[str, int] = {}  # its own streams in `batch.noise`, and their widths
+        # Flags that `measure` gives, each with the event and the advice that the user is told.
+        self.warnings: dict[str, tuple[str, str]] = {}
         self.facts: dict[str, str] = {}  # logged with the run
-
-    def to(self, device: torch.device) -> None:  # noqa: B027
-        """Moves any constants."""
 
     @abstractmethod
     def terms(self, batch: LossBatch) -> dict[str, Tensor]:

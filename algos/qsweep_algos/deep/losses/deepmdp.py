@@ -6,14 +6,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from qsweep_algos.deep.dqn.settings import DeepMDPSettings
 from qsweep_algos.deep.losses.batch import LossBatch
 from qsweep_algos.deep.losses.batched import BatchedLoss
 from qsweep_algos.deep.networks.latent_model import DeepMDPModel
 from qsweep_algos.deep.networks.q_network import chosen
-from qsweep_algos.deep.settings import DeepMDPSettings
 from qsweep_algos.metrics import Metric
 
 COLLAPSED_SPREAD = 0.01
+_COLLAPSE = (
+    "latent collapse",
+    f"different observations have latents within {COLLAPSED_SPREAD} of each other, so a small "
+    "transition loss means nothing. If transition_loss_weight is above 0, lower it or ramp it in",
+)
 _HEADS = ("reward", "transition")
 _METRICS = {
     "reward_loss": Metric("Reward loss", "min", log_scale=True),
@@ -37,6 +42,7 @@ class DeepMDPLoss(BatchedLoss):
         self._one_sided = settings.penalty_form == "one_sided"
         self.needs_next = "transition" in self.weights
         self.needs_noise = "penalty" in self.weights and self._one_sided
+        self.warnings = {"collapsed": _COLLAPSE}
 
     def terms(self, batch: LossBatch) -> dict[str, Tensor]:
         terms = self._errors(self.weights, batch)
@@ -76,7 +82,7 @@ class DeepMDPLoss(BatchedLoss):
         model, weights, actions = self._model, batch.parameters.online, batch.sampled.action
         ends = batch.latent.detach().float()
         chords = ends.roll(1, 1) - ends
-        points = ends + batch.noise.float() * chords
+        points = ends + batch.noise["noise"][..., 4:].float() * chords
         # f's outputs are latents too, so a chord is a direction in which they really vary. A
         # random direction in thousands of dimensions would see almost none of its steepest slope.
         directions = functional.normalize(chords, dim=2)

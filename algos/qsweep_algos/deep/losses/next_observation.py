@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from qsweep_algos.deep.losses.base import Loss, Shapes, Transitions
-from qsweep_algos.deep.losses.decoder import Decoder
+from qsweep_algos.deep.losses.decoder import Decoder, Hidden
 
 
 class NextObservation(Loss):
-    def __init__(self, shapes: Shapes, hidden: int = 128, channels: int = 16) -> None:
+    def __init__(self, shapes: Shapes, hidden: Hidden = 128, channels: int = 16) -> None:
         super().__init__()
         self.actions = shapes.actions
         self.decoder = Decoder(shapes.latent_size + shapes.actions, shapes, hidden, channels)

@@ -3,11 +3,11 @@
 from torch import Tensor
 
 from qsweep_algos.deep.losses.base import Loss, Shapes, Transitions
-from qsweep_algos.deep.losses.decoder import Decoder
+from qsweep_algos.deep.losses.decoder import Decoder, Hidden
 
 
 class Reconstruction(Loss):
-    def __init__(self, shapes: Shapes, hidden: int = 128, channels: int = 16) -> None:
+    def __init__(self, shapes: Shapes, hidden: Hidden = 128, channels: int = 16) -> None:
         super().__init__()
         self.decoder = Decoder(shapes.latent_size, shapes, hidden, channels)
 

@@ -1,160 +1,194 @@
-"""A `Loss` as a layer: made once for each seed, and run for all of them at once."""
+"""A `Loss` as a layer: what it is given, and whether it can serve."""
 
 import contextlib
-import inspect
-import warnings
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from qsweep_algos import seeding
-from qsweep_algos.deep.losses.base import Loss, Shapes, Transitions
-from qsweep_algos.deep.losses.mico import MICo
-from qsweep_algos.deep.losses.next_observation import NextObservation
-from qsweep_algos.deep.losses.reconstruction import Reconstruction
-from qsweep_algos.deep.settings import LossSettings
+from qsweep_algos.deep.debugging import unseen
+from qsweep_algos.deep.losses.base import Ahead, Shapes, Transitions
+from qsweep_algos.deep.parts.batching import BatchedModule
+from qsweep_algos.deep.parts.part import Part
+from qsweep_algos.deep.parts.rehearsal import described, rehearse_alone, rehearse_batched
 from qsweep_algos.errors import InputError, suggestion
-from qsweep_algos.importing import import_named
+from qsweep_algos.importing import cached_until_unload
 from qsweep_algos.nn.layers import Weights
 
-SHIPPED: dict[str, type[Loss]] = {
-    "reconstruction": Reconstruction,
-    "next_observation": NextObservation,
-    "mico": MICo,
-}
-GRADIENT_FIELDS = ("latent", "next_latent", "q")
-_VECTOR_LOOP = 32  # floats. Torch rounds what is left over differently, and so by member.
-
-Fields = dict[str, Tensor]
+_TRAINED = ("latent", "next_latent", "q", "ahead.latent", "project")
+_LONGEST_HORIZON = 1_000
 
 
-class StackedModule:
-    """Its tensors are among the population's weights. `template` only lends its code."""
+@dataclass(frozen=True)
+class Needs:
+    fields: tuple[str, ...] = ()  # by dotted name, as `ahead.action` and `project.0.weight`
+    noise: int = 0  # uniforms for each sample
 
-    exact = True
 
-    def __init__(self, part: str, settings: LossSettings, shapes: Shapes, batch_size: int) -> None:
-        self.reference, self._part, self._shapes = settings.reference, part, shapes
-        self._batch_size = batch_size
-        self._class, self._arguments = _loss_class(settings.reference), settings.model_extra or {}
-        self._check_arguments()
-        try:
-            self.template = self._make(seed=0)
-        except Exception as error:  # The user's code may raise anything.
-            raise InputError(f"making {self.reference} raised {error!r}") from error
-        # Frozen parameters and buffers go under another part than the term's, so none is trained.
-        self._names = {
-            name: f"{part}{'' if tensor.requires_grad else '.fixed'}/{name}"
-            for name, tensor in _floats(self.template).items()
-        }
-        self.shapes = {name: tuple(tensor.shape) for name, tensor in self.initial(0).items()}
+class _Fields:
+    """Looks up each field as it is first read, and gives a copy that the loss may write to."""
 
-    def _check_arguments(self) -> None:
-        signature = inspect.signature(self._class)
-        try:
-            signature.bind(self._shapes, **self._arguments)
-        except TypeError as error:
-            known = ["weight", *list(signature.parameters)[1:]]
-            if unknown := [key for key in self._arguments if key not in known]:
-                message = f"{self.reference} takes no {unknown[0]!r}. "
-                raise InputError(message + suggestion(unknown[0], known), (unknown[0],)) from None
-            message = f"{self.reference} is made as Class(shapes, **its other keys), but: {error}"
-            raise InputError(message) from None
+    def __init__(self, read: Callable[[str], Tensor], prefix: str = "") -> None:
+        self._read, self._prefix = read, prefix
 
-    def _make(self, seed: int) -> Loss:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seeding.integer(seed, self._part))
-            return self._class(self._shapes, **self._arguments)
+    def __getattr__(self, name: str) -> Tensor:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        vars(self)[name] = self._read(self._prefix + name).clone()
+        return vars(self)[name]
 
-    def initial(self, seed: int) -> Weights:
-        return {self._names[name]: t.detach() for name, t in _floats(self._make(seed)).items()}
 
-    def __call__(self, weights: Weights, fields: Fields) -> Tensor:
-        """From fields (M, B, ...) to losses (M, B)."""
-        if next(iter(fields.values())).is_cpu and not self._batches_exactly:
-            own, given = (
-                {name: x.unbind() for name, x in each.items()}
-                for each in (self._own(weights), fields)
-            )
-            members = range(len(next(iter(fields.values()))))
-            return torch.stack([self._one_seed(_at(own, m), _at(given, m)) for m in members])
-        return self.batched(weights, fields)
+class _GivenAhead(_Fields, Ahead):
+    pass
 
-    def batched(self, weights: Weights, fields: Fields) -> Tensor:
-        device = next(iter(fields.values())).device
-        # A `torch.arange(n)` in the loss is then made where its batch is.
-        placed: Any = contextlib.nullcontext() if device.type == "cpu" else device
-        with placed, warnings.catch_warnings():
-            # For an operation that it cannot batch, vmap loops over the seeds, and says so.
-            warnings.filterwarnings("ignore", "There is a performance drop")
-            return torch.func.vmap(self._one_seed)(self._own(weights), fields)
 
-    def _own(self, weights: Weights) -> Weights:
-        return {name: weights[stored] for name, stored in self._names.items()}
+class _Given(_Fields, Transitions):
+    def __init__(self, read: Callable[[str], Tensor], projections: int) -> None:
+        super().__init__(read)
+        self.ahead, self._projections, self.drawn = _GivenAhead(read, "ahead."), projections, 0
 
-    def _one_seed(self, own: Weights, fields: Fields) -> Tensor:
-        """On copies, so that no place in memory affects the rounding, and it may write to them."""
-        batch = Transitions()
-        vars(batch).update({name: field.clone() for name, field in fields.items()})
-        copies = {name: tensor.clone() for name, tensor in own.items()}
-        return torch.func.functional_call(self.template, copies, (batch,))
+    def noise(self, n: int) -> Tensor:
+        self.drawn += n
+        return self._uniforms()[:, self.drawn - n : self.drawn].clone()
 
-    @cached_property
-    def _batches_exactly(self) -> bool:
-        """Whether a seed's numbers are the same to the bit alone as among others, on this CPU.
+    def _uniforms(self) -> Tensor:
+        if (uniforms := self._read("noise")).shape[1] < self.drawn:
+            raise InputError("a loss must ask for as much noise in every call as in its first")
+        return uniforms
 
-        The BLAS picks its kernel by a matrix's size and address. If not, the seeds take turns.
-        """
-        if self._batch_size % _VECTOR_LOOP:
-            return False
-        weights, fields = self.made_up(members=3)
+    def project(self, latents: Tensor) -> Tensor:
+        return self._projected("project", latents)
 
-        def results(members: slice) -> list[Tensor]:
-            parts = ({name: x[members] for name, x in each.items()} for each in (weights, fields))
-            inputs = [x for x in (*weights.values(), *fields.values()) if x.requires_grad]
-            losses = self.batched(*parts)
-            gradients = torch.autograd.grad(losses.square().sum(), inputs, materialize_grads=True)
-            return [losses, *(gradient[members] for gradient in gradients)]
+    def target_project(self, latents: Tensor) -> Tensor:
+        return self._projected("target_project", latents)
 
-        with torch.enable_grad():
-            alone = zip(*(results(slice(m, m + 1)) for m in range(3)), strict=True)
-            return all(map(torch.equal, results(slice(None)), map(torch.cat, alone)))
+    def _projected(self, name: str, latents: Tensor) -> Tensor:
+        layers = (f"{name}.{i}" for i in range(self._projections))
+        outputs = [latents @ self._read(f"{x}.weight") + self._read(f"{x}.bias") for x in layers]
+        return torch.cat(outputs, -1) if outputs else latents
 
-    def made_up(self, members: int) -> tuple[Weights, Fields]:
-        """Weights, and a batch of random numbers."""
-        shapes, size = self._shapes, (members, self._batch_size)
+
+class StackedLoss(BatchedModule):
+    """`projections` is the number of layers that `batch.project` sets side by side."""
+
+    def __init__(self, part: Part, shapes: Shapes, projections: int, batch_size: int) -> None:
+        super().__init__(part, batch_size)
+        self._shapes, self.projections, self.needs = shapes, projections, Needs()
+        self.horizon: Any = self.template.horizon
+        if not (isinstance(self.horizon, int) and 0 <= self.horizon <= _LONGEST_HORIZON):
+            raise InputError(f"{part.reference}'s horizon must be a whole number up to 1,000")
+
+    def arguments(self, inputs: Weights) -> tuple[Any, ...]:
+        def read(name: str) -> Tensor:
+            if name not in inputs:
+                raise AttributeError(f"batch.{name} must be read in every call, or in none")
+            return inputs[name]
+
+        return (_Given(read, self.projections),)
+
+    def field_shapes(self, size: int) -> dict[str, tuple[int, ...]]:
+        """Of every field but the noise, in one seed's batch of this size."""
+        shapes = self._shapes
         tails = {"observation": shapes.observation, "latent": (shapes.latent_size,)}
-        tails["q"], random = (shapes.actions,), torch.Generator().manual_seed(0)
-        fields = {
-            name: torch.rand(*size, *tails.get(name.rpartition("_")[2], ()), generator=random)
-            for name in Transitions.__annotations__
+        tails["q"] = (shapes.actions,)
+        found = {
+            n: (size, *tails.get(n.rpartition("_")[2], ())) for n in Transitions.__annotations__
         }
-        fields["action"] = torch.randint(shapes.actions, size, generator=random)
-        weights = {name: torch.stack([w] * members) for name, w in self.initial(0).items()}
-        trained = (w for name, w in weights.items() if name.startswith(f"{self._part}/"))
-        for tensor in *trained, *(fields[name] for name in GRADIENT_FIELDS):
-            tensor.requires_grad_()
-        return weights, fields
+        for name in Ahead.__annotations__ if self.horizon else ():
+            found[f"ahead.{name}"] = (size, self.horizon, *tails.get(name.rpartition("_")[2], ()))
+        for i in range(self.projections):
+            for layer in f"project.{i}", f"target_project.{i}":
+                found[f"{layer}.bias"] = units = (shapes.projection_size // self.projections,)
+                found[f"{layer}.weight"] = (shapes.latent_size, *units)
+        return found
+
+    def made_up_field(self, name: str, shape: tuple[int, ...], random: torch.Generator) -> Tensor:
+        if name.endswith("action"):
+            return torch.randint(self._shapes.actions, shape, generator=random)
+        numbers = torch.rand(shape, generator=random)
+        if name.endswith("valid"):
+            return numbers < 0.9
+        return numbers.requires_grad_(name in _TRAINED or name.startswith("project."))
+
+    def made_up_inputs(self, members: int) -> Weights:
+        shapes = self.field_shapes(self.batch_size) | {"noise": (self.batch_size, self.needs.noise)}
+        random = torch.Generator().manual_seed(0)
+        return {n: self.made_up_field(n, (members, *shapes[n]), random) for n in self.needs.fields}
 
 
-def _loss_class(reference: str) -> type[Loss]:
-    if reference in SHIPPED:
-        return SHIPPED[reference]
-    if ":" not in reference:
-        hint = suggestion(reference, (*SHIPPED, "module:Class"))
-        raise InputError(f"unknown loss {reference!r}. {hint}")
-    found = import_named(reference, ("class",))
-    if not (isinstance(found, type) and issubclass(found, Loss)):
-        raise InputError(f"{reference} must be a subclass of qsweep_algos.deep.Loss")
-    return found
+class _Rehearsed(_Given):
+    """A batch of made-up numbers, the same each time, which notes what is read."""
+
+    def __init__(self, loss: StackedLoss, size: int) -> None:
+        super().__init__(self._made_up, loss.projections)
+        self._loss, self._size, self._shapes = loss, size, loss.field_shapes(size)
+        self._random = torch.Generator().manual_seed(0)
+        self.fields: Weights = {}
+
+    def _made_up(self, name: str) -> Tensor:
+        if name.startswith("ahead.") and not self._loss.horizon:
+            raise AttributeError("batch.ahead needs `horizon = K` in the loss, for K steps")
+        if name not in self._shapes:
+            raise AttributeError(f"a batch has no {name!r}. {suggestion(name, self._shapes)}")
+        if name not in self.fields:
+            self.fields[name] = self._loss.made_up_field(name, self._shapes[name], self._random)
+        return self.fields[name]
+
+    def _uniforms(self) -> Tensor:
+        self.fields["noise"] = torch.rand(self._size, self.drawn, generator=self._random)
+        return self.fields["noise"]
 
 
-def _at(split: dict[str, tuple[Tensor, ...]], member: int) -> dict[str, Tensor]:
-    return {name: tensors[member] for name, tensors in split.items()}
+@cached_until_unload(256)
+def rehearsed(part: Part, shapes: Shapes, projections: int, batch_size: int) -> Needs:
+    """What the loss reads of a batch. Raises `InputError` if it cannot serve."""
+    loss = StackedLoss(part, shapes, projections, batch_size)
+    with torch.enable_grad():
+        loss.needs = _alone(loss, batch_size)
+        own, inputs = loss.made_up_own(2), loss.made_up_inputs(2)
+        rehearse_batched(part.reference, lambda: loss.batched(own, inputs))
+        try:
+            _alone(loss, batch_size + 1)
+        except InputError as error:
+            raise InputError(f"it is also measured on batches of another size: {error}") from error
+    return loss.needs
 
 
-def _floats(module: Loss) -> Weights:
-    named = (*module.named_parameters(), *module.named_buffers())
-    return {name: tensor for name, tensor in named if tensor.is_floating_point()}
+def everything(loss: StackedLoss) -> Needs:
+    """For debugging: whatever goes wrong is left to happen on a real batch."""
+    batch = _Rehearsed(loss, loss.batch_size)
+    with unseen(), contextlib.suppress(Exception):
+        loss.part.make(0)(batch)
+    return Needs((*loss.field_shapes(1), *["noise"] * (batch.drawn > 0)), batch.drawn)
+
+
+def _alone(loss: StackedLoss, size: int) -> Needs:
+    who, batches = loss.part.reference, []
+
+    def call() -> Any:
+        batches.append(batch := _Rehearsed(loss, size))
+        try:
+            found = loss.template(batch)
+            if isinstance(found, Tensor) and found.requires_grad:
+                found.sum().backward()
+        except Exception as error:  # The user's code may raise anything.
+            sizes = ", ".join(f"{name} {tuple(x.shape)}" for name, x in batch.fields.items())
+            after = f", having read {sizes}" if sizes else ""
+            raise InputError(f"{who} raised {type(error).__name__}: {error}{after}") from error
+        return found
+
+    found = rehearse_alone(who, loss.template, call, "Draw uniforms with `batch.noise(n)`")
+    if not isinstance(found, Tensor) or found.shape != (size,):
+        raise InputError(
+            f"{who} must return one loss for each sample, a tensor of shape ({size},), but "
+            f'returned {described(found)}. Use reduction="none", and average over all axes but '
+            "the first"
+        )
+    if not (found.requires_grad and batches[0].fields):
+        raise InputError(
+            f"{who} would train nothing: its result must follow from the batch, and have a "
+            f"gradient to its own parameters or to batch.{', batch.'.join(_TRAINED)}"
+        )
+    return Needs(tuple(batches[0].fields), batches[0].drawn)

@@ -6,8 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from qsweep_algos.deep.settings import DeepQSettings
-
 
 class ValueHead(ABC):
     """Its outputs are (M, B, A) if it has one number for each action, and else (M, B, A, width)."""
@@ -38,27 +36,26 @@ class ValueHead(ABC):
 
 
 class ScalarHead(ValueHead):
-    def __init__(self, settings: DeepQSettings) -> None:
-        self._td_loss = settings.td_loss
+    def __init__(self, kind: str) -> None:
+        self.kind = kind  # of `td_loss`
 
     def mean(self, mixable: Tensor) -> Tensor:
         return mixable
 
     def loss(self, predicted: Tensor, reward: Tensor, discount: Tensor, ahead: Tensor) -> Tensor:
-        return td_loss(predicted, reward + discount * ahead, self._td_loss)
+        return td_loss(predicted, reward + discount * ahead, self.kind)
 
     def error(self, loss: Tensor) -> Tensor:
         """|δ|, by inverting `td_loss`."""
-        root = (2 * loss).sqrt()
-        return torch.where(root > 1, loss + 0.5, root) if self._td_loss == "huber" else root
+        root = (loss if self.kind == "mse" else 2 * loss).sqrt()
+        return torch.where(root > 1, loss + 0.5, root) if self.kind == "huber" else root
 
 
 class CategoricalHead(ValueHead):
     """C51: the logits of evenly spaced returns."""
 
-    def __init__(self, settings: DeepQSettings) -> None:
-        self.width = settings.atoms
-        self.support = torch.linspace(settings.v_min, settings.v_max, settings.atoms)
+    def __init__(self, atoms: int, least: float, most: float) -> None:
+        self.width, self.support = atoms, torch.linspace(least, most, atoms)
 
     def to(self, device: torch.device) -> None:
         self.support = self.support.to(device)
@@ -72,6 +69,12 @@ class CategoricalHead(ValueHead):
     def loss(self, predicted: Tensor, reward: Tensor, discount: Tensor, ahead: Tensor) -> Tensor:
         atoms = (discount[..., None] * self.support).add_(reward[..., None])
         return cross_entropy(predicted.log_softmax(-1), project(atoms, ahead, self.support))
+
+    def beyond(self, reward: Tensor, discount: Tensor, ahead: Tensor) -> Tensor:
+        """The share of each target's mass that lies outside the support, and so is clipped."""
+        atoms, support = discount[..., None] * self.support + reward[..., None], self.support
+        slack = (support[1] - support[0]) / 100
+        return (ahead * ((atoms < support[0] - slack) | (atoms > support[-1] + slack))).sum(-1)
 
 
 class QuantileHead(ValueHead):
@@ -92,17 +95,11 @@ class QuantileHead(ValueHead):
         return quantile_loss(predicted, target, self._levels)
 
 
-def value_head(settings: DeepQSettings) -> ValueHead:
-    if settings.quantiles:
-        return QuantileHead(settings.quantiles)
-    return (CategoricalHead if settings.atoms > 1 else ScalarHead)(settings)
-
-
 def td_loss(q: Tensor, target: Tensor, kind: str) -> Tensor:
-    """Half the squared error; under `huber`, linear beyond an error of 1."""
+    """Half the squared error, but for `mse`. Under `huber`, linear beyond an error of 1."""
     if kind == "huber":
         return functional.huber_loss(q, target, reduction="none")
-    return (q - target).square() / 2
+    return (q - target).square() / (1 if kind == "mse" else 2)
 
 
 def quantile_loss(quantiles: Tensor, target: Tensor, levels: Tensor) -> Tensor:

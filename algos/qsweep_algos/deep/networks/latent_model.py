@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from qsweep_algos.deep.dqn.settings import DeepMDPSettings
 from qsweep_algos.deep.networks.q_network import QNetwork, chosen
-from qsweep_algos.deep.settings import DeepMDPSettings
 from qsweep_algos.errors import InputError
 from qsweep_algos.nn.action_conv import ActionConv
 from qsweep_algos.nn.layers import Conv, Weights, dense_layers, run

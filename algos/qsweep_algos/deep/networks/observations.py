@@ -81,7 +81,7 @@ class Packer:
             zeros = packed.new_zeros((*packed.shape[:-1], *self.input_shape), dtype=dtype)
             return zeros.scatter_(-1, packed, 1.0)
         x = packed.to(dtype, copy=True)
-        return x.mul_(1 / 255) if self.dtype is np.uint8 else x
+        return x.mul_(1 / 255) if packed.dtype == torch.uint8 else x
 
 
 @compiled
@@ -93,19 +93,3 @@ def stack_of_four(frames: Any, stacks: Any) -> Any:
         for p in range(len(a)):
             out[i, p] = a[p] | b[p] << 8 | c[p] << 16 | d[p] << 24  # little-endian
     return out.view(np.uint8)
-
-
-def shift(images: Tensor, uniforms: Tensor, most_pixels: int) -> Tensor:
-    """Moves each of (M, B, H, W, C) by its own offset, repeating the edge, as in DrQ.
-
-    `uniforms` (M, B, 2) in [0, 1) choose the offsets down and across.
-    """
-    offsets = (uniforms * (2 * most_pixels + 1)).long() - most_pixels
-    whole_pixels = images.shape[-1] * images.element_size() == 4
-    moved = images.view(torch.int32) if whole_pixels else images  # A quarter as much to gather.
-    height, width = images.shape[2:4]
-    rows = (torch.arange(height, device=images.device) + offsets[..., :1]).clamp(0, height - 1)
-    columns = (torch.arange(width, device=images.device) + offsets[..., 1:]).clamp(0, width - 1)
-    moved = moved.gather(2, rows[..., None, None].expand_as(moved))
-    moved = moved.gather(3, columns[:, :, None, :, None].expand_as(moved))
-    return moved.view(images.dtype)

@@ -1,104 +1,88 @@
 """The encoder with its value head."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from qsweep_algos.deep.networks.heads import value_head
-from qsweep_algos.deep.networks.observations import SMALLEST_IMAGE_SIDE, Packer
-from qsweep_algos.deep.settings import DeepQSettings
-from qsweep_algos.errors import InputError
-from qsweep_algos.nn.layers import Conv, Dense, Layer, UserEncoder, Weights, dense_layers, run
+from qsweep_algos.deep.networks import encoders
+from qsweep_algos.deep.networks.heads import ValueHead
+from qsweep_algos.deep.networks.observations import Packer
+from qsweep_algos.deep.settings import NetworkSettings
+from qsweep_algos.nn.layers import Dense, Initialisation, Layer, Weights, dense_layers, run
 from qsweep_algos.nn.noisy import NoisyDense, perturbed
 from qsweep_algos.nn.normalisation import normalised
+from qsweep_algos.nn.residual import run_recording, unnested
 
-# (channels, kernel, stride, padding) of each convolution, and the default of `hidden`.
-_CONVOLUTIONS = {
-    "nature": ((32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)),  # Mnih et al. 2015
-    "small": ((32, 5, 5, 0), (64, 5, 5, 0)),  # van Hasselt et al. 2019
-    "tiny": ((2, 4, 2, 1), (4, 4, 2, 1), (8, 4, 2, 1)),  # Gelada et al. 2019, for DonutWorld
-    "grid": ((16, 3, 1, 0),),  # Young and Tian 2019, for MinAtar
-}
-_HIDDEN = {"mlp": (64, 64), "nature": (512,), "small": (256,), "tiny": (32,), "grid": (128,)}
-_SMALLEST_SIDE_FOR_NATURE = 64
-
-
-def _default_encoder(packer: Packer) -> str:
-    if packer.kind != "image":
-        return "mlp"
-    if (side := min(packer.shape[:2])) < SMALLEST_IMAGE_SIDE:
-        return "grid"
-    return "nature" if side >= _SMALLEST_SIDE_FOR_NATURE else "tiny"
+Run = Callable[[list[Layer], Weights, Tensor], Tensor]
 
 
 class QNetwork:
-    """Packed observations (M, B, ...) to latents (M, B, D), and those to Q."""
+    """Packed observations (M, B, ...) to latents (M, B, D), and those to Q.
+
+    With a `noisy_sigma`, the layers after the latent are noisy.
+    """
 
     def __init__(
-        self, settings: DeepQSettings, packer: Packer, actions: int, *, layer_norm: bool = False
+        self,
+        settings: NetworkSettings,
+        packer: Packer,
+        actions: int,
+        head: ValueHead,
+        *,
+        dueling: bool | str = False,
+        noisy_sigma: float | None = None,
+        layer_norm: bool = False,
     ) -> None:
-        self._settings, self._packer, self.actions = settings, packer, actions
+        self._settings, self._packer, self._dueling = settings, packer, dueling
+        self.actions, self.head, self.input_shape = actions, head, packer.input_shape
         self.dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
-        self.encoder_name = name = settings.encoder or _default_encoder(packer)
-        hidden = _HIDDEN.get(name, (256,)) if settings.hidden is None else settings.hidden
+        self.encoder_name = name = settings.encoder or encoders.default_encoder(packer)
+        hidden = encoders.HIDDEN.get(name, (256,)) if settings.hidden is None else settings.hidden
         self.hidden = hidden
-        self._trunk, self.latent_shape = self._make_trunk(name, hidden)
+
+        usual: dict[str, Initialisation] = {"tiny": "kaiming", "impala": "xavier"}
+        start = settings.initialisation or usual.get(name, "torch")
+        self._trunk, shape = encoders.encoder_layers(name, settings, packer, hidden, start)
         self._bottleneck: list[Layer] = []
-        if settings.latent_dim:
-            sizes = math.prod(self.latent_shape), settings.latent_dim
-            self._bottleneck = [Dense("encoder/latent", *sizes, False, name == "tiny")]
-            self.latent_shape = (settings.latent_dim,)
+        if size := settings.latent_dim:
+            self._bottleneck = [Dense("encoder/latent", math.prod(shape), size, False, start)]
+            shape = (size,)
         elif name == "mlp":
             hidden = ()  # The encoder has used these layers, and Q is linear in its output.
-        self.latent_size = math.prod(self.latent_shape)
-        self.input_shape, self.head = packer.input_shape, value_head(settings)
-        outputs = (actions + settings.dueling) * self.head.width
-        self._last = dense_layers("q", self.latent_size, *hidden, outputs)
+        self.latent_shape, self.latent_size = shape, math.prod(shape)
+
+        # Q comes from one stack of layers, or the value and the advantages from one each.
+        rows = {"q": actions + bool(dueling)}
+        if dueling == "separate":
+            rows = {"q/value": 1, "q/advantage": actions}
+        start = "torch" if noisy_sigma else settings.initialisation or "torch"
+        streams: list[Any] = [
+            dense_layers(stream, self.latent_size, *hidden, n * head.width, initialisation=start)
+            for stream, n in rows.items()
+        ]
+        self.projection = [stream[0].name for stream in streams if hidden]  # first layers
+        self.projection_size = len(rows) * hidden[0] if hidden else self.latent_size
         if layer_norm:
-            self._trunk, self._last = normalised(self._trunk), normalised(self._last)
-        self._noisy: list[NoisyDense] = []
-        if settings.noisy:
-            self._noisy = [NoisyDense(layer) for layer in self._last if isinstance(layer, Dense)]
-            self._last = [*self._noisy]
+            self._trunk, streams = normalised(self._trunk), [normalised(x) for x in streams]
+        if noisy_sigma:
+            streams = [[NoisyDense(x, noisy_sigma) for x in each] for each in streams]
+        self._streams, last = streams, [layer for stream in streams for layer in stream]
+        self._noisy = last if noisy_sigma else []
         self.noise_size = sum(layer.noise_size for layer in self._noisy)
-        self.layers = self._trunk + self._bottleneck + self._last
+        self.layers: list[Layer] = unnested(self._trunk) + self._bottleneck + last
+
         self._background: Tensor | None = None
         plain = settings.input_scale == 1 and not settings.subtract_background
-        self._reads_packed = plain and name in _CONVOLUTIONS  # A convolution scales bytes itself.
-
-    def _make_trunk(
-        self, name: str, hidden: tuple[int, ...]
-    ) -> tuple[list[Layer], tuple[int, ...]]:
-        shape = self._packer.input_shape
-        if name == "mlp":
-            sizes = (math.prod(shape), *hidden)
-            return dense_layers("encoder", *sizes, relu_last=True), sizes[-1:]
-        if name not in _CONVOLUTIONS:
-            encoder = UserEncoder(name, shape, self.dtype)
-            return [encoder], encoder.output_shape
-        key = ("config", "encoder")
-        if self._packer.kind != "image":
-            raise InputError(
-                f"the {name} encoder needs images, and this env has none. Use mlp", key
-            )
-        layers: list[Layer] = []
-        for i, (channels, *geometry) in enumerate(_CONVOLUTIONS[name]):
-            conv = Conv(f"encoder/conv{i}", shape[2], channels, True, name == "tiny", *geometry)
-            layers.append(conv)
-            shape = (conv.side(shape[0]), conv.side(shape[1]), channels)
-        if min(shape) < 1:
-            sides = "×".join(map(str, self._packer.shape[:2]))
-            raise InputError(f"{sides} images are too small for {name}. Use tiny or mlp", key)
-        return layers, shape
+        self._reads_packed = plain and name in encoders.CONVOLUTIONAL  # They scale bytes.
 
     def place(self, device: torch.device, background: Tensor | None) -> None:
         """Moves the constants to the device. `background` is an input to subtract from each."""
         self.head.to(device)
         self._background = None if background is None else background.to(device, self.dtype)
-        for layer in self._trunk:
-            if isinstance(layer, UserEncoder):
-                layer.to(device)
 
     def perturbed(self, weights: Weights, normals: Tensor) -> Weights:
         """With one draw for the noisy layers, from (M, noise_size) normals."""
@@ -110,26 +94,41 @@ class QNetwork:
             x.sub_(self._background)
         return x if self._settings.input_scale == 1 else x.mul_(self._settings.input_scale)
 
-    def encode(self, weights: Weights, packed: Tensor) -> Tensor:
+    def encode(self, weights: Weights, packed: Tensor, run: Run = run) -> Tensor:
         x = packed if self._reads_packed else self.inputs(packed)
         x = run(self._trunk, weights, x.flatten(2) if self.encoder_name == "mlp" else x).flatten(2)
-        if not self._bottleneck:
-            return x
-        # The sigmoid. Torch's own rounds a tensor's last few values differently, and so by member.
-        return (run(self._bottleneck, weights, x) / 2).tanh() / 2 + 0.5
+        if self._bottleneck:
+            # The sigmoid. Torch's own rounds a tensor's last values differently, and so by member.
+            x = (run(self._bottleneck, weights, x) / 2).tanh() / 2 + 0.5
+        return renormalised(x) if self._settings.renormalise else x
 
-    def outputs(self, weights: Weights, latents: Tensor) -> Tensor:
+    def outputs(self, weights: Weights, latents: Tensor, run: Run = run) -> Tensor:
         """The value head's, for every action."""
-        y = run(self._last, weights, latents)
+        y, *others = (run(stream, weights, latents) for stream in self._streams)
+        if others:
+            y = torch.cat((y, *others), 2)
         if self.head.width > 1:
             y = y.unflatten(2, (-1, self.head.width))
-        if self._settings.dueling:
+        if self._dueling:
             value, advantage = y[:, :, :1], y[:, :, 1:]
             y = value + advantage - advantage.mean(2, keepdim=True)
         return y
 
     def q_values(self, weights: Weights, packed: Tensor) -> Tensor:
         return self.head.expectation(self.outputs(weights, self.encode(weights, packed)))
+
+    def activations(self, weights: Weights, packed: Tensor) -> Weights:
+        """What comes out of each ReLU, by its layer's name."""
+        found: Weights = {}
+        recording = functools.partial(run_recording, found)
+        self.outputs(weights, self.encode(weights, packed, recording), recording)
+        return found
+
+
+def renormalised(latents: Tensor) -> Tensor:
+    """Each along the last axis, scaled so that its least value is 0 and its greatest 1."""
+    least, most = latents.amin(-1, keepdim=True), latents.amax(-1, keepdim=True)
+    return (latents - least) / (most - least).clamp(min=1e-5)
 
 
 def allowed(q: Tensor, mask: Tensor | None) -> Tensor:

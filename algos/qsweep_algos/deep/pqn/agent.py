@@ -3,13 +3,14 @@
 from typing import ClassVar
 
 from qsweep_algos.agent import Settings
-from qsweep_algos.deep.agent import DeepQAgent
+from qsweep_algos.deep.agent import NetworkAgent
 from qsweep_algos.deep.loop import TrainingLoop
 from qsweep_algos.deep.pqn.loop import PQNLoop
-from qsweep_algos.deep.pqn.plan import PQNPlan, PQNSettings
+from qsweep_algos.deep.pqn.plan import PQNPlan
+from qsweep_algos.deep.pqn.settings import PQNSettings
 
 
-class PQNAgent(DeepQAgent):
+class PQNAgent(NetworkAgent):
     """Q(λ) on many envs at once, with no replay and no target network (Gallici et al. 2025)."""
 
     settings_type: ClassVar[type[Settings]] = PQNSettings

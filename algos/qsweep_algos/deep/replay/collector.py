@@ -36,10 +36,12 @@ class Collector:
         self._pack, task = plan.packer.pack, plan.task
         count, masked = len(seeds) * lanes_per_seed, plan.settings.action_mask
         pauses: Pauses = "never" if lanes_per_seed == 1 else "seldom"
-        self._lanes = make_vector_env(task.env, count, masked, task.threads, pauses)
+        self._lanes = make_vector_env(
+            task.env, count, masked, task.threads, pauses, plan.clears_stack
+        )
         self._everyone = self._stepping = np.arange(count)
         self._episodes = EpisodeLog(seeds, lanes_per_seed)
-        self._restoring: list[State] = []
+        self.firsts = np.ones(count, np.bool_)  # whose episode is new. Its reader clears it
         self.observations = self._pack(self._lanes.reset(self._everyone, self._episodes.seeds()))
         self.masks = self._lanes.masks(self._everyone) if masked else None  # (lanes, actions)
         store.begin(self._everyone, self.observations, *self._masks(self._everyone))
@@ -70,6 +72,8 @@ class Collector:
         over = step.terminated | step.truncated
         if len(ended := self._episodes.note(lanes, self._actions, step.rewards, over)):
             self._next_episode(ended, self._lanes.steps_between_seeds)
+        if plan.clears_stack and (lost := step.life_lost & ~over).any():
+            self._store.begin(lanes[lost], observations[lost])
 
     def _masks(self, lanes: Ints) -> list[NDArray[np.bool_]]:
         """Reads them anew, as the store's last argument."""
@@ -83,6 +87,7 @@ class Collector:
         if unseeded_steps:
             seeds = [None if seed == UNSEEDED else seed for seed in seeds.tolist()]
         self.observations[lanes] = firsts = self._pack(self._lanes.reset(lanes, seeds))
+        self.firsts[lanes] = True
         self._store.begin(lanes, firsts, *self._masks(lanes))
 
     def recent_returns(self) -> NDArray[np.float64]:
@@ -92,28 +97,18 @@ class Collector:
     def get_state(self, lane: int) -> State:
         return self._episodes.get_state(lane) | {"observation": self.observations[lane]}
 
-    def set_state(self, lane: int, state: State) -> bool:
-        """For every lane in turn, each after the store's own. False if an episode was restarted.
+    def set_state(self, states: Sequence[State]) -> bool:
+        """Of every lane, after the store's own. False if an episode was restarted.
 
-        One emulator may hold all lanes, so they are restored together when the last is given.
+        It replays the episodes so far, and an env that ignores its seed ends up elsewhere.
         """
-        self._restoring[lane:] = [state]
-        if lane < len(self._everyone) - 1:
-            return True
-        states, self._restoring = self._restoring, []
-        return self._restore(states)
-
-    def _restore(self, states: Sequence[State]) -> bool:
-        """Replays the episodes so far. An env that ignores its seed ends up elsewhere."""
-        # Format 1 kept only the last game's actions on Atari, which cannot be replayed.
-        known = not self._lanes.steps_between_seeds or "seeded_episode" in states[0]
         for lane, state in enumerate(states):
             self._episodes.set_state(lane, state)
             self.observations[lane] = state["observation"]
         first, strayed = self._plan.first_action, np.ones(len(states), np.bool_)
         actions = [(state["actions"] + first).tolist() for state in states]
         seeds = self._episodes.seeds().tolist()
-        for lane, reached in enumerate(self._lanes.restore_all(seeds, actions) if known else ()):
+        for lane, reached in enumerate(self._lanes.restore_all(seeds, actions)):
             if reached is not None:
                 observation, self._episodes.scores[lane] = reached
                 packed = self._pack([observation])[0]

@@ -65,7 +65,7 @@ class EpisodeLog:
 
     def set_state(self, lane: int, state: dict[str, Any]) -> None:
         episode, actions, recent = state["episode"], state["actions"], state["recent_returns"]
-        self._counts[lane] = episode, state.get("seeded_episode", episode), len(actions)
+        self._counts[lane] = episode, state["seeded_episode"], len(actions)
         self._make_room()
         self._actions[lane, : len(actions)] = actions
         self._recent[lane] = np.nan

@@ -1,15 +1,16 @@
 """A replay buffer for each member of a population, which stores every frame once."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from qsweep_algos.agent import State
 from qsweep_algos.compiling import compiled, inlined
 from qsweep_algos.deep.networks.observations import Packer, stack_of_four
+from qsweep_algos.deep.replay.batch import Batch, Masks
 from qsweep_algos.errors import InputError
 
 _TRANSITION = np.dtype(
@@ -23,28 +24,6 @@ _TRANSITION = np.dtype(
     ]
 )
 _SMALL_FRAME_BYTES = 4096
-
-Masks = NDArray[np.bool_] | None
-
-
-class Batch(NamedTuple):
-    """Each is (members, batch, ...). The first four are one step, whatever `n_step` is."""
-
-    observation: Tensor
-    action: Tensor
-    reward: Tensor
-    next_observation: Tensor
-    n_step_return: Tensor
-    discount: Tensor  # γ^steps, or 0 after a termination
-    bootstrap_observation: Tensor
-    step_discount: Tensor  # the same for one step
-    mask: Tensor | None = None  # the actions allowed: (members, batch, actions)
-    bootstrap_mask: Tensor | None = None
-    importance: Tensor | None = None  # prioritised replay's weight on each sample's losses
-    normals: Tensor | None = None  # for noisy layers: (members, 3, noise size)
-
-    def to(self, device: torch.device) -> "Batch":
-        return Batch._make(None if tensor is None else tensor.to(device) for tensor in self)
 
 
 def _frame_slots(capacity: int, packer: Packer) -> int:
@@ -85,6 +64,7 @@ class Replay:
         self.oldest = np.zeros(members, np.int64)  # the first transition that is still whole
         self._everyone = np.arange(members)
         counts = self._written, self._depth, self.oldest
+        self._n_steps, self._gammas = np.ones(members, np.int64), np.ones(members)
         self._rings = self._transitions, *counts, self._slots, packer.stack
         self.added = 0  # transitions, the same for every member
 
@@ -108,30 +88,41 @@ class Replay:
         self._write(rows, next_observations, next_masks)
 
     def sample(
-        self, uniforms: NDArray[np.float64], n_step: int, gamma: float, *, with_next: bool = True
+        self,
+        uniforms: NDArray[np.float64],
+        n_step: ArrayLike,
+        gamma: ArrayLike,
+        *,
+        with_next: bool = True,
+        horizon: int = 0,
     ) -> Batch:
         """The transitions that `uniforms` (members, batch) choose, from oldest (0) to newest (1).
 
-        A return is shorter than `n_step` at the end of an episode or of the data. Unless
-        `with_next`, `next_observation` is empty.
+        `n_step` and `gamma` are numbers, or one for each member. A return is shorter at the end
+        of an episode or of the data. Unless `with_next`, `next_observation` is empty.
         """
-        rows, actions, numbers = _look_up(
-            self._transitions,
-            self.oldest,
-            self.added,
-            self._slots,
-            self._packer.stack,
-            uniforms,
-            n_step,
-            gamma,
-        )
+        self._n_steps[:], self._gammas[:], stack = n_step, gamma, self._packer.stack
+        chosen = self._transitions, self.oldest, self.added, self._slots, stack, uniforms
+        rows, actions, numbers = _look_up(*chosen, self._n_steps, self._gammas)
         observation, bootstrap = self._read(rows[0]), self._read(rows[2])
         following = bootstrap[:0]
         if with_next:
-            following = bootstrap if n_step == 1 else self._read(rows[1])
+            following = (
+                bootstrap if isinstance(n_step, int) and n_step == 1 else self._read(rows[1])
+            )
         reward, n_step_return, discount, step_discount = map(torch.from_numpy, numbers)
         one_step = observation, torch.from_numpy(actions), reward, following
         batch = Batch(*one_step, n_step_return, discount, bootstrap, step_discount)
+        if horizon:
+            ahead, *steps = _look_ahead(*chosen, horizon)
+            frames = self._read(ahead.reshape(len(ahead), -1, self._packer.stack))
+            action, reward, valid = map(torch.from_numpy, steps)
+            batch = batch._replace(
+                ahead_action=action,
+                ahead_reward=reward,
+                ahead_observation=frames.unflatten(1, (-1, horizon)),
+                ahead_valid=valid,
+            )
         if self._masks is None:
             return batch
         mask, bootstrap_mask = map(torch.from_numpy, self._masks[rows[::2, ..., -1]])
@@ -243,8 +234,8 @@ def _look_up(
     slots: int,
     stack: int,
     uniforms: Any,
-    n_step: int,
-    gamma: float,
+    n_steps: Any,
+    gammas: Any,
 ) -> Any:
     """Rows of the three observations; actions; reward, n-step return and both discounts."""
     members, size = uniforms.shape
@@ -253,7 +244,7 @@ def _look_up(
     actions = np.empty((members, size), np.int64)
     numbers = np.empty((4, members, size), np.float32)
     for m in range(members):
-        black = m * (slots + 1)
+        black, n_step, gamma = m * (slots + 1), n_steps[m], gammas[m]
         for b in range(size):
             start = oldest[m] + int(uniforms[m, b] * (added - oldest[m]))
             first = final = transitions[m, start % capacity]
@@ -276,3 +267,27 @@ def _look_up(
                     row = black + 1 + (near if 0 <= near < slots else near % slots)
                     rows[which, m, b, -1 - age] = row if age < first["depth"] + ahead else black
     return rows, actions, numbers
+
+
+@compiled
+def _look_ahead(
+    transitions: Any, oldest: Any, added: int, slots: int, stack: int, uniforms: Any, horizon: int
+) -> Any:
+    """Rows of the following states; the actions and rewards that lead there; which are real."""
+    shape, capacity = (*uniforms.shape, horizon), transitions.shape[1]
+    rows, actions = np.empty((*shape, stack), np.int64), np.zeros(shape, np.int64)
+    rewards, valid = np.zeros(shape, np.float32), np.zeros(shape, np.bool_)
+    for m in range(shape[0]):
+        black = m * (slots + 1)
+        for b in range(shape[1]):
+            start = oldest[m] + int(uniforms[m, b] * (added - oldest[m]))
+            step, going = transitions[m, start % capacity], True
+            for k in range(horizon):
+                if going:
+                    step = transitions[m, (start + k) % capacity]
+                    actions[m, b, k], rewards[m, b, k] = step["action"], step["reward"]
+                    valid[m, b, k], going = True, not step["last"] and start + k + 1 < added
+                for age in range(stack):
+                    row = black + 1 + (step["frame"] + 1 - age) % slots
+                    rows[m, b, k, -1 - age] = row if age <= step["depth"] else black
+    return rows, actions, rewards, valid

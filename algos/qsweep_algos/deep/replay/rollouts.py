@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from qsweep_algos.agent import State
 from qsweep_algos.deep.networks.observations import Packer
-from qsweep_algos.deep.replay.frames import Batch, Masks
+from qsweep_algos.deep.replay.batch import Batch, Masks
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -41,7 +41,7 @@ class Rollout:
         observation, mask = (packer.shape, packer.dtype), ((mask_size,), np.bool_)
         fields: dict[str, tuple[tuple[int, ...], Any]] = {
             "observation": observation,
-            "value": ((), np.float32),  # max Q, as it was when acting
+            "value": ((), np.float32),  # the state's, as it was when acting
             "action": ((), np.int64),
             "reward": ((), np.float32),
             "terminal": ((), np.bool_),  # stops bootstrapping
@@ -88,7 +88,10 @@ class Rollout:
         self._arrays["last"][members, latest] = True
 
     def finish(
-        self, gamma: float, td_lambda: float, best_q: Callable[[NDArray[Any], Masks], NDArray[Any]]
+        self,
+        gamma: float,
+        td_lambda: float,
+        values_of: Callable[[NDArray[Any], Masks], NDArray[Any]],
     ) -> Arrays:
         """All the transitions, with their returns. They hold until the next is added."""
         arrays, self.filled = self._arrays, 0
@@ -102,13 +105,13 @@ class Rollout:
         for first in range(0, unseen.sum(1).max(), self._lanes):
             some = everyone, order[:, first : first + self._lanes]
             masks = arrays["next_mask"][some] if "next_mask" in arrays else None
-            values = best_q(arrays["next_observation"][some], masks)
+            values = values_of(arrays["next_observation"][some], masks)
             ahead[some] = np.where(unseen[some], values, ahead[some])
         discounts, lambdas = ~arrays["terminal"] * np.float32(gamma), ~cut * np.float32(td_lambda)
         each = (arrays["reward"], discounts, ahead, lambdas)
         returns = lambda_returns(*(x.reshape(self._members, -1, self._lanes) for x in each))
         kept = {"observation", "action", "reward", "next_observation", "mask"} & arrays.keys()
-        found = {"discount": discounts, "return": returns.reshape(discounts.shape)}
+        found = {"discount": discounts, "return": returns.reshape(discounts.shape), "cut": cut}
         return {name: arrays[name] for name in sorted(kept)} | found
 
     def get_state(self, member: int) -> State:
@@ -120,11 +123,25 @@ class Rollout:
             array[member, : self.filled] = state[name]
 
 
-def select(arrays: Arrays, places: NDArray[np.int64]) -> Arrays:
-    """Each member's own `places` (members, batch), of finished transitions."""
-    size = arrays["action"].shape[1]
-    rows = places + size * np.arange(len(places))[:, None]
-    return {name: x.reshape(-1, *x.shape[2:]).take(rows, 0) for name, x in arrays.items()}
+def select(
+    arrays: Arrays, places: NDArray[np.int64], lanes: int, horizon: int, with_next: bool = True
+) -> Arrays:
+    """Each member's own `places` (members, batch), of finished transitions.
+
+    A sequence of `horizon` steps ends with its episode, or with the rollout.
+    """
+    flat = {name: x.reshape(-1, *x.shape[2:]) for name, x in arrays.items()}
+    rows = places + arrays["action"].shape[1] * np.arange(len(places))[:, None]
+    unwanted = ("cut",) if with_next else ("cut", "next_observation")
+    selected = {name: x.take(rows, 0) for name, x in flat.items() if name not in unwanted}
+    if horizon:
+        ahead, valid = np.repeat(rows[..., None], horizon, 2), np.ones((*rows.shape, horizon), bool)
+        for k in range(1, horizon):
+            valid[..., k] = ~flat["cut"][ahead[..., k - 1]]
+            ahead[..., k] = ahead[..., k - 1] + lanes * valid[..., k]
+        selected |= {f"ahead_{name}": flat[name][ahead] * valid for name in ("action", "reward")}
+        selected |= {"ahead_observation": flat["next_observation"][ahead], "ahead_valid": valid}
+    return selected
 
 
 def as_batch(arrays: Arrays) -> Batch:
@@ -141,4 +158,5 @@ def as_batch(arrays: Arrays) -> Batch:
         bootstrap_observation=nothing,
         step_discount=tensors["discount"],
         mask=tensors.get("mask"),
+        **{name: tensor for name, tensor in tensors.items() if name.startswith("ahead_")},
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium.utils.seeding import np_random
 
-from qsweep_algos.envs.atari.game import GameRules
+from qsweep_algos.envs.atari.game import STACK, GameRules
 from qsweep_algos.envs.vector.base import Batch, LockstepVectorEnv, Step, VectorEnv
 
 _UNSEEDED = -1
@@ -18,13 +18,17 @@ class SharedEmulator(LockstepVectorEnv):
     # A seed reloads the ROM, which costs as much as 400 steps. A restore replays all steps since.
     steps_between_seeds = 10_000
 
-    def __init__(self, game: str, args: dict[str, Any], count: int, threads: int) -> None:
+    def __init__(
+        self, game: str, args: dict[str, Any], count: int, threads: int, clears_stack: bool = False
+    ) -> None:
         rules = GameRules.of(**args)
         self._emulator = rules.emulator(game, count, min(threads, count))
         self._counts_lives = rules.protocol.life_loss_is_terminal
         self.action_space = self._emulator.single_action_space
         self._paddle_strengths = [1.0] * count
         self._lives, self._none_lost = np.zeros(count, np.int64), np.zeros(count, np.bool_)
+        # How many of each stack's frames are from an earlier life.
+        self._stale = np.zeros(count, np.int64) if clears_stack else None
 
     def reset(self, lanes: Batch, seeds: Batch) -> Any:
         chosen, drawn = np.zeros(len(self._lives), np.bool_), np.full(len(self._lives), _UNSEEDED)
@@ -36,6 +40,8 @@ class SharedEmulator(LockstepVectorEnv):
             seed=drawn[chosen], options={"reset_mask": chosen}
         )
         self._lives[chosen] = info["lives"][chosen]
+        if self._stale is not None:
+            self._stale[chosen] = 0
         return observations[np.asarray(lanes)]
 
     def step(self, lanes: Batch, actions: Batch) -> Step:
@@ -51,6 +57,9 @@ class SharedEmulator(LockstepVectorEnv):
         lost = self._none_lost
         if self._counts_lives:
             lost, self._lives = info["lives"] < self._lives, info["lives"]
+        if self._stale is not None:
+            self._stale = np.where(lost, STACK - 1, np.maximum(self._stale - 1, 0))
+            observations[np.arange(STACK) < self._stale[:, None]] = 0
         return Step(observations, rewards.astype(np.float64), terminated, truncated, lost)
 
     def close(self) -> None:
@@ -60,8 +69,10 @@ class SharedEmulator(LockstepVectorEnv):
 class SeparateEmulators(VectorEnv):
     """An emulator for each lane, so that a lane whose games are over costs nothing."""
 
-    def __init__(self, game: str, args: dict[str, Any], count: int, threads: int) -> None:
-        self._games = [SharedEmulator(game, args, 1, 1) for _ in range(count)]
+    def __init__(
+        self, game: str, args: dict[str, Any], count: int, threads: int, clears_stack: bool = False
+    ) -> None:
+        self._games = [SharedEmulator(game, args, 1, 1, clears_stack) for _ in range(count)]
         self.action_space, self._threads = self._games[0].action_space, threads
 
     def reset(self, lanes: Batch, seeds: Batch) -> Any:

@@ -29,16 +29,22 @@ Pauses = Literal["never", "seldom", "often"]
 
 
 def make_vector_env(
-    spec: EnvSpec, count: int, masked: bool = False, threads: int = 1, pauses: Pauses = "often"
+    spec: EnvSpec,
+    count: int,
+    masked: bool = False,
+    threads: int = 1,
+    pauses: Pauses = "often",
+    clears_stack: bool = False,
 ) -> VectorEnv:
     """`pauses` says how often a step leaves out some lanes.
 
-    Unless that is often, the caller must restore all lanes together.
+    Unless that is often, the caller must restore all lanes together. With `clears_stack`, a life
+    that is lost on Atari blackens the frames from before it.
     """
     if spec.factory is None and not masked:
         if game := game_of(spec.registration()):
             kind = SharedEmulator if pauses == "never" else SeparateEmulators
-            return kind(game, spec.args, count, threads)
+            return kind(game, spec.args, count, threads, clears_stack)
         if maker := _compiled(spec, model_of(spec)) if is_stock(spec) else None:
             return maker(count)
         if pauses != "often" and count > 1 and offers_vector(spec) and not why_not_vector(spec):

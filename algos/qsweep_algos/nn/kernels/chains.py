@@ -209,7 +209,7 @@ def _add_products(values: Any, factors: Any, sums: Any) -> None:
 
 
 @vectorised
-def adam(weights: Any, first: Any, second: Any, gradient: Any, numbers: Any) -> None:
+def adam(weights: Any, first: Any, second: Any, gradient: Any, decay: Any, numbers: Any) -> None:
     """As `Parameters.descend`, for one member. Leaves `gradient` at 0."""
     steps, step_size, epsilon, max_norm = numbers
     squares = ZERO
@@ -218,6 +218,8 @@ def adam(weights: Any, first: Any, second: Any, gradient: Any, numbers: Any) -> 
     clip = np.float32(min(1.0, max_norm / np.sqrt(squares)))
     size = np.float32(step_size / (1 - 0.9**steps))
     unbias = np.float32(1 / np.sqrt(1 - 0.999**steps))
+    for k in range(len(decay)):
+        weights[k] *= ONE - np.float32(step_size) * decay[k]
     for k in range(len(gradient)):
         g, gradient[k] = gradient[k] * clip, ZERO
         first[k] = mean = np.float32(0.9) * first[k] + np.float32(0.1) * g

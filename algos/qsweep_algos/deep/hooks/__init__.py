@@ -1,0 +1,1 @@
+"""Hooks: code that sees or changes one seed's learner, every so many steps."""

@@ -1,0 +1,47 @@
+"""All that the algorithms know of what earlier releases stored."""
+
+import re
+from typing import Any
+
+CHECKPOINT_VERSION = 2  # Releases up to 0.2.0 wrote 1.
+
+_DECODER = re.compile(r"(weights|adam/first|adam/second)/reconstruction/dense(\d+)/(weight|bias)")
+_EPISODE = re.compile(r"env/\d+/episode")
+# What DeepQ did before it had these settings. Only a preset gives them other defaults.
+_BEFORE_THEY_WERE_SETTINGS = {
+    "padded": False,
+    "initialisation": None,
+    "noisy_sigma": 0.5,
+    "brightness_noise": 0.0,
+    "clear_stack": False,
+}
+# RLlib pickles a config's class of settings by where it lies.
+MOVED_MODULES = {
+    "qsweep_algos.deep.settings": "qsweep_algos.deep",
+    "qsweep_algos.deep.pqn_architecture": "qsweep_algos.deep",
+}
+
+
+def upgraded_state(state: dict[str, Any], version: int) -> dict[str, Any]:
+    """A checkpoint's state, as today's agent would have saved it."""
+    if version >= 2 or not state.keys() >= {"adam/steps", "updates"}:  # Only deep agents' changed.
+        return state
+    # Only a loss's float buffers were stored. Every other draw of a user's module was seed 0's.
+    upgraded: dict[str, Any] = {"fixed_by_seed": 0}
+    for key, value in state.items():
+        if found := _DECODER.fullmatch(key):  # `reconstruction_loss_weight` had its own decoder.
+            group, layer, kind = found.groups()
+            key = f"{group}/losses.reconstruction/decoder.layers.{2 * int(layer)}.{kind}"
+            value = value.swapaxes(1, 2) if kind == "weight" else value
+        elif _EPISODE.fullmatch(key):
+            # 0.1.0 kept one episode's actions. Where those fall short, as on Atari, it restarts.
+            upgraded.setdefault(key.replace("episode", "seeded_episode"), value)
+        upgraded[key] = value
+    return upgraded
+
+
+def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
+    """A stored trial's settings, with those that did not exist yet at what it then did."""
+    if stored.get("preset") and "td_loss" in stored:
+        return _BEFORE_THEY_WERE_SETTINGS | stored
+    return stored
