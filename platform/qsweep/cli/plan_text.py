@@ -4,10 +4,13 @@ import json
 import shlex
 from collections.abc import Iterator
 
-from qsweep.ranking.wording import count
+from qsweep.ranking.scores.scale import fixed_scale
+from qsweep.ranking.text.wording import STATISTICS, count
 from qsweep.spec.methods import MethodPlan
 from qsweep.spec.model import Asha, Pbt, SweepSpec
 from qsweep.spec.plan import Plan
+from qsweep.spec.reads import MOST_KEPT_BYTES
+from qsweep.spec.sources import known_files
 from qsweep.spec.space import brief
 from qsweep.spec.steps import decision_steps, report_steps
 
@@ -23,7 +26,9 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     )
     goal = {"min": "smallest", "max": "largest"}[str(spec.objective.mode)]
     summary = {"final": "final", "auc": "area under the curve of"}[spec.objective.summary]
-    yield f"Objective: the {goal} {summary} {spec.objective.metric}"
+    scale = fixed_scale(spec.objective, [env.label for env in spec.env])
+    aggregate = STATISTICS[scale.aggregate if scale else spec.objective.aggregate or "mean"]
+    yield f"Objective: the {goal} {summary} {spec.objective.metric}, by its {aggregate} over runs"
     yield from _scheduler(spec)
     yield from _later_stages(plan)
     budgets = plan.budgets
@@ -35,6 +40,20 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     if len(set(budgets.values())) > 1:
         yield ""
         yield "The tuning budgets differ, which favours the methods that try more configurations."
+    yield from _files(plan)
+
+
+def _files(plan: Plan) -> Iterator[str]:
+    copied, others = known_files(plan)
+    large = [name for name, path in copied.items() if path.stat().st_size > MOST_KEPT_BYTES]
+    if copied or others:
+        yield ""
+    if names := [name for name in copied if name not in large]:
+        yield f"Copied into the sweep, for whoever is handed it: {', '.join(names)}"
+    if large:
+        yield f"Too large to copy, and known by digest alone: {', '.join(large)}"
+    if others:
+        yield f"Known by digest alone, unless listed under `files`: {', '.join(others)}"
 
 
 def _runs(method: MethodPlan) -> str:

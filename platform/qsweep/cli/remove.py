@@ -22,7 +22,7 @@ def remove(
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Deletes a sweep and its MLflow runs, or frees the space of its checkpoints."""
-    from qsweep.ranking.wording import count, some_of
+    from qsweep.ranking.text.wording import count, some_of
     from qsweep.store import disk, lock
     from qsweep.store.folder import SweepFolder
     from qsweep.tracking.removal import remove_runs
@@ -47,6 +47,7 @@ def remove(
         others = disk.delete_sweep(folder)
     except OSError as error:
         raise SweepError(f"cannot delete from {folder.files.location}: {error}") from None
-    say(f"Removed {folder.files.location} ({size(before)}) and {count(runs, 'MLflow run')}.")
+    freed = size(before - disk.sizes(folder).total if others else before)
+    say(f"Removed {folder.files.location} ({freed}) and {count(runs, 'MLflow run')}.")
     if others:
         say(f"Left there what qsweep did not write: {some_of(others)}.")

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from qsweep.ranking import wording
 from qsweep.ranking.board import Board
 from qsweep.ranking.leaderboard import Leaderboard
 from qsweep.ranking.settings import FEW_VALUES, Setting, text
+from qsweep.ranking.text import wording
 from qsweep.report.blocks import Code, Facts
 from qsweep.spec.document import as_yaml
 from qsweep.store.record import SweepRecord
@@ -61,7 +61,7 @@ def method_blocks(record: SweepRecord, board: Leaderboard) -> list[Facts | Code]
 def how_it_is_judged(board: Board) -> list[tuple[str, str]]:
     scale = board.deciding.scale
     several = len(scale.envs) > 1
-    statistic = wording.STATISTICS[scale.statistic]
+    statistic = wording.STATISTICS[scale.aggregate]
     over = "seeds and envs, each env counting equally" if several else "seeds"
     quantity = wording.quantity(board.metric, scale)
     return [

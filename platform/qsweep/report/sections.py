@@ -4,11 +4,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from qsweep.ranking import wording
-from qsweep.ranking.comparison import Comparison
-from qsweep.ranking.configurations import Curves
+from qsweep.ranking.compare.comparison import Comparison
 from qsweep.ranking.leaderboard import Leaderboard, leaderboard, trial_notes
+from qsweep.ranking.scores.configurations import Curves
 from qsweep.ranking.settings import Setting
+from qsweep.ranking.text import wording
 from qsweep.report import tables
 from qsweep.report.best import best_sweep_file, lineage_knots
 from qsweep.report.blocks import MOST_ROWS, Block, Cell, Code, Column, Facts, Table
@@ -65,7 +65,8 @@ def report_page(record: SweepRecord, board: Leaderboard | None = None) -> Page:
     title = "Learning curves" if objective == ERROR_METRIC else "Other metrics"
     page.add(title, page.curves("other-metrics", rest))
     if text := best_sweep_file(record, board):
-        page.add("Best configuration", Code("As a sweep file", text, unfolded=True))
+        title = "Best configuration" if board.is_settled else "Leading configuration so far"
+        page.add(title, Code("As a sweep file", text, unfolded=True))
     page.add("Notes from trials", *_trial_blocks(record), *_script_outputs(record, board))
     page.add("Method", *method_blocks(record, board))
     return page

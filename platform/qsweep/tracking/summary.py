@@ -9,9 +9,9 @@ import time
 import numpy as np
 from mlflow.entities import Metric
 
-from qsweep.ranking import wording
 from qsweep.ranking.board import Row
 from qsweep.ranking.leaderboard import Leaderboard
+from qsweep.ranking.text import wording
 from qsweep.store.record import SweepRecord
 from qsweep.tracking import dashboard
 from qsweep.tracking.experiments import Store
@@ -59,6 +59,15 @@ def publish(
     view = dashboard.leaderboard_view(store.folder.current, board)
     store.tag_experiment(experiment, view | {NOTE: note})
     return dashboard.page(experiment, "leaderboard")
+
+
+def verdict_tags(board: Leaderboard) -> dict[str, str]:
+    """For the sweep's own run: the answer, as `status --json` gives it."""
+    answer = board.status_json()
+    answer["reasons"] = ", ".join(reason.kind for reason in board.verdict.reasons)
+    return {
+        key: value_text(answer[key] or "") for key in ("outcome", "winner", "leader", "reasons")
+    }
 
 
 def _scores(board: Leaderboard, row: Row, place: int) -> list[tuple[str, float, int]]:
