@@ -65,7 +65,7 @@ test-image:
 	tests/deployment/image.sh
 
 schema: install
-	$(BIN)/python -m qsweep.spec.schema > docs/sweep.schema.json
+	$(BIN)/python -m qsweep.spec.file.schema > docs/sweep.schema.json
 
 test-wheel:
 	tests/install/check.sh wheel

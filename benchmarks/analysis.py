@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.table import Row, show
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.sections import report_page
-from qsweep.spec.model import SweepSpec
+from qsweep.spec.file.model import SweepSpec
 from qsweep.spec.trial import Trial
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos.metrics import Q_ERROR, REGRET, RETURN, TRAIN_RETURN
@@ -32,6 +32,7 @@ def _record(configurations: int = 12, seeds: int = 32, points: int = 20) -> Swee
                 id=f"{index}-{env.id}",
                 config_id=f"c{index:03}",
                 label=f"power={power:.4g}",
+                algorithm="TabularQ",
                 env=env,
                 seeds=spec.seeds,
                 config=swept,

@@ -17,10 +17,10 @@ import psutil
 
 from benchmarks.table import Row, show
 from qsweep.cli.status import status
-from qsweep.engine.preparing import prepare
+from qsweep.engine.stored_plan import prepare
 from qsweep.engine.training import Worker, training_of
-from qsweep.spec.plan import plan_sweep
-from qsweep.spec.sources import beside
+from qsweep.spec.planning.plan import plan_sweep
+from qsweep.spec.user_code.sources import beside
 from qsweep.store import lock
 from qsweep.store.attempt import Attempt
 from qsweep.store.folder import SweepFolder

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.table import Row, show
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.ranking.verdict.search import RankedSearch
-from qsweep.spec.model import SweepSpec
+from qsweep.spec.file.model import SweepSpec
 from qsweep.spec.trial import Trial
 from qsweep.stats.estimates import Floats
 from qsweep.store.record import SweepRecord, TrialRecord
@@ -21,7 +21,7 @@ SHARES = {"a": 0.6, "b": 0.3, "c": 0.1, "idle": 0.0}
 
 def _trial(name: str, scores: Floats, first_seed: int = 0, **keys: Any) -> TrialRecord:
     seeds = tuple(range(first_seed, first_seed + len(scores)))
-    keys = {"swept": {}, "config": {}, "resolved": {}} | keys
+    keys = {"swept": {}, "config": {}, "resolved": {}, "algorithm": "TabularQ"} | keys
     trial = Trial(id=name, config_id=name, label=name, env=_ENV, seeds=seeds, **keys)
     values = {"return": scores[None], "diverged": np.zeros((1, len(scores)))}
     return TrialRecord(trial, "finished", np.array([1]), values)

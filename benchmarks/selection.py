@@ -9,7 +9,7 @@ from qsweep.ranking.scores.contenders import Contender, Runs
 from qsweep.ranking.scores.ranking import Ranking, rank
 from qsweep.ranking.scores.scale import scale_for
 from qsweep.ranking.verdict.gate import verdict_on
-from qsweep.spec.model import Objective
+from qsweep.spec.file.model import Objective
 from qsweep.stats import estimates
 from qsweep.stats.estimates import Estimate, Floats
 from qsweep.stats.samples import Aggregate

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.command import Cost, cost_of
 from benchmarks.table import Row, show
 from qsweep.shipped import shipped
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep.store.folder import SweepFolder
 
 SWEEP = shipped("tune_configs") / "step_sizes.yaml"

@@ -15,8 +15,8 @@ import pytest
 from harness import COMMAND
 from mlflow import MlflowClient
 
-from qsweep.spec.building import task_of
-from qsweep.spec.sources import beside
+from qsweep.spec.planning.agent_arguments import task_of
+from qsweep.spec.user_code.sources import beside
 from qsweep.store.folder import SweepFolder
 from qsweep_algos.catalog import agent_class
 

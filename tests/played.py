@@ -6,7 +6,7 @@ import numpy as np
 from stored import SWEEP, resume, start
 
 from qsweep.engine.stages import stages_of
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.plan import plan_sweep
 
 
 def played(storage, score, *, noise=1.0, **keys):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qsweep.spec.model import SweepSpec
+from qsweep.spec.file.model import SweepSpec
 from qsweep.spec.trial import Trial
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos.envs.spec import EnvSpec
@@ -21,6 +21,7 @@ def trial(name, scores, *, env="E-v0", steps=STEPS, seeds=None, metric="return",
         config_id=name,
         label=options.pop("label", name),
         method=options.pop("method", None),
+        algorithm=options.pop("algorithm", "TabularQ"),
         phase=options.pop("phase", "search"),
         draws=options.pop("draws", {}),
         env=EnvSpec(id=env),

@@ -4,7 +4,7 @@ import numpy as np
 import stored
 
 from qsweep.engine.stages import stages_of
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep.store.attempt import Attempt
 from qsweep_algos import seeding
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from qsweep.spec.sources import beside
+from qsweep.spec.user_code.sources import beside
 from qsweep_algos import InputError
 from qsweep_algos.importing import import_named
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from tabular.cases import LEGAL, env_of, ragged
 
-from qsweep.spec.building import agent_arguments
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.agent_arguments import agent_arguments
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep_algos import Agent, EnvSpec, Evaluation, InputError, Settings, Task, check_agent
 
 ROOT = Path(__file__).parents[1]

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from tabular.cases import build, env_of, table
 
-from qsweep.spec.building import agent_arguments
-from qsweep.spec.plan import plan_sweep
-from qsweep.spec.sources import beside
+from qsweep.spec.planning.agent_arguments import agent_arguments
+from qsweep.spec.planning.plan import plan_sweep
+from qsweep.spec.user_code.sources import beside
 from qsweep_algos import InputError
 from qsweep_algos.tabular.agent import TabularQAgent
 

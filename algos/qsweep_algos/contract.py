@@ -11,7 +11,7 @@ from qsweep_algos.agent import ENVS, Agent, State, Task, obeys_masks
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError
 from qsweep_algos.evaluation import Evaluation
-from qsweep_algos.resuming import Outcome, difference, some_observations, through_a_file
+from qsweep_algos.resuming import Observed, difference, some_observations, through_a_file
 
 _SEEDS = (3, 7)
 _LEAST_STEPS = 10
@@ -72,7 +72,7 @@ class _Suite:
         for stop in (steps // 3, steps // 2 + 1):
             self._check_resume(whole, stop, steps - stop)
 
-    def _check_seeds(self, whole: Outcome, steps: int) -> None:
+    def _check_seeds(self, whole: Observed, steps: int) -> None:
         first, second = (_of_member(whole, member) for member in range(len(_SEEDS)))
         alone = self._trained(steps, seeds=_SEEDS[1:])
         self._expect(
@@ -91,7 +91,7 @@ class _Suite:
         if not difference(alone, other):
             self._fail("two seeds make the very same run", _OWN_RANDOMS)
 
-    def _check_resume(self, whole: Outcome, before: int, after: int) -> None:
+    def _check_resume(self, whole: Observed, before: int, after: int) -> None:
         with self._agent() as agent:
             agent.train(before)
             state = self._stored(agent.get_state())
@@ -116,7 +116,7 @@ class _Suite:
 
     def _trained(
         self, *cuts: int, seeds: tuple[int, ...] = _SEEDS, evaluating: bool = False
-    ) -> Outcome:
+    ) -> Observed:
         with self._agent(seeds) as agent:
             for steps in cuts:
                 if evaluating:
@@ -124,7 +124,7 @@ class _Suite:
                 agent.train(steps)
             return self._outcome(agent)
 
-    def _outcome(self, agent: Agent) -> Outcome:
+    def _outcome(self, agent: Agent) -> Observed:
         """All that can be seen of an agent, by a name for each part."""
         seeds, state = len(agent.task.seeds), self._stored(agent.get_state())
         metrics = agent.evaluate()
@@ -150,7 +150,7 @@ class _Suite:
         except (TypeError, ValueError) as error:
             self._fail(f"its state cannot be saved: {error}", "Use NumPy arrays and JSON's types")
 
-    def _expect(self, one: Outcome, other: Outcome, broken: str, advice: str) -> None:
+    def _expect(self, one: Observed, other: Observed, broken: str, advice: str) -> None:
         if part := difference(one, other):
             self._fail(f"{broken}, in {part}", advice)
 
@@ -164,7 +164,7 @@ def _of_state(key: str) -> str:
     return f"the state's {key!r}"
 
 
-def _of_member(outcome: Outcome, member: int) -> Outcome:
+def _of_member(outcome: Observed, member: int) -> Observed:
     """Of the state, only the weights, and only if they have a row for each seed."""
     return {
         name: value[member]

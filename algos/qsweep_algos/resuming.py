@@ -17,7 +17,7 @@ from qsweep_algos.checkpoint import read_checkpoint, write_checkpoint
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.stepping import STRAYED, SeedEnvs, batched
 
-Outcome = dict[str, Any]  # what can be seen of an agent, by a name for each part
+Observed = dict[str, Any]  # what can be seen of an agent, by a name for each part
 
 _OBSERVATIONS = 64  # on which actions are compared
 _SECONDS, _MOST_STEPS = 0.2, 20_000  # of training, before the save and again after it
@@ -79,7 +79,7 @@ class _Experiment:
             return f"{saved} and restored, it has another return: its state holds nothing it learnt"
         return None
 
-    def _unbroken(self) -> tuple[State, Outcome, Outcome]:
+    def _unbroken(self) -> tuple[State, Observed, Observed]:
         with self._new() as agent:
             if self._cuts:
                 self._train(agent)
@@ -89,7 +89,7 @@ class _Experiment:
             self._train(agent)
             return state, at_save, self._look(agent)
 
-    def _resumed(self, state: State) -> tuple[Outcome, Outcome]:
+    def _resumed(self, state: State) -> tuple[Observed, Observed]:
         with self._new() as agent:
             _restore(agent, state)
             self._strayed |= STRAYED in agent.notes
@@ -127,16 +127,16 @@ class _Experiment:
             untrained = _saved(agent)
         return not difference({k: v for k, v in trained.items() if ENVS not in k}, untrained)
 
-    def _look(self, agent: Agent) -> Outcome:
+    def _look(self, agent: Agent) -> Observed:
         """Bytes are left out, since equal things can be pickled differently."""
         outcome = {f"{_STATE}{k!r}": v for k, v in _saved(agent).items() if not _is_bytes(v)}
         outcome |= {f"the metric {k!r}": np.array(v) for k, v in agent.evaluate().items()}
         return outcome | self._actions(agent, 1)[0]
 
-    def _actions(self, agent: Agent, times: int) -> list[Outcome]:
+    def _actions(self, agent: Agent, times: int) -> list[Observed]:
         """An agent may bring its own simulator, or have no policy to show."""
 
-        def act() -> Outcome:
+        def act() -> Observed:
             observations, *masks = self._batch
             members = range(len(self._task.seeds))
             return {_ACTIONS: np.array([agent.act(observations, m, *masks) for m in members])}
@@ -197,7 +197,7 @@ def through_a_file(state: State) -> State:
     return read_checkpoint(file)[0]
 
 
-def difference(one: Outcome, other: Outcome) -> str | None:
+def difference(one: Observed, other: Observed) -> str | None:
     """The name of a part that both have, and in which they differ."""
     for name in filter(other.__contains__, one):
         try:
@@ -207,7 +207,7 @@ def difference(one: Outcome, other: Outcome) -> str | None:
     return None
 
 
-def _differing(one: Outcome, other: Outcome) -> set[str]:
+def _differing(one: Observed, other: Observed) -> set[str]:
     return {name for name, value in one.items() if difference({name: value}, other)}
 
 

@@ -100,8 +100,8 @@ def run(
     `accept_edits` declares that the edit changes no result.
     """
     from qsweep.engine.driver import run_sweep
-    from qsweep.engine.preparing import edits_of
-    from qsweep.spec.plan import plan_sweep
+    from qsweep.engine.stored_plan import edits_of
+    from qsweep.spec.planning.plan import plan_sweep
     from qsweep.store.extension import stored_in
 
     storage = storage_or_default(storage)

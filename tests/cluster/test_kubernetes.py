@@ -18,8 +18,8 @@ from qsweep.cli import app
 from qsweep.cluster.bundle import Bundle
 from qsweep.cluster.kubernetes import job_name, render
 from qsweep.cluster.sizing import Workers
-from qsweep.spec.model import NAME_PATTERN
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.file.model import NAME_PATTERN
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep_algos.errors import InputError
 
 GIB = 2**30

@@ -6,9 +6,9 @@ import numpy as np
 from harness import ROOT
 
 import qsweep
-from qsweep.spec.building import task_of
-from qsweep.spec.plan import plan_sweep
-from qsweep.spec.sources import beside
+from qsweep.spec.planning.agent_arguments import task_of
+from qsweep.spec.planning.plan import plan_sweep
+from qsweep.spec.user_code.sources import beside
 from qsweep_algos.deep import DeepQAgent, DeepQSettings
 
 TINY = [

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from deep.toys import Cues, make, make_mdp, toy, weights
 
-from qsweep.spec.defaults import with_stored_defaults
+from qsweep.spec.planning.defaults import with_stored_defaults
 from qsweep_algos.deep import DeepQSettings
 from qsweep_algos.upgrade import upgraded_state
 

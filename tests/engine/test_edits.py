@@ -9,10 +9,10 @@ from harness import qsweep as command
 from stored import run
 
 import qsweep
-from qsweep.engine.preparing import edits_of
+from qsweep.engine.stored_plan import edits_of
 from qsweep.ranking.leaderboard import leaderboard
-from qsweep.spec.plan import plan_sweep
-from qsweep.spec.sources import user_files
+from qsweep.spec.planning.plan import plan_sweep
+from qsweep.spec.user_code.sources import user_files
 from qsweep.store.folder import SweepFolder
 from qsweep_algos import InputError
 

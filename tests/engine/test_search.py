@@ -15,8 +15,8 @@ from ray.tune.search import Searcher
 
 from qsweep.engine import asha
 from qsweep.engine.searcher import TrialQueue
-from qsweep.engine.stages.search import Search, trials_to_propose
-from qsweep.spec.plan import plan_sweep
+from qsweep.engine.stages.search import SearchStage, trials_to_propose
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep.store.attempt import Attempt
 
 RUNGS, STEPS = (10, 20), 40
@@ -41,7 +41,7 @@ class Pool:
         self.folder, self.start = stored.start(storage, **sweep)
         self.slots, self.failing, self.running, self.trained = slots, failing, {}, Counter()
         plan, record = plan_sweep(stored.SWEEP | sweep), self.folder.read(ended=True)
-        self.stage = Search(plan.spec, lambda: plan)
+        self.stage = SearchStage(plan.spec, lambda: plan)
         left = [each.trial for each in record.trials if not each.is_settled]
         self.queue = TrialQueue(left, self.propose)
         self.asha = asha.JournaledAsha(plan.spec.scheduler, self.folder, record.trials, self.queue)

@@ -10,7 +10,7 @@ from envs import quirks
 from envs.learners import both, learner, quirk, trained
 from harness import qsweep
 
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep_algos import EnvSpec, InputError
 from qsweep_algos.envs.checks import dry_run
 from qsweep_algos.envs.checks.random_play import notes_on

@@ -8,7 +8,7 @@ from envs.learners import both, quirk, trained
 from typer.testing import CliRunner
 
 from qsweep.cli import app
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep_algos import EnvSpec, InputError
 from qsweep_algos.envs.exact.model import model_of, why_no_model
 from qsweep_algos.mdp import solve

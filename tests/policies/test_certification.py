@@ -12,8 +12,8 @@ from qsweep.cli import app
 from qsweep.ranking.choice import choose_member
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.figures.latent import latent_charts
-from qsweep.spec.building import task_of
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.agent_arguments import task_of
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep_algos import InputError
 from qsweep_algos.deep import DeepMDPAgent, DeepMDPSettings
 

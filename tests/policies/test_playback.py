@@ -10,7 +10,7 @@ from stored import resume, start
 from typer.testing import CliRunner
 
 from qsweep.cli import app
-from qsweep.spec.building import task_of
+from qsweep.spec.planning.agent_arguments import task_of
 from qsweep_algos import InputError
 from qsweep_algos.catalog import agent_class
 

@@ -19,7 +19,7 @@ from qsweep.ranking.verdict.foresight import notes_before_training
 from qsweep.report.best import best_sweep_file
 from qsweep.report.sections import report_page
 from qsweep.report.terminal import print_board
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep.stats import racing
 from qsweep.stats.samples import Sample
 
@@ -427,6 +427,9 @@ def test_a_random_policys_return_is_stored_for_stock_envs_and_the_users_own(tmp_
 
 def test_a_baseline_that_lost_its_replay_has_no_verdict():
     note = "resumed at step 9 from RLlib's own state, which leaves out the replay buffer and more"
-    trials = [trial("X", around(500)), trial("Y", around(100), notes=[note])]
-    assert kinds(leaderboard(record(trials, algorithm="DQN"))) == ["resumed"]
-    assert leaderboard(record(trials, algorithm="PPO")).winner == "X"
+    for algorithm, reasons in (("DQN", ["resumed"]), ("PPO", [])):
+        trials = [
+            trial("X", around(500)),
+            trial("Y", around(100), algorithm=algorithm, notes=[note]),
+        ]
+        assert kinds(leaderboard(record(trials))) == reasons

@@ -6,7 +6,7 @@ from benchmarks.made_up import SHARES, importances
 from records import STEPS, record, trial
 
 from qsweep.ranking.leaderboard import leaderboard
-from qsweep.spec.space import Space
+from qsweep.spec.file.space import Space
 from qsweep.stats.importance import Factor, effects
 
 

@@ -12,7 +12,7 @@ from simulated import grid, noisy, run
 from qsweep.ranking.compare.comparison import compare
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.terminal import print_board
-from qsweep.spec.document import read_document
+from qsweep.spec.file.document import read_document
 from qsweep.store.results import results_frame
 
 FIELD = {"config": grid(0, 5, 9, 9.7), "until": {"max_seeds": 320}}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from qsweep.ranking.scores.seeds import search_score, seed_scores
-from qsweep.spec.model import Objective
+from qsweep.spec.file.model import Objective
 
 NAN, INF = math.nan, math.inf
 FINAL = Objective(metric="m", mode="max")

@@ -79,7 +79,7 @@ def of_keys(prefix, data):
 
 def surface():
     from qsweep.cli import app
-    from qsweep.spec.plan import plan_sweep
+    from qsweep.spec.planning.plan import plan_sweep
 
     seen = set()
     for module in map(importlib.import_module, MODULES):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from released.surface import surface
 
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.plan import plan_sweep
 
 HERE = Path(__file__).parent
 # Defaults that were wrong. A stored sweep keeps the ones that it ran with.

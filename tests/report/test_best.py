@@ -3,7 +3,7 @@
 from played import played
 
 from qsweep.report.outputs import write_outputs
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.plan import plan_sweep
 
 
 def test_the_best_method_of_a_race_is_repeated_with_its_own_settings(tmp_path):

@@ -51,7 +51,7 @@ def grid():
 def test_the_verdict_the_edge_and_the_method_are_there():
     text = words(grid())
     for expected in (
-        "c5 leads with mean return 6.00 (5.80 to 6.20), and is ahead of",
+        "c5 leads with mean return 6.00 (5.80 to 6.20)",
         "The best a, 0.1, lies at the upper edge of the range tried (0.001 to 0.1)",
         "5 of 5 diverged",
         "Space: a 0.001, 0.01, 0.1",

@@ -7,9 +7,10 @@ import stored
 from harness import ROOT
 
 from qsweep.cli.plan_text import plan_lines
-from qsweep.spec.building import agent_arguments
-from qsweep.spec.document import read_document
-from qsweep.spec.plan import plan_sweep
+from qsweep.ranking.verdict.foresight import notes_before_training
+from qsweep.spec.file.document import read_document
+from qsweep.spec.planning.agent_arguments import agent_arguments
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep.store.extension import point_of
 from qsweep_algos import InputError
 
@@ -152,8 +153,11 @@ def test_folder_says_where_the_users_files_are(plan, tmp_path):
 
 def test_a_note_says_beforehand_when_the_methods_errors_are_to_different_fixed_points(plan):
     without_script = FILE.partition("  Theirs")[0]
-    assert "no winner can be named" in plan(without_script, "objective=q_error").notes[0]
-    assert not plan(without_script, "objective=regret").notes
+    assert (
+        "no winner can be named"
+        in notes_before_training(plan(without_script, "objective=q_error"))[0]
+    )
+    assert not notes_before_training(plan(without_script, "objective=regret"))
 
 
 def test_a_method_whose_name_promises_what_its_settings_do_not_is_noted(plan):

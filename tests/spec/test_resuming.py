@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 import qsweep
 from qsweep.cli import app
-from qsweep.spec.plan import plan_sweep
-from qsweep.spec.resuming import try_resuming
+from qsweep.spec.planning.plan import plan_sweep
+from qsweep.spec.planning.resuming import try_resuming
 from qsweep_algos import Agent, EnvSpec, InputError, Settings, Task
 from qsweep_algos.resuming import resume_fault
 

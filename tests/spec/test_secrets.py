@@ -5,10 +5,10 @@ import json
 import pytest
 from stored import SWEEP, run
 
-from qsweep.engine.preparing import prepare
-from qsweep.spec.document import read_document
-from qsweep.spec.plan import Plan, plan_sweep
-from qsweep.spec.secrets import check_secrets
+from qsweep.engine.stored_plan import prepare
+from qsweep.spec.file.document import read_document
+from qsweep.spec.file.secrets import check_secrets
+from qsweep.spec.planning.plan import Plan, plan_sweep
 from qsweep.store import lock
 from qsweep.store.extension import stored_in
 from qsweep.store.folder import SweepFolder

@@ -3,9 +3,9 @@
 import pytest
 from stored import SWEEP, start
 
-from qsweep.spec import size
-from qsweep.spec.methods import MethodPlan
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning import size
+from qsweep.spec.planning.methods import MethodPlan
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep.store.extension import stored_in
 from qsweep_algos import InputError
 

@@ -9,7 +9,7 @@ from stored import SWEEP, forget_modules, run
 import qsweep
 from qsweep.cli.plan_text import plan_lines
 from qsweep.cluster.bundle import pack
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep_algos import InputError
 
 AGENT = """

@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 from qsweep.engine.capacity import Amounts, slots
-from qsweep.spec.plan import plan_sweep
-from qsweep.spec.space import Space
-from qsweep.spec.steps import decision_steps, report_steps
+from qsweep.spec.file.space import Space
+from qsweep.spec.planning.plan import plan_sweep
+from qsweep.spec.planning.steps import decision_steps, report_steps
 from qsweep_algos import InputError
 
 SWEEP = {"name": "a", "algorithm": "TabularQ", "env": "FrozenLake-v1", "steps": 90_000}

@@ -12,9 +12,9 @@ from harness import ROOT, qsweep
 from stored import forget_modules
 
 from qsweep.cli.prepare import init
-from qsweep.spec.document import read_document
-from qsweep.spec.plan import plan_sweep
-from qsweep.spec.schema import sweep_schema
+from qsweep.spec.file.document import read_document
+from qsweep.spec.file.schema import sweep_schema
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep_algos import InputError
 
 CLEAN = """\

@@ -8,8 +8,8 @@ import pytest
 from stored import start
 
 from qsweep.engine.stages.search import samples_left
-from qsweep.spec.building import agent_arguments
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.agent_arguments import agent_arguments
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep.store.extension import extend, point_of
 from qsweep.store.folder import SweepFolder
 from qsweep_algos import InputError

@@ -6,8 +6,8 @@ import shutil
 import numpy as np
 from mlflow import MlflowClient
 
-from qsweep.spec.building import task_of
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning.agent_arguments import task_of
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep.store.files import Files
 from qsweep.store.rounds import read_round
 from qsweep_algos.catalog import agent_class

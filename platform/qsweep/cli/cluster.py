@@ -19,7 +19,7 @@ from qsweep.cli.options import (
 from qsweep.messages import say
 
 if TYPE_CHECKING:
-    from qsweep.spec.plan import Plan
+    from qsweep.spec.planning.plan import Plan
 
 k8s = typer.Typer(help="Runs sweeps on Kubernetes.", no_args_is_help=True)
 slurm = typer.Typer(help="Runs sweeps on Slurm.", no_args_is_help=True)
@@ -123,7 +123,7 @@ def render_batch_script(
     from qsweep.cluster.bundle import places
     from qsweep.cluster.sizing import size_workers
     from qsweep.cluster.slurm import render as batch_script
-    from qsweep.spec.sources import user_files
+    from qsweep.spec.user_code.sources import user_files
 
     plan = _plan(file, overrides, storage)
     places(storage, tracking_uri)  # refuses passwords, which Slurm would keep with the script
@@ -140,7 +140,7 @@ def render_batch_script(
 
 
 def _plan(file: Path, overrides: list[str] | None, storage: str | None) -> "Plan":
-    from qsweep.spec.plan import plan_sweep
+    from qsweep.spec.planning.plan import plan_sweep
     from qsweep.store.extension import stored_in
 
     with redirect_stdout(sys.stderr):  # The user's modules may print as they are imported.
@@ -148,7 +148,7 @@ def _plan(file: Path, overrides: list[str] | None, storage: str | None) -> "Plan
 
 
 def _flags(redo_stale: bool, accept_edits: bool) -> tuple[str, ...]:
-    from qsweep.engine.preparing import edits_of
+    from qsweep.engine.stored_plan import edits_of
 
     edits = edits_of(redo_stale=redo_stale, accept_edits=accept_edits)
     return {None: (), "redo": ("--redo-stale",), "accept": ("--accept-edits",)}[edits]

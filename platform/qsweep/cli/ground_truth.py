@@ -42,7 +42,7 @@ class Form(StrEnum):
     kl = "kl"
 
 
-class Distance(StrEnum):
+class TransitionDistance(StrEnum):
     wasserstein = "wasserstein"
     total_variation = "total_variation"
     energy = "energy"
@@ -144,8 +144,8 @@ def certify(
     seed: WhichSeed = None,
     env: WhichEnv = None,
     distance: Annotated[
-        Distance, typer.Option(help="Of the transition loss.")
-    ] = Distance.wasserstein,
+        TransitionDistance, typer.Option(help="Of the transition loss.")
+    ] = TransitionDistance.wasserstein,
     policy: Annotated[
         Policy, typer.Option(help="The latent model's optimal one, the agent's, or uniform.")
     ] = Policy.optimal,
@@ -164,8 +164,8 @@ def certify(
 
 
 def _model(env: str, pairs: list[str] | None, masked: bool = False) -> tuple[EnvSpec, "FiniteMDP"]:
-    from qsweep.spec.document import read_document
-    from qsweep.spec.sources import beside
+    from qsweep.spec.file.document import read_document
+    from qsweep.spec.user_code.sources import beside
     from qsweep_algos.envs.exact.model import require_model
 
     for pair in pairs or []:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from qsweep.ranking.scores.scale import fixed_scale
 from qsweep.ranking.text.wording import STATISTICS, count
-from qsweep.spec.methods import MethodPlan
-from qsweep.spec.model import Asha, Pbt, SweepSpec
-from qsweep.spec.plan import Plan
-from qsweep.spec.reads import MOST_KEPT_BYTES
-from qsweep.spec.sources import known_files
-from qsweep.spec.space import brief
-from qsweep.spec.steps import decision_steps, report_steps
+from qsweep.spec.file.model import Asha, Pbt, SweepSpec
+from qsweep.spec.file.space import brief
+from qsweep.spec.planning.methods import MethodPlan
+from qsweep.spec.planning.plan import Plan
+from qsweep.spec.planning.steps import decision_steps, report_steps
+from qsweep.spec.user_code.reads import MOST_KEPT_BYTES
+from qsweep.spec.user_code.sources import known_files
 
 
 def plan_lines(plan: Plan) -> Iterator[str]:

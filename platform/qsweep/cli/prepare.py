@@ -53,8 +53,8 @@ def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAU
     from qsweep.engine.capacity import slots, this_machine, trial_need
     from qsweep.ranking.text.wording import count
     from qsweep.ranking.verdict.foresight import notes_before_training
-    from qsweep.spec.plan import plan_sweep
-    from qsweep.spec.resuming import try_resuming
+    from qsweep.spec.planning.plan import plan_sweep
+    from qsweep.spec.planning.resuming import try_resuming
     from qsweep.store.extension import extend, stored_in
     from qsweep.store.folder import SweepFolder
 

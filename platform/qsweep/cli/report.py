@@ -118,7 +118,7 @@ def compare(
 ) -> None:
     """Ranks sweeps and outside score files against each other."""
     from qsweep.ranking.compare.comparison import compare
-    from qsweep.spec.document import parsed
+    from qsweep.spec.file.document import parsed
 
     comparison = compare(
         *sources,

@@ -1,5 +1,7 @@
 """`qsweep run` and `qsweep sync`."""
 
+from typing import Annotated
+
 import typer
 
 from qsweep.cli.options import (
@@ -14,6 +16,7 @@ from qsweep.cli.options import (
     TrackingUri,
 )
 from qsweep.messages import outliving_the_terminal, say
+from qsweep_algos.errors import InputError
 
 
 def run(
@@ -24,12 +27,31 @@ def run(
     address: Address = None,
     redo_stale: RedoStale = False,
     accept_edits: AcceptEdits = False,
+    debug: Annotated[
+        bool,
+        typer.Option(
+            "--debug", help="Train one seed in this process and store nothing, for breakpoint()."
+        ),
+    ] = False,
+    method: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The one to debug. By default the first.")
+    ] = None,
+    config: Annotated[
+        str | None, typer.Option(metavar="ID", help="The one to debug, as `check` lists it.")
+    ] = None,
 ) -> None:
     """Starts a sweep, or resumes it."""
+    if debug:
+        from qsweep.engine import debugging
+
+        debugging.debug(file, overrides or (), method, config)
+        return
+    if method or config:
+        raise InputError("--method and --config choose what --debug trains. A sweep runs them all.")
     from qsweep.engine.driver import run_sweep
-    from qsweep.engine.preparing import edits_of
+    from qsweep.engine.stored_plan import edits_of
     from qsweep.report.terminal import print_leaderboard
-    from qsweep.spec.plan import plan_sweep
+    from qsweep.spec.planning.plan import plan_sweep
     from qsweep.store.extension import stored_in
 
     edits = edits_of(redo_stale=redo_stale, accept_edits=accept_edits)

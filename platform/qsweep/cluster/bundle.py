@@ -6,9 +6,9 @@ import zipfile
 from dataclasses import dataclass
 
 from qsweep.redaction import redact
-from qsweep.spec.document import as_yaml
-from qsweep.spec.plan import Plan
-from qsweep.spec.sources import user_files
+from qsweep.spec.file.document import as_yaml
+from qsweep.spec.planning.plan import Plan
+from qsweep.spec.user_code.sources import user_files
 from qsweep.tracking.uris import absolute_uri
 from qsweep_algos.errors import InputError
 

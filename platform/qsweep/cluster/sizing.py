@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from qsweep.spec.plan import Plan
+from qsweep.spec.planning.plan import Plan
 
 MIB, GIB = 2**20, 2**30
 OBJECT_STORE_BYTES = 256 * MIB

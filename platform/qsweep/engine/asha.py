@@ -11,8 +11,8 @@ from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 from qsweep.child import tell
 from qsweep.engine.searcher import TrialQueue
 from qsweep.engine.stages.scoring import configuration_score, reached
-from qsweep.spec.model import Asha
-from qsweep.spec.steps import decision_steps
+from qsweep.spec.file.model import Asha
+from qsweep.spec.planning.steps import decision_steps
 from qsweep.spec.trial import Trial
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import TrialRecord

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from qsweep.engine.ray_private import cpus_and_memory
-from qsweep.spec.model import Resources
+from qsweep.spec.file.model import Resources
 from qsweep_algos.errors import InputError
 
 WORKER_BYTES = 500 * 10**6  # Python, Ray and torch

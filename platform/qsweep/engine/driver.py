@@ -14,17 +14,17 @@ from pathlib import Path
 from qsweep.child import Child, Message
 from qsweep.engine import ray_start
 from qsweep.engine.capacity import slots, this_machine, trial_need
-from qsweep.engine.preparing import Edits, prepare
 from qsweep.engine.progress import SweepProgress
 from qsweep.engine.stages.search import trials_to_propose
+from qsweep.engine.stored_plan import Edits, prepare
 from qsweep.errors import SweepError
 from qsweep.messages import say
 from qsweep.ranking.text.wording import count
 from qsweep.ranking.verdict.foresight import notes_before_training
 from qsweep.report.outputs import write_outputs
-from qsweep.spec.plan import Plan
-from qsweep.spec.resuming import try_resuming
-from qsweep.spec.sources import user_files
+from qsweep.spec.planning.plan import Plan
+from qsweep.spec.planning.resuming import try_resuming
+from qsweep.spec.user_code.sources import user_files
 from qsweep.store import lock, outages
 from qsweep.store.files import StorageError
 from qsweep.store.folder import SweepFolder
@@ -37,7 +37,7 @@ _STARTS = 3
 
 
 @dataclass
-class Outcome:
+class RunResult:
     record: SweepRecord
     signal: int | None  # that interrupted the run
 
@@ -49,7 +49,7 @@ def run_sweep(
     address: str | None,
     show: Callable[[SweepRecord], None] = lambda _: None,
     edits: Edits = None,
-) -> Outcome:
+) -> RunResult:
     """`show` gets the results as soon as they are known, before the report and MLflow are done."""
     folder = SweepFolder(storage, plan.spec.name)
     folder.check_is_free()
@@ -75,7 +75,7 @@ def run_sweep(
                 driver.tune(record, {**order, "start": start})
                 record = folder.read(ended=True)
             driver.conclude(record, show)
-    return Outcome(record, driver.signal)
+    return RunResult(record, driver.signal)
 
 
 def _order(plan: Plan, address: str | None) -> Message:

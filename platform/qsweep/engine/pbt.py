@@ -12,9 +12,9 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import PopulationBasedTraining
 
 from qsweep.engine.ray_private import PbtInsides
-from qsweep.spec.model import Pbt
-from qsweep.spec.space import Domain, Space
-from qsweep.spec.steps import decision_steps
+from qsweep.spec.file.model import Pbt
+from qsweep.spec.file.space import Domain, Space
+from qsweep.spec.planning.steps import decision_steps
 from qsweep.store.folder import SweepFolder
 from qsweep.store.rounds import Move, read_round, write_round
 from qsweep_algos import seeding

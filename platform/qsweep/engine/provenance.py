@@ -1,5 +1,6 @@
 """What a sweep ran on, for the report's method section and MLflow's tags."""
 
+import hashlib
 import platform
 import socket
 import subprocess
@@ -8,14 +9,23 @@ from pathlib import Path
 
 import psutil
 
+import qsweep_algos
+
 _PACKAGES = ("qsweep", "ray", "torch", "numba", "numpy", "gymnasium", "ale-py", "optuna", "mlflow")
 
 
 def provenance(sweep_folder: Path) -> dict[str, str]:
     facts = {"code": _commit(Path(__file__).parent), "sweep code": _commit(sweep_folder)}
+    facts["source"] = _source_digest()
     facts |= {package: metadata.version(package) for package in _PACKAGES}
     facts |= {"python": platform.python_version(), "cpu": _cpu(), "host": socket.gethostname()}
     return {name: value for name, value in facts.items() if value}
+
+
+def _source_digest() -> str:
+    """Of the code that trains, since an edit changes no version number."""
+    files = sorted(Path(qsweep_algos.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
 def _commit(folder: Path) -> str:

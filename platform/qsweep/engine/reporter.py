@@ -13,7 +13,7 @@ from ray.tune.experiment import Trial as TuneTrial
 from qsweep.child import tell
 from qsweep.engine import traces
 from qsweep.messages import duration, size
-from qsweep.spec.secrets import without_secrets
+from qsweep.spec.file.secrets import without_secrets
 from qsweep.store.attempt import Attempt
 from qsweep.store.folder import SweepFolder
 

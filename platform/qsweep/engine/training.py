@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, cast
 
 from qsweep.engine.traces import Traces
 from qsweep.ranking.scores.seeds import search_score
-from qsweep.spec.building import agent_arguments
-from qsweep.spec.secrets import without_secrets
-from qsweep.spec.sources import Sources
-from qsweep.spec.steps import decision_steps
+from qsweep.spec.file.secrets import without_secrets
+from qsweep.spec.planning.agent_arguments import agent_arguments
+from qsweep.spec.planning.steps import decision_steps
 from qsweep.spec.trial import Trial
+from qsweep.spec.user_code.sources import Sources
 from qsweep.store.attempt import Attempt, ReplacedError
 from qsweep.store.files import Files, StorageError
 from qsweep.store.journal import Cache, curves, encodable, last_step
@@ -141,7 +141,7 @@ class Training:
         # Imported here, so that the driver loads neither RLlib nor torch.
         from qsweep_algos.rllib.algorithms import algorithm_class
 
-        spec, algorithm_type = self._spec, algorithm_class(self._spec.algorithm_of(self._trial))
+        spec, algorithm_type = self._spec, algorithm_class(self._trial.algorithm)
         settings, task = agent_arguments(
             algorithm_type.agent_type(),
             spec,

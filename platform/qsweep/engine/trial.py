@@ -19,8 +19,8 @@ from qsweep.child import load_cheaply
 from qsweep.engine import ray_private
 from qsweep.engine.ray_start import unseen
 from qsweep.engine.training import Training, Worker, training_of
-from qsweep.spec import reads
 from qsweep.spec.trial import Trial
+from qsweep.spec.user_code import reads
 from qsweep.store.attempt import ReplacedError
 from qsweep.store.files import Files, StorageError
 from qsweep.store.outages import expect_answers

@@ -25,9 +25,9 @@ from qsweep.engine.searcher import TrialQueue
 from qsweep.engine.stages import Stage, stages_of
 from qsweep.engine.stages.search import samples_left
 from qsweep.engine.trial import SweepTrial, TrialContext
-from qsweep.spec.document import Document
-from qsweep.spec.model import Asha, Pbt
-from qsweep.spec.plan import Plan
+from qsweep.spec.file.document import Document
+from qsweep.spec.file.model import Asha, Pbt
+from qsweep.spec.planning.plan import Plan
 from qsweep.spec.trial import Trial
 from qsweep.store.files import StorageError
 from qsweep.store.folder import SweepFolder
@@ -80,10 +80,7 @@ class _Engine:
     def _plan(self) -> Plan:
         header = self._folder.current
         plan = Plan(Document(header.document, header.text, Path(header.folder)))
-        plan.inherit(
-            trial.model_copy(update={"algorithm": self._spec.algorithm_of(trial)})
-            for trial in self._folder.trials.values()
-        )
+        plan.inherit(self._folder.trials.values())
         return plan
 
     def run(self) -> None:

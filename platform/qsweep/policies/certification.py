@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qsweep.policies.restore import restore_agent, source_folder
-from qsweep.spec.sources import beside
+from qsweep.spec.user_code.sources import beside
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos.catalog import agent_class
 from qsweep_algos.envs.exact.model import require_model
@@ -146,7 +146,7 @@ def certify_checkpoint(
     distance: str,
     policy: str,
 ) -> Audit:
-    folder, algorithm = source_folder(record, stored), record.spec.algorithm_of(stored.trial)
+    folder, algorithm = source_folder(record, stored), stored.trial.algorithm
     with beside(folder):
         if not hasattr(agent_class(algorithm), "predicted_next_latents"):
             raise InputError(

@@ -14,7 +14,7 @@ import numpy as np
 
 from qsweep.policies import video_files
 from qsweep.policies.restore import restore_agent, source_folder
-from qsweep.spec.sources import beside
+from qsweep.spec.user_code.sources import beside
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos import seeding
 from qsweep_algos.envs.atari.scores import random_and_human

@@ -7,9 +7,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from qsweep.spec.building import agent_arguments
-from qsweep.spec.reads import version_on_disk, withhold
-from qsweep.spec.sources import beside
+from qsweep.spec.planning.agent_arguments import agent_arguments
+from qsweep.spec.user_code.reads import version_on_disk, withhold
+from qsweep.spec.user_code.sources import beside
 from qsweep.store.files import Files
 from qsweep.store.journal import merged, trial_file
 from qsweep.store.record import SweepRecord, TrialRecord
@@ -79,7 +79,7 @@ def restore_agent(record: SweepRecord, stored: TrialRecord) -> Agent:
     except (TornCheckpointError, FileNotFoundError) as error:
         raise InputError(f"cannot read the checkpoint {stored.checkpoint}: {error}") from None
     with beside(folder):
-        agent_type = agent_class(record.spec.algorithm_of(trial))
+        agent_type = agent_class(trial.algorithm)
         live = stored.lineage[-1][1] if stored.lineage else {}
         settings, task = agent_arguments(agent_type, record.spec, trial, folder, live)
         agent = agent_type(settings, dataclasses.replace(task, threads=1))

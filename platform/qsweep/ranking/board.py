@@ -223,9 +223,9 @@ class Board:
                 cells[f"mean[{env}]"] = ranking.by_name[row.name].mean.value
         if row.method and self.name_column != "method":
             cells["method"] = row.method
-        cells |= {f"config.{key}" if key in cells else key: v for key, v in row.swept.items()}
-        # A swept setting keeps its column, as it had that name first.
-        return cells | {f"verdict.{k}" if k in cells else k: v for k, v in row.figures.items()}
+        taken = cells.keys() | _FIGURES
+        cells |= {f"config.{key}" if key in taken else key: v for key, v in row.swept.items()}
+        return cells | row.figures
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.sentence}>"

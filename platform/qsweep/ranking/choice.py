@@ -2,8 +2,8 @@
 
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.ranking.scores.standings import COMPARED
-from qsweep.spec.model import SCRIPT
 from qsweep.store.record import SweepRecord, TrialRecord
+from qsweep_algos.catalog import SCRIPT
 from qsweep_algos.errors import InputError, suggestion
 
 

@@ -154,7 +154,7 @@ def leaderboard(record: SweepRecord, *, prefix: str = "") -> Leaderboard:
     search, objective = RankedSearch(record, prefix), record.spec.objective
     decision = decide(search)
     rows = _rows(search, decision)
-    cautions = [record.code_note or ""]
+    cautions = [record.code_note or "", *notes.mixed_versions([record])]
     cautions += notes.without_human_scores(objective, search.scale.envs) + decision.cautions
     return Leaderboard(
         title=record.spec.name,

@@ -11,8 +11,8 @@ import numpy as np
 
 from qsweep.ranking.scores.configurations import Configuration, sampled_values
 from qsweep.ranking.text import wording
-from qsweep.spec.model import SweepSpec
-from qsweep.spec.space import Space, brief, layered
+from qsweep.spec.file.model import SweepSpec
+from qsweep.spec.file.space import Space, brief, layered
 from qsweep.spec.trial import Trial
 
 FEW_VALUES = 16  # up to this many are drawn one by one; more are taken for a continuous range

@@ -7,7 +7,7 @@ from typing import Any
 from qsweep.ranking.leaderboard import Leaderboard, leaderboard
 from qsweep.ranking.text.wording import count
 from qsweep.report.labels import pieces
-from qsweep.spec.document import as_yaml
+from qsweep.spec.file.document import as_yaml
 from qsweep.store.record import SweepRecord, TrialRecord
 
 _SEARCH_KEYS = ("search", "scheduler", "confirm", "until", "time_limit_s")

@@ -10,7 +10,8 @@ from qsweep.ranking.leaderboard import Leaderboard
 from qsweep.ranking.settings import FEW_VALUES, Setting, text
 from qsweep.ranking.text import wording
 from qsweep.report.blocks import Code, Facts
-from qsweep.spec.document import as_yaml
+from qsweep.spec.file.document import as_yaml
+from qsweep.store.journal import merged
 from qsweep.store.record import SweepRecord
 
 _HARDWARE = ("cpu", "host")  # the keys of the provenance that are no versions
@@ -30,7 +31,8 @@ def summary(record: SweepRecord, board: Leaderboard) -> list[str]:
 
 
 def method_blocks(record: SweepRecord, board: Leaderboard) -> list[Facts | Code]:
-    spec, provenance = record.spec, record.provenance
+    ran = merged(each.versions for each in record.trials)
+    spec, provenance = record.spec, record.provenance | {k: " and ".join(v) for k, v in ran.items()}
     metric = record.metrics.get(spec.objective.metric)
     taken = "its mean over env steps up to" if spec.objective.summary == "auc" else "taken at"
     meaning = f" ({metric.label})" if metric else ""

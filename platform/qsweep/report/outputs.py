@@ -1,6 +1,7 @@
 """The files at the top of a sweep's folder, made anew from the journals after every run."""
 
-from qsweep.store.folder import OUTPUTS, SweepFolder
+from qsweep.store.folder import SweepFolder
+from qsweep.store.layout import OUTPUTS
 from qsweep.store.record import SweepRecord
 
 

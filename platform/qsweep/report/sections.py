@@ -19,11 +19,11 @@ from qsweep.report.figures.race import race_chart
 from qsweep.report.figures.sensitivity import Sensitivity
 from qsweep.report.method import how_it_is_judged, method_blocks, summary
 from qsweep.report.page import Page, reads_on_log_axis
-from qsweep.spec.model import SCRIPT
 from qsweep.stats.estimates import EXACT
 from qsweep.stats.slopes import fitted_slope
 from qsweep.store.folder import read_kept
 from qsweep.store.record import SweepRecord
+from qsweep_algos.catalog import SCRIPT
 from qsweep_algos.metrics import Metric
 
 _MOST_SLOPES, _MOST_SLOPE_ENVS = 50, 60
@@ -176,7 +176,7 @@ def _script_outputs(record: SweepRecord, board: Leaderboard) -> list[Block]:
     blocks: dict[str | None, Block] = {}
     for row in board.rows:
         for stored in board.configurations[row.name].trials:
-            is_script = record.spec.algorithm_of(stored.trial) == SCRIPT
+            is_script = stored.trial.algorithm == SCRIPT
             if is_script and row.method not in blocks and "output.txt" in stored.kept:
                 text = read_kept(record, stored, "output.txt").decode(errors="replace")
                 tail = "\n".join(text.splitlines()[-_OUTPUT_LINES:])[-_OUTPUT_CHARACTERS:]

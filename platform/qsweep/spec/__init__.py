@@ -1,1 +1,1 @@
-"""The sweep file: its keys, its search space, and the checks before launch."""
+"""What a sweep is to do: its file, its plan of trials, and the code that they run."""

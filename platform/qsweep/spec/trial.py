@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from qsweep.spec.race import RaceRound
+from qsweep.spec.file.race import RaceRound
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.schedules import Convergence
 
@@ -22,7 +22,7 @@ class Trial(BaseModel, frozen=True, serialize_by_alias=True):
     config_id: str  # c000, c001, ...
     label: str  # the swept settings in a few words
     method: str | None = None  # None in a sweep without `methods`
-    algorithm: str | None = None  # None in format 1: ask `SweepSpec.algorithm_of`
+    algorithm: str
     phase: Phase = "search"
     race: RaceRound | None = None
     env: EnvSpec

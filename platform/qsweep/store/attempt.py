@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-from qsweep.spec.secrets import without_secrets
+from qsweep.spec.file.secrets import without_secrets
 from qsweep.store import lock
 from qsweep.store.files import Files
 from qsweep.store.journal import (

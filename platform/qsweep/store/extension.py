@@ -9,14 +9,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from qsweep.spec.document import Document
-from qsweep.spec.methods import MethodPlan
-from qsweep.spec.model import NAME_PATTERN, NoScheduler, Objective, SweepSpec
-from qsweep.spec.plan import Plan, Stored, config_id
-from qsweep.spec.sources import beside, table_digests
-from qsweep.spec.space import Point, brief, flattened
-from qsweep.spec.steps import report_steps
+from qsweep.spec.file.document import Document
+from qsweep.spec.file.model import NAME_PATTERN, NoScheduler, Objective, SweepSpec
+from qsweep.spec.file.space import Point, brief, flattened
+from qsweep.spec.planning.methods import MethodPlan
+from qsweep.spec.planning.plan import Plan, Stored, config_id
+from qsweep.spec.planning.steps import report_steps
 from qsweep.spec.trial import Trial
+from qsweep.spec.user_code.sources import beside, table_digests
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import Header
 from qsweep_algos.errors import InputError
@@ -51,12 +51,12 @@ def stored_in(storage: str | Path) -> Stored:
 def extend(plan: Plan, folder: SweepFolder) -> Extension:
     if (header := folder.header) is None:
         return Extension(plan.spec, report_steps(plan.spec), plan.trials)
-    spec, old = _with_stored_defaults(plan, header), header.spec
+    spec = _with_stored_defaults(plan, header)
     try:
         with beside(plan.folder):
             stored = [*folder.trials.values(), *folder.retired.values()]
             _check_protocol(plan, spec, header, stored)
-            plan.inherit(t.model_copy(update={"algorithm": old.algorithm_of(t)}) for t in stored)
+            plan.inherit(stored)
             kept = _kept(plan, folder)
             trials = _trials(plan, kept, next_config_index(stored))
     except _ObstacleError as reason:
@@ -157,7 +157,7 @@ def _runs_the_same(method: MethodPlan, trial: Trial) -> bool:
     script = (trial.resolved.get(key) for key in ("command", "metrics"))
     asked = method.method
     is_same_script = not asked.command or (list(asked.command), asked.metrics) == tuple(script)
-    return is_same_script and trial.algorithm in (None, method.algorithm)
+    return is_same_script and trial.algorithm == method.algorithm
 
 
 def _by_configuration(trials: Iterable[Trial]) -> list[list[Trial]]:

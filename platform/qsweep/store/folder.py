@@ -15,17 +15,20 @@ from qsweep.store import lock, versions
 from qsweep.store.files import Files
 from qsweep.store.journal import (
     Cache,
+    Journal,
     as_record,
     glance,
     last_step,
+    merged,
     read_journal,
     trial_file,
     trial_folder,
 )
-from qsweep.store.layout import OUTPUTS as OUTPUTS
-from qsweep.store.layout import is_own, own_names
+from qsweep.store.layout import OUTPUTS, is_own, own_names
 from qsweep.store.record import Header, Status, SweepRecord, SweepStatus, TrialRecord
+from qsweep.store.upgrade import upgraded_trial
 from qsweep_algos.errors import InputError, suggestion
+from qsweep_algos.metrics import SHARED, Metric
 
 FORMAT = 3
 _REQUESTS_AT_ONCE = 32
@@ -48,6 +51,7 @@ class SweepFolder:
         self.damage: list[str] = []
         self._plans: set[str] = set()  # the files that `header` and `trials` were read from
         self._grew_at: list[int] = []  # the starts that gave a verdict more to go on
+        self._provenance: dict[int, dict[str, str]] = {}  # by the start that it is of
         self._caches: dict[str, Cache] = {}  # of the trials that may go on
         self._settled: dict[str, tuple[Any, TrialRecord]] = {}  # with all that it was made from
         try:
@@ -105,7 +109,10 @@ class SweepFolder:
             if plan["format"] > FORMAT:
                 raise InputError(f"{self.name!r} has format {plan['format']}: upgrade qsweep")
             header = plan["header"] and Header.model_validate(plan["header"])
-            trials = [Trial.model_validate(trial) for trial in plan["trials"]]
+            if (newest := header or self.header) is None:  # The plan file that had it is torn.
+                self._plans.add(name)
+                continue
+            trials = [Trial.model_validate(upgraded_trial(t, newest.spec)) for t in plan["trials"]]
             self._take_in(name, trials, header, plan.get("dropped", ()))
 
     def add_plan(
@@ -132,6 +139,7 @@ class SweepFolder:
     ) -> None:
         self._plans.add(name)
         if header:
+            self._provenance[int(name[:6])] = header.provenance
             added = any(trial.id not in self.trials for trial in trials)
             if self.header and (added or _extent(header) != _extent(self.header)):
                 self._grew_at.append(int(name[:6]))
@@ -177,10 +185,16 @@ class SweepFolder:
             return self._settled[trial_id][1]
         journal = read_journal(self.files, trial_id, names, self._caches.setdefault(trial_id, {}))
         record = as_record(self.files, trial, journal, steps, live_start)
+        record.versions = self._versions(journal)
         if record.is_settled:
             del self._caches[trial_id]
             self._settled[trial_id] = (source, record)
         return record
+
+    def _versions(self, journal: Journal) -> dict[str, list[str]]:
+        """Each row file is named after the start that wrote it."""
+        starts = sorted({int(name[:6]) for name in journal.chunks} & self._provenance.keys())
+        return merged({k: [v] for k, v in self._provenance[start].items()} for start in starts)
 
     def read(self, *, ended: bool = False) -> SweepRecord:
         """`ended` is for the driver, which still holds the lock when its trials have stopped."""
@@ -221,6 +235,7 @@ class SweepFolder:
         return dataclasses.replace(
             record,
             trials=trials,
+            metrics=record.metrics | _undeclared(trials, record.metrics),
             edited_files=versions.edited_files(self.current, trials),
             code_note=versions.code_note(self.current, trials),
         )
@@ -256,6 +271,12 @@ class SweepFolder:
     def is_complete(self) -> bool:
         newest = max(self._plans)[:6]
         return any(name >= newest for name in own_names(self.files, "complete"))
+
+
+def _undeclared(trials: list[TrialRecord], declared: dict[str, Metric]) -> dict[str, Metric]:
+    """What a hook or an agent of the user's own reported unannounced."""
+    names = {name for each in trials for name in each.values} - {*declared, "diverged"}
+    return {n: SHARED.get(n, Metric(n)) for n in sorted(names) if not n.startswith("live_")}
 
 
 def _extent(header: Header) -> tuple[Any, ...]:

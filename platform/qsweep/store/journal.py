@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qsweep.spec.model import SweepSpec
+from qsweep.spec.file.model import SweepSpec
 from qsweep.spec.trial import Trial
 from qsweep.store.files import Files
 from qsweep.store.layout import own_names
 from qsweep.store.record import Status, TrialRecord
+from qsweep.store.upgrade import final_step, row_files_before
 
 Chunk = dict[str, Any]  # a row file's contents
 Cache = dict[str, Any]  # a trial's JSON files by name. None ever changes, so none is read twice
 
-# With its step and, from format 2 on, the number of row files that led up to it.
+# With its step, and the number of row files that led up to it.
 CHECKPOINT = re.compile(r"\d{6}-\d+\.step-(\d+)(?:-(\d+))?\.npz")
 KEPT = ".kept."
 
@@ -89,12 +90,11 @@ def read_journal(
         if not journal.end:
             journal.damage.append(f"the journal file {name} is torn")
     # A checkpoint counts only if the rows that led up to it are whole.
-    reached = max((chunk["step"] for chunk in journal.chunks.values()), default=0)
+    reached = [chunk["step"] for chunk in journal.chunks.values()]
     for name in journal.start["checkpoints"] + own:
-        if (match := CHECKPOINT.fullmatch(name)) and name in journal.names:
-            step, row_files = int(match[1]), match[2]
-            if int(row_files) <= len(journal.chunks) if row_files else step <= reached:
-                journal.checkpoints[name] = step
+        match = CHECKPOINT.fullmatch(name) if name in journal.names else None
+        if match and row_files_before(int(match[1]), match[2], reached) <= len(reached):
+            journal.checkpoints[name] = int(match[1])
     return journal
 
 
@@ -170,7 +170,7 @@ def glance(
         journal.end = files.read_json(f"{trial_folder(trial_id)}/{name}") or {}
     step = max((int(match[1]) for match in map(CHECKPOINT.fullmatch, names) if match), default=0)
     if journal.end.get("status") == "finished":
-        step = journal.end.get("step", step or total_steps)
+        step = final_step(journal.end, step, total_steps)
     return _status(journal, step == total_steps, live_start), step
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, field_serializer
 
-from qsweep.spec.model import SweepSpec
+from qsweep.spec.file.model import SweepSpec
 from qsweep.spec.trial import Trial
 from qsweep_algos.metrics import Metric
 
@@ -59,8 +59,10 @@ class TrialRecord:
     checkpoint_step: int = 0
     # Under PBT, how the current weights were trained: (after this step, these swept values).
     lineage: list[tuple[int, dict[str, float]]] = field(default_factory=list)
-    # The digests of each of the user's files that it ran, the newest last. Format 1 has none.
+    # The digests of each of the user's files that it ran, the newest last.
     code: dict[str, list[str]] = field(default_factory=dict)
+    # The values of the sweep's `provenance` under which it ran, the newest last.
+    versions: dict[str, list[str]] = field(default_factory=dict)
     # Its own files, such as what it printed: the URI by name. `folder.read_kept` reads one.
     kept: dict[str, str] = field(default_factory=dict)
 

@@ -1,13 +1,34 @@
-"""What is amiss in trials that an earlier release stored."""
+"""All that the platform knows of earlier formats. `qsweep_algos.upgrade` has the checkpoints'."""
 
-from qsweep.spec.model import SweepSpec
+from typing import Any
+
+from qsweep.spec.file.model import SweepSpec
 from qsweep.store.record import TrialRecord
 
-_NOTE = "from RLlib's own state, which leaves out the replay buffer"
+_LOST_REPLAY = "from RLlib's own state, which leaves out the replay buffer"
 _WITHOUT_REPLAY = ("PPO", "APPO", "IMPALA")
 
 
-def lost_replay(spec: SweepSpec, stored: TrialRecord) -> bool:
+def upgraded_trial(stored: dict[str, Any], spec: SweepSpec) -> dict[str, Any]:
+    """A plan's entry. Format 1 had one algorithm, and only the sweep file named it."""
+    return stored | {
+        "algorithm": stored.get("algorithm") or spec.method(stored.get("method")).algorithm
+    }
+
+
+def row_files_before(step: int, stated: str | None, chunk_steps: list[int]) -> int:
+    """How many row files led up to a checkpoint. Format 1 left that out of its name."""
+    if stated is not None:
+        return int(stated)
+    return len(chunk_steps) + (step > max(chunk_steps, default=0))
+
+
+def final_step(end: dict[str, Any], checkpoint_step: int, total_steps: int) -> int:
+    """At which a trial finished. Format 1 did not say."""
+    return int(end.get("step", checkpoint_step or total_steps))
+
+
+def lost_replay(stored: TrialRecord) -> bool:
     """Whether it is an RLlib baseline that, before format 3, went on with an empty replay."""
-    has_replay = spec.algorithm_of(stored.trial) not in _WITHOUT_REPLAY
-    return has_replay and any(_NOTE in note for note in stored.notes)
+    has_replay = stored.trial.algorithm not in _WITHOUT_REPLAY
+    return has_replay and any(_LOST_REPLAY in note for note in stored.notes)

@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from qsweep.spec.model import Objective
+from qsweep.spec.file.model import Objective
 
 SWEEP, TRIAL, CONFIGURATION = "qsweep.sweep_id", "qsweep.trial_id", "qsweep.config_id"
 PARENT = "sweep"  # in place of a trial's id

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from mlflow.entities import Run
 
 from qsweep.ranking.leaderboard import leaderboard
-from qsweep.store.folder import OUTPUTS, SweepFolder
+from qsweep.store.folder import SweepFolder
 from qsweep.store.journal import trial_file
+from qsweep.store.layout import OUTPUTS
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep.tracking import dashboard, ownership, summary
 from qsweep.tracking import run_contents as contents
@@ -105,8 +106,7 @@ class Mirror:
         delivered = f"{rows}:{digest([claimed, status, tags])}"
         if known is None:
             started = record.times[0] if len(record.times) else time.time()
-            versions = contents.versions(header)
-            known = self._create(trial.id, name, started, {**tags, **versions, _CLAIMED: claimed})
+            known = self._create(trial.id, name, started, {**tags, _CLAIMED: claimed})
         elif known.delivered == delivered:
             return
         else:

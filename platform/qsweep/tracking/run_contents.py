@@ -7,8 +7,8 @@ import numpy as np
 from mlflow.entities import Metric
 
 from qsweep.ranking.scores.seeds import breakdowns, diverged_seeds, seed_scores
-from qsweep.spec.document import as_yaml
-from qsweep.spec.space import brief, flattened
+from qsweep.spec.file.document import as_yaml
+from qsweep.spec.file.space import brief, flattened
 from qsweep.spec.trial import Trial
 from qsweep.stats.estimates import mean_interval
 from qsweep.store.folder import SweepFolder
@@ -53,14 +53,14 @@ def params(header: Header, trial: Trial) -> dict[str, str]:
             values |= {name: brief(given), **flattened(given, name)}
         else:
             values |= flattened(value, name)
-    values |= {"algorithm": header.spec.algorithm_of(trial), "env": trial.env.label}
+    values |= {"algorithm": trial.algorithm, "env": trial.env.label}
     values |= {"method": trial.method} if trial.method else {}
     values |= {"seeds": _seed_range(trial.seeds), **trial.facts}
     return {key_for(name): value_text(value) for name, value in values.items()}
 
 
-def versions(header: Header) -> dict[str, str]:
-    return {key_for(f"version.{name}"): value for name, value in header.provenance.items()}
+def _version_tags(versions: dict[str, str]) -> dict[str, str]:
+    return {key_for(f"version.{name}"): value for name, value in versions.items()}
 
 
 def trial_tags(record: TrialRecord) -> dict[str, str]:
@@ -79,6 +79,7 @@ def trial_tags(record: TrialRecord) -> dict[str, str]:
         "error": record.cause,
     }
     tags |= {"method": trial.method} if trial.method else {}
+    tags |= _version_tags({name: ", then ".join(ran) for name, ran in record.versions.items()})
     return {key: value_text(value) for key, value in tags.items()}
 
 
@@ -94,7 +95,9 @@ def sweep_tags(folder: SweepFolder) -> dict[str, str]:
         "storage": folder.files.location,
     }
     tags |= {"methods": ", ".join(spec.methods)} if spec.methods else {}
-    return {key: value_text(value) for key, value in tags.items()} | versions(folder.current)
+    return {key: value_text(value) for key, value in tags.items()} | _version_tags(
+        folder.current.provenance
+    )
 
 
 def sweep_files(header: Header) -> dict[str, bytes]:

@@ -56,7 +56,7 @@ def publish(
     for run in held.values():
         store.client.delete_run(run.info.run_id)
     note = dashboard.experiment_note(board, trials_id, parent_id)
-    view = dashboard.leaderboard_view(store.folder.current, board)
+    view = dashboard.leaderboard_view(store.header, board)
     store.tag_experiment(experiment, view | {NOTE: note})
     return dashboard.page(experiment, "leaderboard")
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from qsweep.engine.stages.base import Stage
-from qsweep.engine.stages.confirmation import Confirmation
-from qsweep.engine.stages.race import Race
-from qsweep.engine.stages.search import Search
-from qsweep.spec.model import SweepSpec
-from qsweep.spec.plan import Plan
+from qsweep.engine.stages.confirmation import ConfirmationStage
+from qsweep.engine.stages.race import RaceStage
+from qsweep.engine.stages.search import SearchStage
+from qsweep.spec.file.model import SweepSpec
+from qsweep.spec.planning.plan import Plan
 
-_STAGES = (Search, Confirmation, Race)
+_STAGES = (SearchStage, ConfirmationStage, RaceStage)
 
 
 def stages_of(spec: SweepSpec, plan: Callable[[], Plan]) -> list[Stage]:

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from qsweep.spec.model import SweepSpec
-from qsweep.spec.plan import Plan
+from qsweep.spec.file.model import SweepSpec
+from qsweep.spec.planning.plan import Plan
 from qsweep.spec.trial import Trial
 from qsweep.store.record import SweepRecord
 

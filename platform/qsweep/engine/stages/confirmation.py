@@ -4,15 +4,15 @@ import itertools
 
 from qsweep.engine.stages.base import Stage, unfinished
 from qsweep.ranking.verdict.search import RankedSearch
-from qsweep.spec.sources import beside
 from qsweep.spec.trial import Trial
+from qsweep.spec.user_code.sources import beside
 from qsweep.store.extension import point_of
 from qsweep.store.record import SweepRecord
 
 _FIRST_SEED = 1_000_000  # far from any count of seeds, so that the search can still grow
 
 
-class Confirmation(Stage):
+class ConfirmationStage(Stage):
     def next_trials(self, record: SweepRecord) -> list[Trial]:
         spec, stored = record.spec, [each.trial for each in record.trials]
         trials, search = unfinished(record, "confirm"), RankedSearch(record)

@@ -9,9 +9,9 @@ from qsweep.ranking.text import wording
 from qsweep.ranking.verdict.race import current_race
 from qsweep.ranking.verdict.reasons import may_be_tested
 from qsweep.ranking.verdict.search import RankedSearch
-from qsweep.spec.race import RaceRound
-from qsweep.spec.sources import beside
+from qsweep.spec.file.race import RaceRound
 from qsweep.spec.trial import Trial
+from qsweep.spec.user_code.sources import beside
 from qsweep.stats.racing import FIRST_SEEDS
 from qsweep.store.extension import point_of
 from qsweep.store.record import SweepRecord
@@ -22,7 +22,7 @@ _TRIALS_A_ROUND = 64  # enough to fill a cluster. More would only cost a laptop 
 _SMALL_BYTES = 50 * 10**6  # what a trial may take beyond its plan, out of the worker's allowance
 
 
-class Race(Stage):
+class RaceStage(Stage):
     def next_trials(self, record: SweepRecord) -> list[Trial]:
         owed, until = unfinished(record, "race"), record.spec.until
         # A round is judged whole, so what comes next cannot depend on when a kill came.

@@ -6,7 +6,7 @@ import numpy as np
 
 from qsweep.ranking.scores.scale import fixed_scale
 from qsweep.ranking.scores.seeds import search_score, suite_score
-from qsweep.spec.model import SweepSpec
+from qsweep.spec.file.model import SweepSpec
 from qsweep.store.record import TrialRecord
 
 

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from qsweep.engine.stages.base import Stage, unfinished
-from qsweep.spec.model import SweepSpec
-from qsweep.spec.plan import Plan
+from qsweep.spec.file.model import SweepSpec
+from qsweep.spec.planning.plan import Plan
 from qsweep.spec.trial import Trial
 from qsweep.store.record import SweepRecord
 
 
-class Search(Stage):
+class SearchStage(Stage):
     is_scheduled = True
 
     def __init__(self, spec: SweepSpec, plan: Callable[[], Plan]) -> None:

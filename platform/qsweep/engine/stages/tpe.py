@@ -10,11 +10,11 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from optuna.trial import TrialState
 
 from qsweep.engine.stages.scoring import configuration_score, reached
-from qsweep.spec.model import SweepSpec
-from qsweep.spec.plan import Plan, config_id
-from qsweep.spec.sources import beside
-from qsweep.spec.space import Domain, Space
+from qsweep.spec.file.model import SweepSpec
+from qsweep.spec.file.space import Domain, Space
+from qsweep.spec.planning.plan import Plan, config_id
 from qsweep.spec.trial import Trial
+from qsweep.spec.user_code.sources import beside
 from qsweep.store.extension import next_config_index
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos import seeding

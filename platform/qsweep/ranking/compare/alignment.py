@@ -10,7 +10,7 @@ import numpy as np
 
 from qsweep.ranking.scores.configurations import Curve, Curves
 from qsweep.ranking.scores.contenders import SAME_STEPS, Contender, Runs
-from qsweep.spec.model import Objective
+from qsweep.spec.file.model import Objective
 from qsweep.stats.estimates import Floats
 
 

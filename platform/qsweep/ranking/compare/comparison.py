@@ -24,8 +24,8 @@ from qsweep.ranking.verdict.edits import edits_between
 from qsweep.ranking.verdict.gate import reasons_against, verdict_on, without_value
 from qsweep.ranking.verdict.reasons import GO_ON, Reason, may_be_tested
 from qsweep.ranking.verdict.sentences import sentence
-from qsweep.spec.model import Objective
-from qsweep.spec.objective import check_direction
+from qsweep.spec.file.model import Objective
+from qsweep.spec.planning.objective import check_direction
 from qsweep.stats.samples import Aggregate
 from qsweep.store import storage_or_default
 from qsweep.store.folder import SweepFolder
@@ -126,7 +126,7 @@ def comparison_of(
 
     looks, (across, edited) = sum(record.looks for record in records), edits_between(records)
     warnings += [f"{r.spec.name}: {r.code_note}" for r in records if r.code_note]
-    warnings += edited + notes.looks(looks)
+    warnings += edited + notes.mixed_versions(records) + notes.looks(looks)
     reasons = _unfinished(records) + reasons_against(contenders, objective, records) + across
     scale = scale_for(objective, envs, contenders, records)
     ranking = rank(contenders, scale, test=may_be_tested(reasons), looks=looks)

@@ -16,7 +16,7 @@ from qsweep.ranking.scores.configurations import Curve
 from qsweep.ranking.scores.contenders import Contender, Runs
 from qsweep.ranking.scores.copies import copies_among
 from qsweep.ranking.scores.seeds import seed_scores
-from qsweep.spec.model import Objective
+from qsweep.spec.file.model import Objective
 from qsweep.stats.estimates import Floats
 from qsweep_algos.envs.atari.scores import _table, human_scores_apply
 from qsweep_algos.errors import InputError

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from qsweep.spec.model import Objective
+from qsweep.spec.file.model import Objective
 from qsweep.store.record import SweepRecord
 from qsweep_algos.envs.atari.scores import human_scores_apply, random_and_human
 

@@ -14,7 +14,7 @@ from qsweep.ranking.scores.contenders import NO_RUNS, Contender, Progress, Runs
 from qsweep.ranking.scores.copies import copies_among
 from qsweep.ranking.scores.measures import measure_of
 from qsweep.ranking.scores.seeds import breakdowns, diverged_seeds, seed_scores
-from qsweep.spec.model import Objective, SweepSpec
+from qsweep.spec.file.model import Objective, SweepSpec
 from qsweep.spec.trial import Phase, Trial
 from qsweep.stats.estimates import Floats
 from qsweep.store.record import SweepRecord, TrialRecord
@@ -131,7 +131,7 @@ class Configuration:
             measure=measure_of(self.spec, self.first.method, objective.metric),
             truth=ground_truth(objective.metric, self.first.resolved),
             copies=self._copies(objective.metric, runs),
-            lost_replay=any(lost_replay(self.spec, each) for each in self.trials),
+            lost_replay=any(map(lost_replay, self.trials)),
         )
 
     def _copies(self, metric: str, runs: dict[str, Runs]) -> tuple[int, ...]:

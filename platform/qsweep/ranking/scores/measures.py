@@ -2,7 +2,7 @@
 
 import re
 
-from qsweep.spec.model import SweepSpec
+from qsweep.spec.file.model import SweepSpec
 
 TRAINING = "training episodes"
 EVALUATION = "evaluation episodes"

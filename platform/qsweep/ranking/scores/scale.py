@@ -9,8 +9,8 @@ import numpy as np
 
 from qsweep.ranking.scores.bounds import Bounds, known_bounds, with_worst_policies
 from qsweep.ranking.scores.contenders import NO_RUNS, Contender
-from qsweep.spec.model import Objective
-from qsweep.spec.race import FrozenScale, ScaleKind
+from qsweep.spec.file.model import Objective
+from qsweep.spec.file.race import FrozenScale, ScaleKind
 from qsweep.stats.estimates import EXACT, Floats
 from qsweep.stats.samples import Aggregate
 from qsweep.store.record import SweepRecord

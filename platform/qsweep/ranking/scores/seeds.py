@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qsweep.ranking.scores.scale import Scale
-from qsweep.spec.model import Objective
+from qsweep.spec.file.model import Objective
 from qsweep.stats import estimates
 from qsweep.stats.samples import Aggregate
 

@@ -1,17 +1,21 @@
 """What a board says beside its verdict: what is measured, each env's best, and its warnings."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from qsweep.ranking.scores.ranking import Ranking
 from qsweep.ranking.scores.standings import COMPARED
 from qsweep.ranking.text import wording
-from qsweep.spec.model import Objective
+from qsweep.spec.file.model import Objective
 from qsweep.stats import significance
 from qsweep.stats.estimates import ALPHA
+from qsweep.store.record import SweepRecord
 from qsweep_algos.envs.atari.scores import human_scores_apply
 from qsweep_algos.metrics import Metric
 
 _MOST_ENVS_IN_WORDS = 6
+_SOFTWARE = {"qsweep": "qsweep", "source": "qsweep's algorithms at"}
+_SOFTWARE |= {name: name for name in ("ray", "torch", "numba", "numpy", "gymnasium", "ale-py")}
 _MEANINGS = {
     "return": "the total reward of an episode",
     "q_error": "the largest gap between a learned Q-value and its true value",
@@ -86,6 +90,19 @@ def disagreement(ranking: Ranking) -> list[str]:
         return [f"The envs disagree: the leader is beaten on {len(lost)} of the {total}."]
     ahead = " and by ".join(f"{label} on {env}" for env, label in lost.items())
     return [f"The envs disagree: the leader is beaten by {ahead}."] if lost else []
+
+
+def mixed_versions(records: Sequence[SweepRecord]) -> list[str]:
+    """A warning, if qsweep or what it stands on changed between the trials."""
+    ran: dict[str, Counter[str]] = defaultdict(Counter)
+    for each in (each for record in records for each in record.trials):
+        for name in _SOFTWARE.keys() & each.versions.keys():
+            ran[name].update(each.versions[name])
+    mixed = []
+    for name, words in _SOFTWARE.items():
+        each_version = [f"{v} ({wording.count(n, 'trial')})" for v, n in ran[name].items()]
+        mixed += [f"{words} {wording.listed(each_version)}"] * (len(each_version) > 1)
+    return [f"The trials ran under different versions: {'; '.join(mixed)}."] if mixed else []
 
 
 def looks(earlier: int) -> list[str]:

@@ -3,8 +3,8 @@
 from qsweep.ranking.scores.contenders import Contender
 from qsweep.ranking.scores.measures import measure_of
 from qsweep.ranking.verdict.gate import reasons_against
-from qsweep.spec.objective import has_fixed_scale
-from qsweep.spec.plan import Plan
+from qsweep.spec.planning.objective import has_fixed_scale
+from qsweep.spec.planning.plan import Plan
 from qsweep_algos.metrics import ground_truth
 
 

@@ -18,7 +18,7 @@ from qsweep.ranking.scores.scale import Scale
 from qsweep.ranking.text import wording
 from qsweep.ranking.verdict.edits import edits_within
 from qsweep.ranking.verdict.reasons import Reason
-from qsweep.spec.model import Objective
+from qsweep.spec.file.model import Objective
 from qsweep.stats.estimates import ALPHA
 from qsweep.stats.racing import Outcome
 from qsweep.store.record import SweepRecord

@@ -15,7 +15,7 @@ from qsweep.ranking.scores.scale import Scale
 from qsweep.ranking.scores.standings import COMPARED, Gap, Pair, Standing
 from qsweep.ranking.verdict.gate import has_one_seed
 from qsweep.ranking.verdict.search import RankedSearch
-from qsweep.spec.race import RaceRound
+from qsweep.spec.file.race import RaceRound
 from qsweep.stats import racing
 from qsweep.stats.racing import Outcome
 from qsweep.store.record import TrialRecord

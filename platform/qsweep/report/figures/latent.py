@@ -16,7 +16,7 @@ from qsweep.ranking.leaderboard import Leaderboard
 from qsweep.report.figures.chart import Chart, Panel
 from qsweep.report.figures.curves import PROBED
 from qsweep.report.figures.distances import alike_together, draw_distances
-from qsweep.spec.sources import beside
+from qsweep.spec.user_code.sources import beside
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos.catalog import agent_class, built_in_agent
 from qsweep_algos.envs.builtin import donut
@@ -58,7 +58,7 @@ def _latents(record: SweepRecord, config_id: str, env: EnvSpec) -> tuple[int, Pr
     try:
         stored, member = choose_member(record, config_id, env.label, None)
         with beside(source_folder(record)):
-            agent_type = agent_class(record.spec.algorithm_of(stored.trial))
+            agent_type = agent_class(stored.trial.algorithm)
             has_latents = issubclass(agent_type, built_in_agent("DeepQ"))
             if not has_latents or (probe := _drawable_probe(record, stored)) is None:
                 return None

@@ -19,14 +19,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qsweep.messages import results_only
-from qsweep.spec import reads
-from qsweep.spec.listed_files import listed_files
-from qsweep.spec.model import SweepSpec
+from qsweep.spec.file.model import SweepSpec
 from qsweep.spec.trial import Trial
+from qsweep.spec.user_code import reads
+from qsweep.spec.user_code.listed_files import listed_files
 from qsweep_algos.errors import InputError
 
 if TYPE_CHECKING:
-    from qsweep.spec.plan import Plan
+    from qsweep.spec.planning.plan import Plan
 
 _REFERENCE = re.compile(r"([^\W\d][\w.]*):[^\W\d]\S*")  # module:Name
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".zsh", ".jl", ".r", ".lua", ".js", ".pl", ".rb")
@@ -165,7 +165,7 @@ class Sources:
 
     def _find(self, trial: Trial) -> set[Path] | None:
         command = self._spec.method(trial.method).command
-        data = [self._spec.algorithm_of(trial), trial.env.id, trial.env.args, trial.config, command]
+        data = [trial.algorithm, trial.env.id, trial.env.args, trial.config, command]
         named = _reached(self._folder, data, is_script=bool(command)) | self._allowed(trial.method)
         if isinstance(table := trial.env.args.get("path"), str):
             named |= _files_inside(self._folder, [table])

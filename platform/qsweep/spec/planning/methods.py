@@ -5,10 +5,10 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from qsweep.spec import defaults
-from qsweep.spec.building import agent_config
-from qsweep.spec.model import SweepSpec
-from qsweep.spec.space import Point, Space, each_whole, layered, without_options
+from qsweep.spec.file.model import SweepSpec
+from qsweep.spec.file.space import Point, Space, each_whole, layered, without_options
+from qsweep.spec.planning import defaults
+from qsweep.spec.planning.agent_arguments import agent_config
 from qsweep.spec.trial import Trial
 from qsweep_algos.agent import Settings
 from qsweep_algos.catalog import agent_class

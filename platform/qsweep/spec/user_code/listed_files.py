@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from qsweep.spec.model import SweepSpec
+from qsweep.spec.file.model import SweepSpec
 from qsweep_algos.errors import InputError, KeyPath
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from qsweep.spec.model import SweepSpec
-from qsweep.spec.steps import report_steps
+from qsweep.spec.file.model import SweepSpec
+from qsweep.spec.planning.steps import report_steps
 from qsweep_algos.errors import InputError
 
 MAX_ROWS = 50_000_000  # The leaderboard and the report hold them all in memory.

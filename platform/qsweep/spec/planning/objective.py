@@ -1,6 +1,6 @@
 """Completes a sweep's objective: which way is better, and the scale of each env."""
 
-from qsweep.spec.model import Objective, SweepSpec
+from qsweep.spec.file.model import Objective, SweepSpec
 from qsweep_algos.envs.atari.scores import human_scores_apply
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.metrics import Metric

@@ -2,19 +2,16 @@
 
 import json
 import re
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
-from qsweep.spec.envs import env_list
-from qsweep.spec.race import Until
+from qsweep.spec.file.envs import env_list
+from qsweep.spec.file.race import Until
 from qsweep_algos.catalog import SCRIPT
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.fields import MAX_SEEDS, Count, Model, Number, Positive, Seeds, Whole, distinct
-
-if TYPE_CHECKING:
-    from qsweep.spec.trial import Trial
 
 MAX_TRIALS = 20_000
 MAX_POINTS = 2_000
@@ -187,7 +184,7 @@ _Schedulers = NoScheduler | Asha | Pbt
 
 class SweepSpec(Model):
     name: str = Field(pattern=NAME_PATTERN)
-    # For the methods that name none: see `algorithm_of`.
+    # For the methods that name none: see `method`.
     algorithm: Annotated[str | None, BeforeValidator(_one_algorithm)] = None
     command: _Command | None = None
     metrics: dict[str, _Tag] | None = None
@@ -249,10 +246,6 @@ class SweepSpec(Model):
         """What a script's metric measures. It changes no trial, so `method` leaves it out."""
         own = (self.methods or {}).get(name or "") or Method()
         return getattr((own.metrics or self.metrics or {}).get(metric), "episodes", None)
-
-    def algorithm_of(self, trial: "Trial") -> str:
-        """What the trial runs. Trials of format 1 do not say."""
-        return trial.algorithm or str(self.method(trial.method).algorithm)
 
     @property
     def algorithms(self) -> list[str]:

@@ -9,8 +9,8 @@ from stored import SWEEP, forget_modules, run
 
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.sections import report_page
-from qsweep.spec import survey
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.planning import descriptions
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep_algos import InputError
 
 MODULE = """\
@@ -53,7 +53,9 @@ def plan(tmp_path):
 @pytest.fixture
 def tried(monkeypatch):
     envs = []
-    monkeypatch.setattr(survey, "try_env", lambda env, *_: envs.append(env) or [])
+    monkeypatch.setattr(
+        descriptions, "try_env", lambda env, *_: envs.append(env) or descriptions.Findings([])
+    )
     return envs
 
 

@@ -10,9 +10,9 @@ from pydantic import Field
 
 from qsweep.engine.stages.tpe import propose
 from qsweep.report.outputs import write_outputs
-from qsweep.spec.building import agent_arguments
-from qsweep.spec.document import as_yaml
-from qsweep.spec.plan import plan_sweep
+from qsweep.spec.file.document import as_yaml
+from qsweep.spec.planning.agent_arguments import agent_arguments
+from qsweep.spec.planning.plan import plan_sweep
 from qsweep.store.extension import point_of
 from qsweep_algos import Agent, Description, InputError, Metric, Settings
 from qsweep_algos.rllib.algorithms import algorithm_class

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from qsweep.spec.model import SweepSpec
+from qsweep.spec.file.model import SweepSpec
 from qsweep_algos.catalog import AGENTS, built_in_agent
 
 _DOMAIN = {"$ref": "#/$defs/Domain"}

@@ -8,10 +8,10 @@ from qsweep.engine.provenance import provenance
 from qsweep.engine.stages import stages_of
 from qsweep.messages import say
 from qsweep.ranking.text.wording import count, some_of
-from qsweep.spec.listed_files import listed_files
-from qsweep.spec.plan import Plan
-from qsweep.spec.reads import version_on_disk
-from qsweep.spec.sources import table_digests
+from qsweep.spec.planning.plan import Plan
+from qsweep.spec.user_code.listed_files import listed_files
+from qsweep.spec.user_code.reads import version_on_disk
+from qsweep.spec.user_code.sources import table_digests
 from qsweep.store import disk, versions
 from qsweep.store.extension import extend
 from qsweep.store.folder import SweepFolder
@@ -57,7 +57,7 @@ def prepare(
     )
     _copy_listed(plan, folder)
     stale = _stale(header, stored)
-    lost = [each.trial.id for each in stored if each.is_settled and lost_replay(header.spec, each)]
+    lost = [each.trial.id for each in stored if each.is_settled and lost_replay(each)]
     _explain(stale, lost, len(stored), edits)
     redone = {*stale, *lost} if edits == "redo" else set()
     stages = stages_of(header.spec, lambda: plan)
@@ -65,7 +65,7 @@ def prepare(
         say(f"No longer in the file: {some_of(left)}. The rows stay in `qsweep results`.")
     if old and before and before.status == "finished" and not extension.trials:
         is_same = (old.spec, old.tracking) == (header.spec, header.tracking)
-        # A race that an earlier release ended may owe more seeds under today's rules.
+        # A race is judged by today's rules, and may owe seeds though it had ended.
         is_same = is_same and not any(stage.next_trials(before) for stage in stages)
         if is_same and stale == _stale(old, stored) and not (stale and edits) and not redone:
             return before

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qsweep.redaction import redact
-from qsweep.spec.document import Document
+from qsweep.spec.file.document import Document
 from qsweep_algos.errors import InputError, KeyPath
 
 _ISSUERS = "api|access|auth|bearer|refresh|secret|private|license|client|bot"

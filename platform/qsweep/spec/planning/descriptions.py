@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from qsweep.spec.building import task_of
-from qsweep.spec.document import Document
-from qsweep.spec.envs import env_place, lookalikes
-from qsweep.spec.methods import MethodPlan
-from qsweep.spec.model import SweepSpec
-from qsweep.spec.space import Point
+from qsweep.spec.file.document import Document
+from qsweep.spec.file.envs import env_place, lookalikes
+from qsweep.spec.file.model import SweepSpec
+from qsweep.spec.file.space import Point
+from qsweep.spec.planning.agent_arguments import task_of
+from qsweep.spec.planning.methods import MethodPlan
 from qsweep_algos.agent import Description, Settings, Task
 from qsweep_algos.catalog import undeclared_metrics
 from qsweep_algos.envs.checks.dry_run import Findings, try_env
@@ -26,7 +26,7 @@ _EXACT = ("q_error", "regret")
 _MOST_TRIES = 8  # of one id with other arguments, since each takes a process
 
 
-class Survey:
+class Descriptions:
     def __init__(self, spec: SweepSpec, source: Document) -> None:
         self._spec, self._source = spec, source
         self.metrics: dict[str, Metric] = {}  # that any trial has

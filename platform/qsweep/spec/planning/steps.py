@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qsweep.spec.model import Asha, Pbt, SweepSpec
+from qsweep.spec.file.model import Asha, Pbt, SweepSpec
 
 _LOG_DECADES = 4
 

@@ -9,18 +9,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from qsweep.spec import soundness
-from qsweep.spec.document import Document, read_document
-from qsweep.spec.listed_files import check_listed
-from qsweep.spec.methods import MethodPlan
-from qsweep.spec.model import Asha, Pbt, SweepSpec
-from qsweep.spec.objective import resolved_objective
-from qsweep.spec.secrets import check_secrets
-from qsweep.spec.size import Size
-from qsweep.spec.sources import beside
-from qsweep.spec.space import Point, Space
-from qsweep.spec.survey import Survey
+from qsweep.spec.file.document import Document, read_document
+from qsweep.spec.file.model import Asha, Pbt, SweepSpec
+from qsweep.spec.file.secrets import check_secrets
+from qsweep.spec.file.space import Point, Space
+from qsweep.spec.planning import soundness
+from qsweep.spec.planning.descriptions import Descriptions
+from qsweep.spec.planning.methods import MethodPlan
+from qsweep.spec.planning.objective import resolved_objective
+from qsweep.spec.planning.size import Size
 from qsweep.spec.trial import Phase, Trial
+from qsweep.spec.user_code.listed_files import check_listed
+from qsweep.spec.user_code.sources import beside
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.metrics import Metric
 from qsweep_algos.validation import validated
@@ -51,7 +51,7 @@ class Plan:
             soundness.check_search(self.spec, list(self.methods.values()))
             if before:
                 soundness.check_size(self.spec, list(self.methods.values()), before)
-            self._survey = Survey(self.spec, source)
+            self._descriptions = Descriptions(self.spec, source)
             self.points = [p for m in self.methods.values() for p in m.points(spec.search.seed)]
             self.trials = [
                 trial
@@ -61,14 +61,14 @@ class Plan:
             ]
             self._doubts = list(soundness.doubts_on_methods(self.methods.values(), self.points))
             self._extremes = self._trials_at_extremes()
-            self._survey.require(spec.objective.metric)
+            self._descriptions.require(spec.objective.metric)
             objective = resolved_objective(self.spec, self.metrics[spec.objective.metric])
             self.spec = self.spec.model_copy(update={"objective": objective})
 
     @property
     def metrics(self) -> dict[str, Metric]:
         """That any trial has."""
-        return self._survey.metrics
+        return self._descriptions.metrics
 
     @property
     def known_trials(self) -> list[Trial]:
@@ -78,23 +78,23 @@ class Plan:
     @property
     def memory_bytes(self) -> int:
         """The most that a trial of any stage needs."""
-        return self._survey.memory_bytes
+        return self._descriptions.memory_bytes
 
     @property
     def needs_total_steps(self) -> str | None:
         """A setting whose schedule ends with the run."""
-        return self._survey.needs_total_steps
+        return self._descriptions.needs_total_steps
 
     @property
     def notes(self) -> list[str]:
         """What the user should be told before it runs."""
-        return [*self._survey.notes, *self._doubts]
+        return [*self._descriptions.notes, *self._doubts]
 
     def random_returns(self, known: Mapping[str, float]) -> dict[str, float]:
         """By env, where a random policy can be played. Those `known` stay as they are."""
         with beside(self.folder, reload=False):
             new = [env for env in self.spec.env if env.label not in known]
-            found = {env.label: self._survey.random_return(env) for env in new}
+            found = {env.label: self._descriptions.random_return(env) for env in new}
         return {**known, **{env: score for env, score in found.items() if score is not None}}
 
     @property
@@ -163,7 +163,7 @@ class Plan:
             self._settled.setdefault((trial.config_id, trial.env), settled)
         with beside(self.folder, reload=False):
             for method in self.methods.values():
-                method.inherit(t for t in stored if self.spec.algorithm_of(t) == method.algorithm)
+                method.inherit(t for t in stored if t.algorithm == method.algorithm)
 
     def trials_for(
         self,
@@ -185,7 +185,7 @@ class Plan:
             # Tune reuses a worker only for an equal need, so every trial gets the largest.
             by_size.setdefault(most, tuple(range(most)))
         descriptions = {
-            count: self._survey.describe(method, point, settings, env, group)
+            count: self._descriptions.describe(method, point, settings, env, group)
             for count, group in by_size.items()
         }
         given = settings.model_dump(mode="json")

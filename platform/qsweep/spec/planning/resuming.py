@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from qsweep.spec.building import agent_arguments
-from qsweep.spec.methods import MethodPlan
-from qsweep.spec.plan import Plan
-from qsweep.spec.sources import beside
+from qsweep.spec.planning.agent_arguments import agent_arguments
+from qsweep.spec.planning.methods import MethodPlan
+from qsweep.spec.planning.plan import Plan
 from qsweep.spec.trial import Trial
+from qsweep.spec.user_code.sources import beside
 from qsweep_algos.errors import InputError
 from qsweep_algos.resuming import resume_fault
 

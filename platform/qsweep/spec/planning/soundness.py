@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from qsweep.spec.document import WORDS, Document
-from qsweep.spec.envs import lookalikes
-from qsweep.spec.methods import MethodPlan
-from qsweep.spec.model import MAX_POINTS, MAX_TRIALS, Asha, Pbt, SweepSpec
-from qsweep.spec.objective import has_fixed_scale
-from qsweep.spec.size import Size
-from qsweep.spec.space import RANGES, Point
+from qsweep.spec.file.document import WORDS, Document
+from qsweep.spec.file.envs import lookalikes
+from qsweep.spec.file.model import MAX_POINTS, MAX_TRIALS, Asha, Pbt, SweepSpec
+from qsweep.spec.file.space import RANGES, Point
+from qsweep.spec.planning.methods import MethodPlan
+from qsweep.spec.planning.objective import has_fixed_scale
+from qsweep.spec.planning.size import Size
 from qsweep_algos.catalog import AGENTS, SCRIPT
 from qsweep_algos.errors import InputError, KeyPath
 from qsweep_algos.validation import validated

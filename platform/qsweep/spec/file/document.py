@@ -18,7 +18,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from qsweep.redaction import redact
-from qsweep.spec.model import NAME_PATTERN
+from qsweep.spec.file.model import NAME_PATTERN
 from qsweep_algos.errors import InputError, KeyPath
 
 MAX_FILE_BYTES = 256 * 1024
@@ -212,7 +212,7 @@ def _parse(
             if root is None:
                 return None, lines
             # The nodes share what aliases repeat, so they are measured before anything is built.
-            _survey(root, (), lines, place, unquoted)
+            _descriptions(root, (), lines, place, unquoted)
             return to_jsonable_python(yaml.constructor.construct_document(root)), lines
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
@@ -225,7 +225,7 @@ def _parse(
         raise InputError(f"{place(1)}: not valid YAML: {str(error).splitlines()[0]}") from None
 
 
-def _survey(
+def _descriptions(
     node: Node,
     path: KeyPath,
     lines: dict[KeyPath, int],
@@ -240,7 +240,7 @@ def _survey(
         raise InputError(f"{here}: aliases expand past the limit of {MAX_VALUES:,} values")
     if isinstance(node, SequenceNode):
         for index, item in enumerate(node.value):
-            _survey(item, (*path, index), lines, place, unquoted)
+            _descriptions(item, (*path, index), lines, place, unquoted)
     elif isinstance(node, MappingNode):
         for key, value in node.value:
             line = key.start_mark.line + 1
@@ -253,7 +253,7 @@ def _survey(
             if value.tag.endswith(":null") and (hint := _hint_for_lone(key.value)):
                 raise InputError(f"{place(line)}: `{key.value}` has no value. {hint}")
             lines[(*path, key.value)] = line
-            _survey(value, (*path, key.value), lines, place, unquoted)
+            _descriptions(value, (*path, key.value), lines, place, unquoted)
     elif str(node.tag).endswith(":timestamp") or (path == ("name",) and node.value):
         node.tag = "tag:yaml.org,2002:str"
     elif str(node.tag).endswith(":str") and node.value.lower() in WORDS and _is_bare(node):

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from qsweep.spec.defaults import with_stored_defaults
-from qsweep.spec.model import Method, SweepSpec
+from qsweep.spec.file.model import Method, SweepSpec
+from qsweep.spec.planning.defaults import with_stored_defaults
 from qsweep.spec.trial import Trial
 from qsweep_algos.agent import Agent, Settings, Task
 from qsweep_algos.envs.spec import EnvSpec

@@ -1,0 +1,1 @@
+"""The sweep file: its keys, its search spaces, and how it is read."""

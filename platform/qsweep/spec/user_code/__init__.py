@@ -1,0 +1,1 @@
+"""The user's modules, scripts and data: which a trial ran, and which may be copied."""
