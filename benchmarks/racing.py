@@ -19,7 +19,7 @@ ABOVE_FLOOR = 5  # where normal scores lie, in standard deviations above a failu
 class Unguarded(Sample):
     """For a race by the t test alone, to show what the guard costs and what it prevents."""
 
-    def fall(self, level: float) -> float:
+    def fall(self, level: float, unseen: float) -> float:
         return 0
 
     rise = fall

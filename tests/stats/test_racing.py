@@ -43,7 +43,7 @@ def test_a_gap_is_widened_to_what_an_unseen_failure_would_undo(seeds, share):
 def test_failures_that_the_iqm_trims_may_be_as_common_as_the_binomial_interval_allows(seen, runs):
     rate = stats.binomtest(seen, runs).proportion_ci().high
     scores = np.array([0.0] * seen + [500] * (runs - seen))
-    assert guard.shortfall(scores, 500, 0, 0.025, trimmed=True) == pytest.approx(
+    assert guard.shortfall(scores, 500, 0, 0.025, 0.025, trimmed=True) == pytest.approx(
         500 * (rate - 0.25) / 0.5
     )
 
@@ -55,7 +55,7 @@ def test_the_iqms_guard_is_gone_from_thirteen_runs():
 
 def test_a_rare_outcome_on_one_of_four_tasks_moves_a_quarter_as_much():
     one, four = (Sample(np.full((5, n), 500.0), np.zeros(n), np.full(n, 500)) for n in (1, 4))
-    assert four.fall(0.025) == pytest.approx(one.fall(0.025) / 4)
+    assert four.fall(0.025, 0.025) == pytest.approx(one.fall(0.025, 0.025) / 4)
 
 
 def test_the_levels_of_all_looks_and_rivals_sum_to_five_percent():

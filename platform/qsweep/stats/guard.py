@@ -17,6 +17,7 @@ from qsweep.stats.estimates import Floats
 _BEYOND_THE_SEEN = 2.5
 
 
+@functools.lru_cache(maxsize=256)
 def unseen_share(runs: float, level: float, *, trimmed: bool = False) -> float:
     """The most weight, in a mean or an IQM, of an outcome that none of so many runs has shown."""
     return float(_weight(1 - level ** (1 / runs), trimmed))
@@ -28,24 +29,31 @@ def depth(scores: Floats, centre: float, floor: float) -> float:
 
 
 def shortfall(
-    scores: Floats, centre: float, floor: float, level: float, *, trimmed: bool, repeats: float = 1
+    scores: Floats,
+    centre: float,
+    floor: float,
+    level: float,
+    unseen_level: float,
+    *,
+    trimmed: bool,
+    repeats: float = 1,
 ) -> float:
     """How far below `centre`, the mean or the IQM of one task's scores, the truth may lie.
 
     Outcomes at the floor were seen in no run, and those as bad as the j-th worst in j runs. Each
-    kind may come as often as Clopper and Pearson's one-sided bound at this level allows. The
-    answer is the most that one kind could cost. Each distinct run stands `repeats` times.
+    kind may come as often as Clopper and Pearson's one-sided bound allows. The answer is the most
+    that one kind could cost. Each distinct run stands `repeats` times.
     """
+    unseen = unseen_share(len(scores) / repeats, unseen_level, trimmed=trimmed)
     depths = centre - np.sort(scores)[: len(scores) // 2]
-    open_shares = _open_shares(len(scores), level, trimmed, repeats)
-    unseen = open_shares[0] * depth(scores, centre, floor)
-    return float((open_shares[1:] * depths).max(initial=unseen))
+    seen = _open_shares(len(scores), level, trimmed, repeats) * depths
+    return float(seen.max(initial=unseen * depth(scores, centre, floor)))
 
 
 @functools.lru_cache(maxsize=256)
 def _open_shares(runs: int, level: float, trimmed: bool, repeats: float) -> Floats:
     """For each j: of the weight that the other runs have, the share that j's kind may take."""
-    worst, cut = np.arange(runs // 2 + 1), runs // 4 * trimmed
+    worst, cut = np.arange(1, runs // 2 + 1), runs // 4 * trimmed
     rate = special.betaincinv(worst / repeats + 1, (runs - worst) / repeats, 1 - level)
     seen = ((worst - cut) / (runs - 2 * cut)).clip(0)
     return (_weight(rate, trimmed) - seen) / (1 - seen)

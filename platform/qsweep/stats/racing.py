@@ -32,7 +32,7 @@ def level_of(look: int, entrants: int) -> float:
 
 
 def guard_level(survivors: int) -> float:
-    """One-sided. It takes no share for each round, since "none seen so far" only gets rarer."""
+    """For unseen outcomes. It takes no share a round, since "none seen so far" only gets rarer."""
     return ALPHA / 2 / max(1, survivors - 1)
 
 
@@ -60,7 +60,8 @@ def paired_gaps(
     half = special.stdtrit(kept - 1, 1 - level / 2) * error
     enough = seeds >= np.where(gap == 0, _SEEDS_TO_TRUST_A_TIE, FEWEST_WITHOUT_SPREAD)
     half = np.where(np.isnan(half) | (kept < 2) | ((error == 0) & ~enough), np.inf, half)
-    falls, rises = [[field[row].fall(rare)] for row in rows], [each.rise(rare) for each in field]
+    falls = [[field[row].fall(level / 2, rare)] for row in rows]
+    rises = [each.rise(level / 2, rare) for each in field]
     return gap, half, np.maximum(falls, rises)
 
 

@@ -37,12 +37,15 @@ class Sample:
         lowest = float(np.nanmin(self.scores))
         return lowest if lowest == np.nanmax(self.scores) else np.nan
 
-    def fall(self, level: float) -> float:
-        """How far rare outcomes may put the truth below the estimate."""
-        return self._shortfall(1, level)
+    def fall(self, level: float, unseen: float) -> float:
+        """How far rare outcomes may put the truth below the estimate.
 
-    def rise(self, level: float) -> float:
-        return self._shortfall(-1, level)
+        The levels are one-sided: for outcomes that some run has shown, and for the others.
+        """
+        return self._shortfall(1, level, unseen)
+
+    def rise(self, level: float, unseen: float) -> float:
+        return self._shortfall(-1, level, unseen)
 
     def reach(self, sign: int) -> float:
         """What an unseen outcome would cost (1) or gain (−1), did it have all the weight."""
@@ -53,10 +56,10 @@ class Sample:
         """Whether the aggregate passes over a rare outcome, whatever its size."""
         return self.aggregate == "iqm" and self.scores.shape[1] == 1
 
-    def _shortfall(self, sign: int, level: float) -> float:
+    def _shortfall(self, sign: int, level: float, unseen: float) -> float:
         """A rare outcome on one task moves only that task's share."""
         return self._task_weight * max(
-            guard.shortfall(*task, level, trimmed=self.is_trimmed, repeats=self.repeats)
+            guard.shortfall(*task, level, unseen, trimmed=self.is_trimmed, repeats=self.repeats)
             for task in self._tasks(sign)
         )
 

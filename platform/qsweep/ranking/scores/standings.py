@@ -133,17 +133,18 @@ class Pair:
         paired = self.leader.scored_seeds == self.rival.scored_seeds
         return significance.lead(ours, theirs, paired=paired)
 
-    def margin(self, level: float) -> float:
-        """How much of the lead rare outcomes could undo."""
-        return max(self.leader.sample.fall(level), self.rival.sample.rise(level))
+    def margin(self, level: float, rare: float | None = None) -> float:
+        """How much of the lead rare outcomes could undo. `rare` is the level for unseen ones."""
+        levels = level, rare or level
+        return max(self.leader.sample.fall(*levels), self.rival.sample.rise(*levels))
 
     @property
     def reach(self) -> float:
         return max(self.leader.sample.reach(1), self.rival.sample.reach(-1))
 
     def half_width(self, level: float = ALPHA / 2, rare: float | None = None) -> float:
-        """Of the gap's interval; NaN for a single run. `rare` is the guard's level, if another."""
-        return float(np.maximum(self.lead.half_width(2 * level), self.margin(rare or level)))
+        """Of the gap's interval; NaN for a single run."""
+        return float(np.maximum(self.lead.half_width(2 * level), self.margin(level, rare)))
 
     def gap(self) -> Gap:
         value, half = self.lead.gap, self.half_width()
@@ -175,7 +176,7 @@ class Pair:
     def is_apart(self, level: float, rare: float | None = None) -> bool:
         """Whether the leader is surely ahead."""
         return self.is_past_noise(level) and all(
-            pair.lead.gap > pair.margin(rare or level) for pair in self.deciding
+            pair.lead.gap > pair.margin(level, rare) for pair in self.deciding
         )
 
     def is_past_noise(self, level: float) -> bool:
