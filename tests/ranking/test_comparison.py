@@ -79,7 +79,7 @@ def test_the_order_of_rows_and_their_split_over_files_do_not_matter(csv):
 
 
 def test_lower_can_be_better(csv):
-    path = csv(("A", "E", LOW), ("B", "E", HIGH))
+    path = csv(("A", "E", np.tile(LOW, 2)), ("B", "E", np.tile(HIGH, 2)))
     assert (compare(path).winner, compare(path, mode="min").winner) == ("B", "A")
 
 

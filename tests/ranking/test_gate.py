@@ -153,12 +153,37 @@ def test_final_scores_are_not_set_against_areas(file, with_steps):
     assert board.frame.gap.isna().all()
 
 
-def test_curves_that_start_halfway_are_compared_from_there(file):
+def test_a_curve_that_starts_halfway_does_not_decide_which_steps_count(file):
     late = np.arange(50_000, 100_001, 1_000)
     board = beside(sweep_of("ours", LINEAR), files=file(late, learning(late, pace=0.6)))
-    assert board.winner == "ours" and "steps 50,000 to 100,000" in board.explanation[0]
-    exact = 500 * (1 - 30 / 50 * (math.exp(-50 / 30) - math.exp(-100 / 30)))
-    assert board.frame.score[0] == pytest.approx(exact, abs=0.5)
+    assert kinds(board) == ["steps"] and "for want of a curve from theirs" in board.sentence
+
+
+def test_a_dense_curve_is_read_at_the_sweeps_steps(file):
+    dense = np.arange(100, 100_001, 100)
+    board = beside(sweep_of("ours", LINEAR), files=file(dense, learning(dense, pace=0.6)))
+    assert board.winner == "ours" and "steps 5,000 to 100,000" in board.explanation[0]
+    exact = 500 * (1 - 50 / 95 * (math.exp(-5 / 50) - math.exp(-100 / 50)))
+    assert board.frame.score[1] == pytest.approx(exact, abs=0.5)
+
+
+@pytest.mark.parametrize("cells", [("1M", "1M", "100k"), ("1000000", "", "1000")])
+def test_a_step_that_cannot_be_read_is_refused_where_budgets_could_differ(tmp_path, cells):
+    rows = map(",".join, zip(["A,E,0,9", "A,E,1,8", "B,E,0,1"], cells, strict=True))
+    (path := tmp_path / "a.csv").write_text("\n".join(["method,env,seed,score,step", *rows]))
+    with pytest.raises(qsweep.InputError, match=r"a.csv:[23]: the step '(1M)?' is not a whole"):
+        compare(path)
+
+
+def test_negative_scores_and_errors_have_a_floor_too(file):
+    ours = record([trial("c0", around(-110, 5))])
+    assert beside(ours, files=file([400], [around(-90, 5)])).winner is None
+    start = np.c_[[10, 5, 0, 0]]
+    errors = [
+        trial(n, start + around(x, 10, 0.01), metric="q_error") for n, x in (("A", 0.1), ("B", 0.5))
+    ]
+    board = leaderboard(record(errors, objective={"metric": "q_error", "mode": "min"}))
+    assert board.winner is None and "in a typical run" in board.sentence
 
 
 def test_a_run_that_stops_a_little_short_sets_the_step_for_all(file):
@@ -346,7 +371,8 @@ def test_the_search_and_the_race_use_one_aggregate(tmp_path):
     keys = {"config": grid(450, 500), "seeds": 10, "until": {"max_seeds": 160}}
     board = leaderboard(run(tmp_path, score, **keys, objective={"aggregate": "iqm"}))
     assert board.winner == board.ranking.leader.contender.name == "c001"
-    assert "wins the race" in board.sentence and "IQM return 500" in board.sentence
+    assert "wins the race" in board.sentence and "IQM return" in board.sentence
+    assert board.frame.score[0] == pytest.approx(500, abs=1)
     board = leaderboard(run(tmp_path, score, **keys))
     assert (board.best, board.race.number) == ("c000", 2)
 
@@ -433,3 +459,57 @@ def test_a_baseline_that_lost_its_replay_has_no_verdict():
             trial("Y", around(100), algorithm=algorithm, notes=[note]),
         ]
         assert kinds(leaderboard(record(trials))) == reasons
+
+
+@pytest.mark.parametrize(("level", "reasons"), [(500, ["diverged"]), (5, [])])
+def test_one_that_asha_stopped_for_a_diverged_seed_is_not_thereby_beaten(level, reasons):
+    early = {"steps": STEPS[:2], "status": "pruned"}
+    trials = [trial("A", around(100)), trial("B", around(90), **early)]
+    trials.append(trial("C", [NAN, *around(level, 19)], **early))
+    board = leaderboard(record(trials, scheduler="asha"))
+    assert (board.winner, kinds(board)) == (None, reasons)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"methods": {"A": {"config": grid(500, 490)}} | methods(B=450), "until": {"max_seeds": 80}},
+        {"config": grid(500, 100, 100.001, 100.002), "confirm": {"top": 2}},
+    ],
+)
+def test_when_the_pick_diverges_on_fresh_seeds_its_runners_up_still_count(tmp_path, keys):
+    def score(trial, seed):
+        return NAN if trial.config_id == "c000" and trial.phase != "search" else noisy(trial, seed)
+
+    assert kinds(leaderboard(run(tmp_path, score, **keys))) == ["selection"]
+
+
+def test_an_env_that_was_level_in_the_search_counts_once_fresh_seeds_differ(tmp_path):
+    def score(trial, seed):
+        if trial.env.id == "FrozenLake-v1":
+            return noisy(trial, seed)
+        return 100 * (trial.config_id == "c000" and trial.phase == "race" and seed % 3 == 0)
+
+    keys = {"env": TWO_ENVS, "objective": {"normalise": "range"}, "until": {"max_seeds": 20}}
+    board = leaderboard(run(tmp_path, score, config=grid(0, 9), **keys))
+    assert board.best == "c000" and "Left out" not in " ".join(board.explanation)
+
+
+def test_a_race_makes_up_its_rounds_though_until_is_left_out(tmp_path):
+    def broken(trial, seed):
+        return None if trial.race and trial.config_id == "c002" else noisy(trial, seed)
+
+    run(tmp_path, broken, config=grid(80, 100, 120), until={"max_seeds": 80})
+    assert kinds(leaderboard(run(tmp_path, config=grid(80, 100, 120)))) == []
+
+
+def test_compare_keeps_a_sweeps_race_and_its_scale(tmp_path):
+    keys = {"methods": {"A": {"config": grid(0, 90)}} | methods(B=5), "until": {"max_seeds": 40}}
+    run(tmp_path, **keys)
+    assert "wins the race" in compare("s", storage=tmp_path, aggregate="mean").sentence
+    by_iqm = compare("s", storage=tmp_path, aggregate="iqm")
+    assert kinds(by_iqm) == [] and "on fresh seeds" in by_iqm.sentence
+    raw = {"metric": "return", "mode": "max", "normalise": "none"}
+    a, b = (on_two_envs({n: SPLIT[n]}, name=n, objective=raw) for n in "AB")
+    auto = a.spec.objective.model_copy(update={"normalise": "auto"})
+    assert comparison_of([a, b], [], auto, everyone=False).winner == "A"

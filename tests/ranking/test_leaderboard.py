@@ -148,7 +148,7 @@ def test_pruned_and_failed_trials_cannot_win(capsys):
     )
     board = leaderboard(sweep)
     assert [name for name, _ in marks(board)] == ["Y", "X", "pruned", "failed"]
-    assert board.winner is None and "1 pruned and 1 failed" in board.sentence
+    assert board.winner is None and "failed, and may be the best" in board.sentence
     assert leaderboard(replace(sweep, trials=sweep.trials[1:])).winner == "Y"
     assert board.leaders(9) == ["Y", "X", "pruned"]
     text = printed(capsys, sweep)
@@ -338,7 +338,7 @@ def test_no_winner_is_named_over_rivals_that_were_not_rerun():
     search[2] = trial("Z", np.roll(LOW, 2) - 0.01)
     board = leaderboard(record(search + fresh[:2]))
     assert (board.best, board.winner, board.verdict.bound) == ("X", None, None)
-    assert "Z, which the search could not rule out, was not rerun" in board.sentence
+    assert "Z, which the search could not rule out, got no fresh seeds" in board.sentence
     assert "--set confirm.top=3" in board.sentence
 
 

@@ -136,7 +136,7 @@ def test_a_failed_trial_blocks_a_winner_and_its_retry_gives_the_same_race(tmp_pa
         return None if trial.race and trial.config_id == "c003" else noisy(trial, seed)
 
     record = run(tmp_path, broken, **FIELD)
-    assert record.status == "failed" and "1 failed" in leaderboard(record).sentence
+    assert record.status == "failed" and "c003 failed" in leaderboard(record).sentence
     answer = leaderboard(record).status_json()
     assert (answer["winner"], answer["bound"], answer["leader"]) == (None, None, "c002")
     assert [reason["kind"] for reason in answer["reasons"]] == ["failed"]

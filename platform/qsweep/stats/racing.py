@@ -21,7 +21,7 @@ from qsweep.stats.significance import FEWEST_WITHOUT_SPREAD, ROUNDING
 Outcome = Literal["winner", "within", "undecided"]
 
 FIRST_SEEDS = 5
-_SEEDS_TO_TRUST_A_TIE = 20  # five scores of 500 each say little of the sixth
+SEEDS_TO_TRUST_A_TIE = 20  # five scores of 500 each say little of the sixth
 _MOST_DIFFERENCES = 4_000_000  # held at once. In a larger field, only the best drop others.
 _LIKELY = 1.0  # standard errors on either side of a forecast
 
@@ -58,7 +58,7 @@ def paired_gaps(
     rounding = ROUNDING * np.abs(values[rows, None])
     gap, error = np.where(np.abs(gap) <= rounding, 0, gap), np.where(error <= rounding, 0, error)
     half = special.stdtrit(kept - 1, 1 - level / 2) * error
-    enough = seeds >= np.where(gap == 0, _SEEDS_TO_TRUST_A_TIE, FEWEST_WITHOUT_SPREAD)
+    enough = seeds >= np.where(gap == 0, SEEDS_TO_TRUST_A_TIE, FEWEST_WITHOUT_SPREAD)
     half = np.where(np.isnan(half) | (kept < 2) | ((error == 0) & ~enough), np.inf, half)
     falls = [[field[row].fall(level / 2, rare)] for row in rows]
     rises = [each.rise(level / 2, rare) for each in field]
@@ -161,7 +161,7 @@ def forecast(
             unseen = guard.unseen_share(now, guard_level(survivors), trimmed=seen.trimmed)
             error = spread / math.sqrt(now)
             half = np.maximum(quantile * error, unseen * seen.reaches) - luck * error
-            half[(spread == 0) & (gap == 0) & (now < _SEEDS_TO_TRUST_A_TIE)] = np.inf
+            half[(spread == 0) & (gap == 0) & (now < SEEDS_TO_TRUST_A_TIE)] = np.inf
             left &= gap <= half
             if now >= seeds.stop or (half - gap)[left].max(initial=0) <= within:
                 return now, runs

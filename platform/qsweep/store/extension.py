@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from qsweep.spec.file.document import Document
 from qsweep.spec.file.model import NAME_PATTERN, NoScheduler, Objective, SweepSpec
 from qsweep.spec.file.space import Point, brief, flattened
@@ -18,7 +20,7 @@ from qsweep.spec.planning.steps import report_steps
 from qsweep.spec.trial import Trial
 from qsweep.spec.user_code.sources import beside, table_digests
 from qsweep.store.folder import SweepFolder
-from qsweep.store.record import Header
+from qsweep.store.record import Header, TrialRecord
 from qsweep_algos.errors import InputError
 
 Kept = dict[str | None, dict[str, list[Trial]]]
@@ -144,7 +146,7 @@ def _kept(plan: Plan, folder: SweepFolder) -> Kept:
                 key = method.identity(point_of(own[0]))
                 if key in _planned(plan, method) or (method.is_adaptive and own[0].draws):
                     kept[method.name].setdefault(key, own)
-    if not any(kept.values()) and not _all_failed(folder, stored):
+    if not any(kept.values()) and not _all_broken(folder, stored):
         raise _ObstacleError("none of its configurations is left")
     return kept
 
@@ -167,10 +169,14 @@ def _by_configuration(trials: Iterable[Trial]) -> list[list[Trial]]:
     return list(by_id.values())
 
 
-def _all_failed(folder: SweepFolder, trials: list[Trial]) -> bool:
-    """Whether each of their configurations has a failed trial, which other settings may mend."""
+def _is_broken(stored: TrialRecord) -> bool:
+    return stored.status == "failed" or bool(np.any(stored.values.get("diverged", 0)))
+
+
+def _all_broken(folder: SweepFolder, trials: list[Trial]) -> bool:
+    """Whether each of their configurations failed or diverged, which other settings may mend."""
     return all(
-        any(folder.read_trial(trial.id, None).status == "failed" for trial in own)
+        any(_is_broken(folder.read_trial(trial.id, None)) for trial in own)
         for own in _by_configuration(trials)
     )
 
@@ -225,14 +231,14 @@ def _successor(
             if getattr(before, key) != getattr(method.method, key)
         ]
         try:
-            if changed and not (stored and _all_failed(folder, stored)):
+            if changed and not (stored and _all_broken(folder, stored)):
                 raise _ObstacleError(f"`{changed[0]}` changed")
             found = {} if changed else _configurations(plan, method, MethodPlan(old, name), stored)
             staying = {own[0].config_id for own in found.values()}
             gone = [trial for trial in stored if trial.config_id not in staying]
             # A scheduler's decisions rest on those that are gone.
             may_shrink = found and method.name == name and old.scheduler.kind == "none"
-            if gone and not may_shrink and not _all_failed(folder, gone):
+            if gone and not may_shrink and not _all_broken(folder, gone):
                 raise _ObstacleError("a configuration was changed or removed")
             return method, found
         except _ObstacleError as reason:

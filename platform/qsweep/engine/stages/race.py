@@ -30,15 +30,15 @@ class RaceStage(Stage):
             each.trial.race and not each.is_settled and each.status != "failed"
             for each in record.trials
         )
-        if until is None or waiting:
+        if waiting or not (until or any(each.trial.race for each in record.trials)):
             return owed
         search = RankedSearch(record)
         if not search.has_run_its_trials or not may_be_tested(search.reasons):
             return owed
         race = current_race(search)
-        if race is None and not search.will_race:
-            return owed
         if race is None:
+            if not (until and search.will_race):
+                return owed
             seeds = min(max(FIRST_SEEDS, len(record.spec.seeds)), until.max_seeds)
             place = _new_race(record, seeds, search.scale)
             return owed + self._round(search, search.entrants, place, search.scale)
@@ -67,7 +67,7 @@ class RaceStage(Stage):
             for env, trials in search.configurations[name].by_env.items()
         ]
         size = _seeds_per_trial(record, work)
-        within = spec.until and spec.until.within
+        within = spec.until.within if spec.until else place.within
         plan, trials = self.plan(), []
         with beside(plan.folder, reload=False):
             for like, seeds in work:

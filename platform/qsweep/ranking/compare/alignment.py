@@ -13,6 +13,8 @@ from qsweep.ranking.scores.contenders import SAME_STEPS, Contender, Runs
 from qsweep.spec.file.model import Objective
 from qsweep.stats.estimates import Floats
 
+_WIDEST = 0.4  # of the run, between two points. Twenty log-spaced points leave 0.38.
+
 
 def aligned(
     contenders: Sequence[Contender], curves: Mapping[str, Curves], objective: Objective, env: str
@@ -34,6 +36,9 @@ def aligned(
         for (steps, _), score in zip(runs[contender.name], contender.runs[env].scores, strict=True)
         if not np.isnan(score)
     ]
+    starts = [steps[0] for steps in scored]
+    if not is_final and max(starts) > min(starts) + SAME_STEPS * max(ends):
+        return list(contenders)  # or one late curve would decide which steps count for all
     grid = np.array([min(ends)], float) if is_final else _common_steps(scored)
     if grid is None:
         fewest = min(runs, key=lambda name: max(len(steps) for steps, _ in runs[name]))
@@ -58,7 +63,12 @@ def _common_steps(logged: Sequence[Floats]) -> Floats | None:
     for steps in logged:
         after, before = np.searchsorted(steps, grid), np.searchsorted(steps, grid, "right") - 1
         grid = grid[steps[after] - steps[before] <= SAME_STEPS * steps[-1] + 1]
-    return grid if len(grid) > 1 and grid[-1] >= (1 - SAME_STEPS) * last else None
+    widest = np.diff(np.r_[first, grid, last]).max()
+    return (
+        grid
+        if len(grid) > 1 and widest <= _WIDEST * last and grid[-1] >= (1 - SAME_STEPS) * last
+        else None
+    )
 
 
 def _read_off(runs: Runs, curves: Sequence[Curve], grid: Floats) -> Runs:

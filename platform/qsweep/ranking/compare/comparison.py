@@ -117,10 +117,10 @@ def comparison_of(
     if twice := [name for name, n in Counter(c.name for c in contenders).items() if n > 1]:
         raise InputError(f"two of the sources give a method named {twice[0]!r}")
     envs = _shared_envs(contenders, warnings)
-    curves: dict[str, Curves] = {**ours, **{each.contender.name: each for each in outside}}
+    logged: dict[str, Curves] = {**ours, **{each.contender.name: each for each in outside}}
     contenders = [dataclasses.replace(c, runs={e: c.runs[e] for e in envs}) for c in contenders]
     for env in envs:
-        contenders = aligned(contenders, curves, objective, env)
+        contenders = aligned(contenders, logged, objective, env)
     objective = _with_scale(objective, envs, records)
     warnings += notes.without_human_scores(objective, envs) + _unknown_steps(contenders)
 
@@ -134,7 +134,10 @@ def comparison_of(
     is_tie = not verdict.reasons and ranking.marked("tied")
     how = advice.how_many_seeds(ranking) if is_tie else ""
     metric = records[0].metrics[objective.metric] if records else None
-    curves = {**ours, **{each.contender.name: each for each in outside if each.has_curves}}
+    curves: dict[str, Curves] = {
+        **ours,
+        **{each.contender.name: each for each in outside if each.has_curves},
+    }
     return Comparison(
         title=" vs ".join(c.name for c in contenders) if 1 < len(contenders) <= 3 else "Comparison",
         metric=metric_name(objective),
@@ -165,9 +168,10 @@ def _with_scale(objective: Objective, envs: list[str], records: Sequence[SweepRe
     if objective.normalise != "auto":
         return objective
     own = [r.spec.objective for r in records if r.spec.objective.metric == objective.metric]
-    tables = [{env: o.normalise[env] for env in envs} for o in own if isinstance(o.normalise, dict)]
-    if tables and all(table == tables[0] for table in tables):
-        return objective.model_copy(update={"normalise": tables[0]})
+    scales = [each.normalise for each in own if each.normalise not in ("auto", "human")]
+    chosen = [{env: s[env] for env in envs} if isinstance(s, dict) else s for s in scales]
+    if chosen and all(scale == chosen[0] for scale in chosen):
+        return objective.model_copy(update={"normalise": chosen[0]})
     return objective.model_copy(update={"normalise": "human"}) if is_atari else objective
 
 
@@ -193,13 +197,13 @@ def _alone(record: SweepRecord, objective: Objective) -> Comparison:
     fits = objective.metric == own.metric or own.normalise in ("range", "none")
     if objective.normalise == "auto" and fits:
         objective = objective.model_copy(update={"normalise": own.normalise})
+    envs = list(env_labels(record))
+    if objective.aggregate == scale_for(own, envs, []).aggregate:
+        objective = objective.model_copy(update={"aggregate": own.aggregate})
     if not (is_raced and objective == own):
-        objective = _with_scale(objective, list(env_labels(record)), [record])
-    changes: dict[str, Any] = {"objective": objective}
-    trials = record.trials
-    if objective != own:  # A race says nothing of another objective than the one that it ran for.
-        trials, changes["until"] = [each for each in trials if not each.trial.race], None
-    record = dataclasses.replace(record, spec=record.spec.model_copy(update=changes), trials=trials)
+        objective = _with_scale(objective, envs, [record])
+    if objective != own:
+        record = _under(objective, record)
     board = leaderboard(record, prefix=f"{sweep}/")
     if not board.step:
         raise InputError(f"the sweep {sweep!r} has no results yet")
@@ -210,6 +214,19 @@ def _alone(record: SweepRecord, objective: Objective) -> Comparison:
         metrics={objective.metric: record.metrics[objective.metric]},
         alone=board,
     )
+
+
+def _under(objective: Objective, record: SweepRecord) -> SweepRecord:
+    """A race's rounds were for its own objective. For another, its seeds give one more look."""
+    rerun = {"phase": "confirm", "race": None}
+    trials = [
+        dataclasses.replace(each, trial=each.trial.model_copy(update=rerun)) if race else each
+        for each in record.trials
+        if not (race := each.trial.race) or race.steps == record.spec.steps
+    ]
+    spec = record.spec.model_copy(update={"objective": objective, "until": None})
+    looks = record.looks + any(each.trial.race for each in record.trials)
+    return dataclasses.replace(record, spec=spec, trials=trials, looks=looks)
 
 
 def _is_score_file(source: str) -> bool:

@@ -78,6 +78,7 @@ def outside_methods(
         _refuse_misspelt_games(table, objective.metric)
     steps = np.array([_step(cell) for cell in table.step_cells])[table.step]
     order = np.lexsort((steps, table.seed, group))
+    _refuse_unclear_steps(table, group, steps)
     _refuse_repeats(table, order, group[order], steps[order])
 
     by_method: dict[str, dict[str, Rows]] = defaultdict(dict)
@@ -107,6 +108,18 @@ def _step(cell: str) -> float:
     except ValueError:
         return math.nan
     return step if 0 <= step <= 1e18 and step.is_integer() else math.nan
+
+
+def _refuse_unclear_steps(table: ScoreRows, group: NDArray[np.int32], steps: Floats) -> None:
+    """Budgets could differ unseen. One word on every row, such as 100k, hides no difference."""
+    if len(np.unique(table.step)) == 1:
+        return
+    has_steps = np.isin(group, group[~np.isnan(steps)])
+    unclear = np.isnan(steps) & ~np.isnan(table.value) & (has_steps | (table.step > 0))
+    if unclear.any():
+        row = int(unclear.argmax())
+        cell = list(table.step_cells)[table.step[row]]
+        raise InputError(f"{table.place(row)}: the step {cell!r} is not a whole number")
 
 
 def _refuse_repeats(table: ScoreRows, order: Rows, group: NDArray[np.int32], steps: Floats) -> None:
@@ -168,7 +181,11 @@ def _runs(table: ScoreRows, rows: Rows, steps: Floats, objective: Objective) -> 
         is_kept = np.isin(table.seed[rows], table.seed[last[is_scored]])
         backwards = rows[is_kept & ~np.isnan(table.value[rows])][::-1]
         began = int(steps[_last_of_runs(table, backwards)].max())
-    return Runs(table.seeds(table.seed[last]), scores, ~is_scored, ended, began)
+    sign = -1 if objective.mode == "min" else 1
+    worst = float(np.fmin.reduce(sign * table.value[rows]))
+    if worst < 0 and len(last) == len(rows):  # Nothing shows a failure: put it as far off as 0 is.
+        worst *= 2
+    return Runs(table.seeds(table.seed[last]), scores, ~is_scored, ended, began, sign * worst)
 
 
 def _copies(table: ScoreRows, by_env: Mapping[str, Rows]) -> tuple[int, ...]:

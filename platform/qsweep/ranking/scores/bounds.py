@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from qsweep.spec.file.model import Objective
 from qsweep.store.record import SweepRecord
 from qsweep_algos.envs.atari.scores import human_scores_apply, random_and_human
@@ -22,26 +20,10 @@ def known_bounds(
     """A failure scores as a random policy or, with none to ask, 0. No error is below 0."""
     is_size = objective.mode == "min" and (is_error or objective.metric in _REGRETS)
     best = 0.0 if is_size else math.nan
-    return {env: (_random_return(objective, env, records) or 0.0, best) for env in envs}
+    return {env: (random_return(objective, env, records) or 0.0, best) for env in envs}
 
 
-def with_worst_policies(
-    known: Bounds, objective: Objective, records: Sequence[SweepRecord]
-) -> Bounds:
-    """With no random policy to ask, the worst that a run met while learning stands in for it."""
-    name, worse = objective.metric, np.fmax if objective.mode == "min" else np.fmin
-    if name not in _RETURNS + _REGRETS:
-        return known
-    lacking = {env for env in known if _random_return(objective, env, records) is None}
-    bounds = dict(known)
-    for each in (each for record in records for each in record.trials if name in each.values):
-        if (env := each.trial.env.label) in lacking:
-            (worst, best), curves = bounds[env], each.values[name]
-            bounds[env] = float(worse.reduce(curves[np.isfinite(curves)], initial=worst)), best
-    return bounds
-
-
-def _random_return(objective: Objective, env: str, records: Sequence[SweepRecord]) -> float | None:
+def random_return(objective: Objective, env: str, records: Sequence[SweepRecord]) -> float | None:
     if human_scores_apply(objective.metric, [env]) and (published := random_and_human(env)):
         return published[0]
     played = (record.random_returns.get(env) for record in records if objective.metric in _RETURNS)

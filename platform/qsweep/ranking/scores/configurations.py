@@ -1,5 +1,6 @@
 """Gathers a sweep's trials into configurations, and scores these at equal steps."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -157,6 +158,7 @@ def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
     """The seeds that have reached the step. One that diverged counts whenever it did so."""
     seeds: list[int] = []
     scores, diverged, ends, began = [], [], [step], 0
+    worse, worst = np.fmax if objective.mode == "min" else np.fmin, math.nan
     for trial in trials:
         lost = diverged_seeds(objective, trial.values)
         rows = int(np.searchsorted(trial.steps, step, side="right"))
@@ -168,8 +170,9 @@ def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
             )
             ends += _early_end(trial, objective.metric, step)
             if objective.metric in values:
-                first_rows = np.isfinite(values[objective.metric]).argmax(axis=0)
-                began = max(began, int(trial.steps[first_rows.max()]))
+                known = np.isfinite(curves := values[objective.metric])
+                began = max(began, int(trial.steps[known.argmax(axis=0).max()]))
+                worst = float(worse.reduce(curves[known], initial=worst))
         elif lost.any():
             scores.append(np.full(len(lost), np.nan))
         else:
@@ -185,6 +188,7 @@ def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
         np.concatenate(diverged)[order],
         (min(ends), step),
         began,
+        worst,
     )
 
 

@@ -1,5 +1,6 @@
 """What gets ranked, be it a sweep's configuration or a method in a file."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -24,6 +25,7 @@ class Runs:
     began: int | None = (
         None  # under AUC, the step from which each has a curve; None if they lack one
     )
+    worst: float = math.nan  # on any of their curves: what a run that never learns may score
 
 
 NO_RUNS = Runs((), np.zeros(0), np.zeros(0, dtype=bool))

@@ -91,7 +91,7 @@ def rank(
     ranking.in_doubt = [
         standing
         for standing in ranking.marked("diverged")
-        if standing.contender.progress == "complete"
+        if standing.contender.progress == "complete"  # A search judges those that it pruned.
         and not is_worse(leader, standing, level / 2 / picked_from)
     ]
     return ranking

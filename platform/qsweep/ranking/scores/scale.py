@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from qsweep.ranking.scores.bounds import Bounds, known_bounds, with_worst_policies
+from qsweep.ranking.scores.bounds import Bounds, known_bounds, random_return
 from qsweep.ranking.scores.contenders import NO_RUNS, Contender
 from qsweep.spec.file.model import Objective
 from qsweep.spec.file.race import FrozenScale, ScaleKind
@@ -35,6 +35,7 @@ class Scale:
     is_frozen: bool = False  # whether it was made from the search's runs, for a race
     level_envs: tuple[str, ...] = ()  # left out, since every run there has the same score
     known: Bounds = field(default_factory=dict)
+    unplayed: frozenset[str] = frozenset()  # the envs that lack a random policy's score
     bounds: Bounds = field(default_factory=dict)  # those known, and the runs' own
 
     @property
@@ -46,7 +47,7 @@ class Scale:
 
     def raw(self, env: str, aggregate: Aggregate = "mean") -> "Scale":
         raw = Scale("none", (env,), self.raw_sign, aggregate, self.is_error)
-        return replace(raw, known=self.known, bounds=self.bounds)
+        return replace(raw, known=self.known, unplayed=self.unplayed, bounds=self.bounds)
 
     def spanning(self, contenders: Sequence[Contender]) -> "Scale":
         """With its bounds widened to these runs. One that diverged can only raise the best."""
@@ -55,11 +56,14 @@ class Scale:
         for env in self.envs:
             worst, best = (sign * end for end in self.bounds.get(env, _UNKNOWN))
             for contender, has_diverged in complete:
-                scores = sign * contender.runs.get(env, NO_RUNS).scores
-                best = np.fmax.reduce(scores, initial=best)
-                worst = worst if has_diverged else np.fmin.reduce(scores, initial=worst)
+                runs = contender.runs.get(env, NO_RUNS)
+                best = np.fmax.reduce(sign * runs.scores, initial=best)
+                if not has_diverged:
+                    worst = np.fmin.reduce(sign * runs.scores, initial=worst)
+                    worst = np.fmin(worst, sign * runs.worst) if env in self.unplayed else worst
             bounds[env] = (sign * float(worst), sign * float(best))
-        return replace(self, bounds=bounds)
+        level = (env for env in self.level_envs if not np.ptp(_sound_scores(contenders, env)))
+        return replace(self, bounds=bounds, level_envs=tuple(level))
 
     @cached_property
     def floor_and_ceiling(self) -> Floats:
@@ -157,9 +161,8 @@ def scale_for(
     if fixed is None:
         scale = _range_scale(scale, [_sound_scores(contenders, env) for env in envs])
         scale = replace(scale, is_open=objective.normalise != "range")
-    return replace(scale, bounds=with_worst_policies(known, objective, records)).spanning(
-        contenders
-    )
+    unplayed = frozenset(env for env in envs if random_return(objective, env, records) is None)
+    return replace(scale, unplayed=unplayed, bounds=known).spanning(contenders)
 
 
 def _raw_scale(objective: Objective, envs: Sequence[str]) -> Scale:

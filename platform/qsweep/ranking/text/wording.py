@@ -151,4 +151,6 @@ def aside(ranking: Ranking) -> str:
 def others(rivals: Sequence[Standing], every: bool = False) -> str:
     if len(rivals) == 1:
         return rivals[0].contender.label
+    if every and len(rivals) == 2:
+        return "both others"
     return f"{'all ' * every}{len(rivals):,} others"

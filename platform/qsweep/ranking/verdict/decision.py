@@ -6,7 +6,7 @@ from typing import Literal
 
 from qsweep.ranking.scores.configurations import Configuration, configurations
 from qsweep.ranking.scores.ranking import Ranking, rank
-from qsweep.ranking.scores.standings import COMPARED, Standing
+from qsweep.ranking.scores.standings import COMPARED, Pair, Standing
 from qsweep.ranking.text import notes, wording
 from qsweep.ranking.verdict import advice
 from qsweep.ranking.verdict.gate import Verdict, reasons_against, verdict_on, without_value
@@ -14,6 +14,7 @@ from qsweep.ranking.verdict.race import Race, current_race, race_trials
 from qsweep.ranking.verdict.reasons import GO_ON, Reason, may_be_tested
 from qsweep.ranking.verdict.search import RankedSearch
 from qsweep.ranking.verdict.sentences import rare_outcomes, sentence
+from qsweep.stats.estimates import ALPHA
 
 Source = Literal["search", "fresh seeds", "race"]
 
@@ -65,6 +66,8 @@ def decide(search: RankedSearch) -> Decision:
     unscored = [s for s in search.candidates if s.mark not in (*COMPARED, "pruned")]
     contenders += [s.contender for s in unscored if has_rivals and s.contender.name not in rerun]
     fresh = rank(contenders, scale, test=may_be_tested(reasons), looks=record.looks)
+    pruned = (s.contender for s in search.ranking.in_doubt if s.contender.progress == "pruned")
+    fresh.in_doubt += [fresh.by_name[each.name] for each in pruned if each.name in fresh.by_name]
     standings = {name: fresh.by_name[name] for name in rerun}
     cautions = notes.looks(record.looks)
     if confirmed and (has_rivals or fresh.leader is None):
@@ -106,15 +109,31 @@ def _by_reruns(search: RankedSearch, fresh: Ranking, reasons: list[Reason]) -> t
     if len(fresh.standings) == 1:
         remark = wording.remark(fresh.standings[0])
         return verdict_on(fresh, reasons), f"No winner: on fresh seeds, the leader {remark}."
-    if search.compares_methods:
-        return _said(search, fresh, reasons, " on fresh seeds")
-    in_the_running = search.ranking.marked("leader", "tied")
-    unseen = [s for s in in_the_running if s.contender.name not in fresh.by_name]
-    if unseen and not reasons:
-        clause = f"{wording.others(unseen)}, which the search could not rule out, was not rerun"
-        cure = f"Run again with --set confirm.top={len(in_the_running)}, or race them with `until`."
-        reasons = [Reason("selection", clause.replace(" was ", " were ", len(unseen) > 1), cure)]
-    return _said(search, fresh, reasons, " on fresh seeds")
+    return _said(search, fresh, reasons or _passed_over(search, fresh), " on fresh seeds")
+
+
+def _passed_over(search: RankedSearch, fresh: Ranking) -> list[Reason]:
+    """Sound configurations that got no fresh seeds, though nothing that stands rules them out."""
+    if (leader := fresh.leader) is None:
+        return []
+    broken = {standing.contender.name for standing in fresh.marked("diverged")}
+    left = []
+    fields = search.by_method if search.compares_methods else {None: search.ranking.standings}
+    for method, (best, *others) in fields.items():
+        sound = [s for s in others if s.mark in COMPARED and s.contender.name not in fresh.by_name]
+        if best.contender.name in broken and (not method or method != leader.contender.method):
+            pairs = (Pair(leader, Standing(each.contender, fresh.scale)) for each in sound)
+            left += [pair.rival for pair in pairs if not pair.is_apart(ALPHA / 2)]
+        elif not method:
+            left += [standing for standing in sound if standing.mark == "tied"]
+    if not left:
+        return []
+    cure = "Take what diverged out of the sweep file, and run again."
+    if not search.compares_methods:
+        top = 1 + max(list(search.ranking.by_name).index(each.contender.name) for each in left)
+        cure = f"Run again with --set confirm.top={top}, or race them with `until`."
+    clause = f"{wording.others(left)}, which the search could not rule out, got no fresh seeds"
+    return [Reason("selection", clause, cure)]
 
 
 def _by_race(search: RankedSearch, race: Race, reasons: list[Reason]) -> Decision:
@@ -134,6 +153,8 @@ def _by_race(search: RankedSearch, race: Race, reasons: list[Reason]) -> Decisio
         left = f"{len(race.survivors):,} of {len(race.entrants):,} are left"
         clause = f"after round {race.rounds[-1].number} of the race, {left}"
         reasons = [Reason("unfinished", clause, GO_ON), *reasons]
+    elif search.compares_methods and not reasons:
+        reasons = _passed_over(search, ranking)
     within = race.within if race.outcome == "within" else None
     verdict = verdict_on(ranking, reasons + without_value(ranking), within)
     standings = {name: ranking.by_name[name] for name in race.configurations}
@@ -158,7 +179,7 @@ def _race_sentence(search: RankedSearch, race: Race, verdict: Verdict) -> str:
         setting = (
             " so far"
             if race.outcome is None
-            else " of" * (verdict.outcome != "winner") + " the race"
+            else " in" * (verdict.outcome != "winner") + " the race"
         )
         return sentence(verdict, metric, noun, setting=setting + seeds)
     start, how = f"No winner, and the race's seeds are spent: {leads}", advice.how_to_go_on(race)

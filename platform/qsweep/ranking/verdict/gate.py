@@ -48,8 +48,11 @@ def verdict_on(ranking: Ranking, reasons: Sequence[Reason], within: float | None
             found += _open_scale(ranking)
     if found or leader is None:
         return Verdict(ranking, found)
-    beaten = ranking.marked("behind", "diverged")
-    if beaten and not ranking.marked("tied") and not rivals_in_doubt(ranking):
+    has_beaten = (
+        ranking.marked("behind")
+        or 0 < len(ranking.marked("diverged")) == len(ranking.standings) - 1
+    )
+    if has_beaten and not ranking.marked("tied") and not rivals_in_doubt(ranking):
         leader.mark = "winner"
         return Verdict(ranking, [], "winner", 0.0)
     is_known = math.isfinite(ranking.bound) and not ranking.scale.is_open
@@ -89,9 +92,11 @@ def _failed(records: Sequence[SweepRecord]) -> Iterator[Reason]:
         failed = [each.trial for each in record.trials if each.status == "failed"]
         if names := [*{" ".join(filter(None, [t.method, t.config_id])): 0 for t in failed}]:
             who = wording.some_of(names) + f" of {record.spec.name}" * (len(records) > 1)
-            is_sampled = record.spec.search.method == "optuna"
-            other = "or start a sweep whose ranges leave it out." if is_sampled else _TAKE_OUT
-            cure = f"Mend it{' and run again' * is_sampled}, {other}"
+            cure = f"Mend it, {_TAKE_OUT}"
+            if record.spec.search.method != "grid":
+                cure = "Mend it and run again, or start a sweep whose ranges leave it out."
+            elif len({each.trial.config_id for each in record.trials}) <= len(names) + 1:
+                cure = "Mend it, or give it other settings, and run again."
             yield Reason("failed", f"{who} failed, and may be the best", cure)
 
 
@@ -179,7 +184,10 @@ def _one_seed(ranking: Ranking) -> Iterator[Reason]:
     compared = [standing.contender for standing in ranking.marked("leader", "tied")]
     if len(compared) > 1 and (copied := list(filter(has_one_seed, compared))):
         clause = f"the seeds of {_named(copied)} have identical curves, and so are one seed"
-        cure = 'Draw all randomness from the seed: a script gets it as "{seed}".'
+        cure = (
+            'Draw all randomness from the seed, which a script gets as "{seed}". If the runs do '
+            "differ, and only never learn, report a metric that shows it, such as a loss."
+        )
         yield Reason("seeds", clause, cure)
 
 
@@ -202,7 +210,11 @@ def _diverged(ranking: Ranking) -> Iterator[Reason]:
         clause += f". Nor {'is' if len(rivals) == 2 else 'are'} {_named(rivals[1:])}" * (
             len(rivals) > 1
         )
-        yield Reason("diverged", clause, "Add seeds, mend what diverges, or take it out.")
+        cure = (
+            "More seeds of a race (`until.max_seeds`) may settle that. Or mend what diverges, or "
+            "take it out of the sweep file."
+        )
+        yield Reason("diverged", clause, cure)
 
 
 def _open_scale(ranking: Ranking) -> Iterator[Reason]:

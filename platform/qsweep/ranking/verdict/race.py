@@ -160,7 +160,8 @@ class Race:
         if not self.rounds or not (rivals := self._rivals()):
             return False
         last, leader = self.rounds[-1], self._standings[self.rounds[-1].leader]
-        if any(has_one_seed(self._whole[name]) for name in self.survivors):
+        copied = any(has_one_seed(self._whole[name]) for name in self.survivors)
+        if copied and last.seeds >= racing.SEEDS_TO_TRUST_A_TIE:
             return True
         if any(last.gaps[name][2] < -(self.within or 0) for name in rivals):  # one that diverged
             return True

@@ -5,12 +5,13 @@ from functools import cached_property
 
 from qsweep.ranking.scores.configurations import Configuration, configurations, env_labels, horizon
 from qsweep.ranking.scores.contenders import Contender
-from qsweep.ranking.scores.divergence import as_failures
+from qsweep.ranking.scores.divergence import as_failures, is_worse
 from qsweep.ranking.scores.ranking import Ranking, rank
 from qsweep.ranking.scores.scale import Scale, scale_for
 from qsweep.ranking.scores.standings import COMPARED, Standing
 from qsweep.ranking.verdict.gate import reasons_against
 from qsweep.ranking.verdict.reasons import Reason, may_be_tested
+from qsweep.stats.significance import level_after
 from qsweep.store.record import SweepRecord
 
 
@@ -82,7 +83,17 @@ class RankedSearch:
     def ranking(self) -> Ranking:
         record, contenders = self.record, self.contenders
         scale = scale_for(record.spec.objective, env_labels(record), contenders, [record])
-        return rank(contenders, scale, test=may_be_tested(self.reasons), looks=record.looks)
+        ranking = rank(contenders, scale, test=may_be_tested(self.reasons), looks=record.looks)
+        if ranking.leader and ranking.is_tested:
+            pruned = (s for s in ranking.marked("diverged") if s.contender.progress == "pruned")
+            ranking.in_doubt += [s for s in pruned if not self._was_worse(ranking.leader, s)]
+        return ranking
+
+    def _was_worse(self, leader: Standing, pruned: Standing) -> bool:
+        """ASHA stops whatever diverges, however well it does. So look at where it stopped."""
+        own, objective = self.configurations[leader.contender.name], self.record.spec.objective
+        then = Standing(own.contender(objective, pruned.contender.step or self.step), leader.scale)
+        return is_worse(then, pruned, level_after(self.record.looks) / 2)
 
     @property
     def scale(self) -> Scale:

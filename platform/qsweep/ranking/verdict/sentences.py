@@ -22,7 +22,7 @@ def sentence(
         return f"There is one {noun}, so nothing to compare{setting}: {name} has {score}."
     start = f"No winner{setting}: {name} leads with {score}"
     if reasons:
-        return f"{start}{rest}, but {reasons}"
+        return f"{start}, but {reasons}"
     rivals, tied = ranking.marked("tied", "behind"), ranking.marked("tied")
     if verdict.outcome == "winner" and not rivals:
         return f"{name} wins{setting} with {score}: every other {noun} diverged, and is worse."
