@@ -29,6 +29,8 @@ class Sticky(Exploration):
 
 
 class Shrink(Hook):
+    delay_steps = 1
+
     def __init__(self, keep=0.8):
         self.keep = keep
 

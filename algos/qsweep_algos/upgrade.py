@@ -1,25 +1,27 @@
 """All that the algorithms know of what earlier releases stored."""
 
+import pickle
 import re
-from typing import Any
+from typing import IO, Any
 
 CHECKPOINT_VERSION = 2  # Releases up to 0.2.0 wrote 1.
 
 _DECODER = re.compile(r"(weights|adam/first|adam/second)/reconstruction/dense(\d+)/(weight|bias)")
 _EPISODE = re.compile(r"env/\d+/episode")
 # What DeepQ did before it had these settings. Only a preset gives them other defaults.
-_BEFORE_THEY_WERE_SETTINGS = {
+_BEFORE_THEY_WERE_SETTINGS: dict[str, Any] = {
     "padded": False,
     "initialisation": None,
     "noisy_sigma": 0.5,
     "brightness_noise": 0.0,
     "clear_stack": False,
 }
-# RLlib pickles a config's class of settings by where it lies.
-MOVED_MODULES = {
-    "qsweep_algos.deep.settings": "qsweep_algos.deep",
-    "qsweep_algos.deep.pqn_architecture": "qsweep_algos.deep",
+_OLD_PRESETS: dict[Any, dict[str, Any]] = {
+    "dqn": {"td_loss": "squared"},
+    "rainbow": {"epsilon": 0.01},
+    "der": {"epsilon": 0.01},
 }
+_MOVED = ("qsweep_algos.deep.settings", "qsweep_algos.deep.pqn_architecture")
 
 
 def upgraded_state(state: dict[str, Any], version: int) -> dict[str, Any]:
@@ -45,3 +47,20 @@ def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
     if stored.get("preset") and "td_loss" in stored:
         return _BEFORE_THEY_WERE_SETTINGS | stored
     return stored
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class("qsweep_algos.deep" if module in _MOVED else module, name)
+
+
+def upgraded_rllib_config(pickled: IO[bytes]) -> dict[str, Any]:
+    """The config in an RLlib checkpoint, which holds no more of a preset than its name."""
+    config = _Unpickler(pickled).load()["ctor_args_and_kwargs"][0][0]
+    if "td_loss" not in config or "padded" in config:
+        return config
+    given, preset = config.get("_given", []), config.get("preset")
+    kept = _BEFORE_THEY_WERE_SETTINGS | _OLD_PRESETS.get(preset, {})
+    if config.get("munchausen") is not None:
+        kept["double"] = preset not in ("dqn", "c51") and config["double"]
+    return config | {n: x for n, x in kept.items() if n not in given} | {"_given": [*given, *kept]}

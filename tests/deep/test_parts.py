@@ -163,15 +163,15 @@ def test_annealing_follows_its_formula_and_starts_anew_after_a_reset():
     sample = loop.replay.sample
     loop.replay.sample = lambda u, n, g, **k: discounts.append((*n, *g)) or sample(u, n, g, **k)
     loop.train(80)
-    shares = np.minimum(np.r_[0:31, 0:10] / 20, 1)
+    shares = np.minimum(np.r_[0:32, 0:9] / 20, 1)
     expected = np.c_[np.round(10 * 0.3**shares), 1 - 0.03 * 0.1**shares]
     np.testing.assert_allclose(discounts, expected)
 
 
 def test_a_reset_is_skipped_if_its_period_would_not_fit():
     agent = make(POLE, hooks={"r": {"class": "reset", "period_steps": 400}}, steps_per_update=20)
-    agent.train(800)  # of 1,000
-    assert agent.get_state()["adam/steps"] == 20
+    agent.train(820)  # of 1,000
+    assert agent.get_state()["adam/steps"] == 21
     assert agent.describe(agent.settings, agent.task).needs_total_steps == "hooks.r"
 
 

@@ -162,7 +162,7 @@ def test_an_update_is_the_twins(preset, decay, clip, tau):
 
 
 def test_a_reset_is_the_twins_and_the_target_network_acts():
-    plain, reset = make("bbf"), make("bbf", hooks={"reset": {"period_steps": 14}})
+    plain, reset = make("bbf"), make("bbf", hooks={"reset": {"period_steps": 13}})
     for agent in plain, reset:
         agent.train(14)
     before, after = snapshot(plain), snapshot(reset)

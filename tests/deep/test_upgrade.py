@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from deep.toys import Cues, make, make_mdp, toy, weights
 
-from qsweep.spec.defaults import with_stored_defaults
+from qsweep.spec.defaults import Inheritance, with_stored_defaults
 from qsweep_algos.deep import DeepQSettings
 from qsweep_algos.upgrade import upgraded_state
 
@@ -41,3 +41,22 @@ def test_a_stored_preset_keeps_what_it_ran_also_where_it_had_no_setting():
     stored = {"preset": "drq", "td_loss": "huber", "shift_pixels": 4}
     kept = DeepQSettings.from_config(with_stored_defaults(DeepQSettings, {"preset": "drq"}, stored))
     assert not (kept.padded or kept.initialisation or kept.brightness_noise or kept.clear_stack)
+
+
+def test_new_points_inherit_from_stored_ones_of_their_own_preset():
+    inherited = Inheritance()
+    for config, then in [
+        ({"preset": "dqn"}, {"preset": "dqn", "td_loss": "squared"}),
+        ({"preset": "c51"}, {"preset": "c51", "td_loss": "squared"}),
+        ({"munchausen": True}, {"double": True, "v_max": 10.0}),
+    ]:
+        inherited.add(DeepQSettings(**config), then)
+
+    def kept(**config):
+        return {name: then for name, (then, _) in inherited.of(DeepQSettings(**config)).items()}
+
+    network = {"padded": False, "initialisation": None, "clear_stack": False}
+    assert kept(preset="c51", step_size=1) == network
+    assert kept(preset="dqn", n_step=2) == network | {"td_loss": "squared", "v_max": 10}
+    assert kept(munchausen={"alpha": 0.5}) == {"double": True, "v_max": 10}
+    assert kept() == {"v_max": 10} and kept(preset="bbf") == {}

@@ -48,8 +48,8 @@ def describe(plan: LearnerPlan) -> Description:
     for loss in plan.losses:
         facts |= loss.facts
     needs_total_steps = None
-    for part, period in plan.hooks:
-        hook = facts_of(part, period, _stand_in(plan))
+    for timed in plan.hooks:
+        part, hook = timed.part, facts_of(timed, _stand_in(plan))
         with part.blamed():
             refuse_taken(hook.metrics, {*metrics})
         metrics |= hook.metrics

@@ -101,9 +101,8 @@ class TrainingLoop(ABC):
     def _descend(self, scheduled: Tensor, batch: Batch) -> None:
         noise = _NO_NOISE
         if self._noise:
-            noise = torch.from_numpy(
-                np.concatenate([each[self.updates] for each in self._noise], 2)
-            )
+            drawn = [stream[self.updates] for stream in self._noise]
+            noise = torch.from_numpy(np.concatenate(drawn, 2))
         self._update(scheduled, noise, *batch)
         self.updates += 1
 

@@ -13,14 +13,12 @@ from qsweep_algos import seeding
 from qsweep_algos.agent import Task
 from qsweep_algos.deep.debugging import is_unbatched
 from qsweep_algos.deep.exploration.explorers import exploration_part
-from qsweep_algos.deep.hooks.base import Hook
-from qsweep_algos.deep.hooks.rehearsal import SHIPPED as SHIPPED_HOOKS
+from qsweep_algos.deep.hooks.runner import timed_hook
 from qsweep_algos.deep.losses.adapter import AdaptedLoss
 from qsweep_algos.deep.losses.batched import BatchedLoss
 from qsweep_algos.deep.networks.observations import Packer
 from qsweep_algos.deep.networks.q_network import QNetwork
 from qsweep_algos.deep.parts.modules import StackedModule
-from qsweep_algos.deep.parts.part import Part
 from qsweep_algos.deep.settings import NetworkSettings
 from qsweep_algos.envs.atari.game import STACK, AtariGame
 from qsweep_algos.envs.spec import EnvSpec
@@ -96,12 +94,7 @@ class LearnerPlan(ABC):
         self.exploration = settings.exploration and exploration_part(
             settings.exploration, self.value, self.actions, settings.action_mask
         )
-        self.hooks: list[tuple[Part, int]] = []  # each with its period
-        for name, hook in settings.hooks.items():
-            if hook is not None:
-                part = Part(f"hooks.{name}", hook, Hook, SHIPPED_HOOKS, self.value)
-                with part.blamed():
-                    self.hooks.append((part, hook.period_steps or part.make(0).period_steps))
+        self.hooks = [timed_hook(n, hook, self.value) for n, hook in settings.hooks.items() if hook]
 
     @abstractmethod
     def _make_network(self) -> QNetwork: ...

@@ -22,6 +22,7 @@ from qsweep_algos.agent import Agent, State
 from qsweep_algos.checkpoint import read_checkpoint, write_checkpoint
 from qsweep_algos.rllib.config import AgentConfig
 from qsweep_algos.rllib.rllib_private import BareAlgorithm
+from qsweep_algos.upgrade import upgraded_rllib_config
 
 if TYPE_CHECKING:
     from qsweep_algos.rllib.module import GreedyModule
@@ -175,6 +176,10 @@ class AgentAlgorithm(BareAlgorithm):
     def from_checkpoint(cls, path: Any, filesystem: Any = None, **kwargs: Any) -> Any:
         if isinstance(path, str | Path):
             filesystem, path = _located(path, filesystem)
+            with filesystem.open_input_stream(
+                f"{path}/{cls.CLASS_AND_CTOR_ARGS_FILE_NAME}"
+            ) as file:
+                kwargs = {"config": upgraded_rllib_config(file)} | kwargs
         return super().from_checkpoint(path, filesystem, **kwargs)
 
     def cleanup(self) -> None:

@@ -147,7 +147,8 @@ class AgentConfig(AlgorithmConfig):
             return self._trial[0]
         defaults, fields = _defaults(self._settings_type), self._settings_type.model_fields
         values = self._attributes()
-        named = self._given if values.get("preset") else ()
+        # These two change other defaults, so a value that equals the usual one may be meant.
+        named = self._given if values.get("preset") or values.get("munchausen") else ()
         given = {
             name: value
             for name, value in values.items()

@@ -29,6 +29,35 @@ def with_stored_defaults(
     return {name: then for name, (then, _) in changes.items()} | config
 
 
+class Inheritance:
+    """The defaults that have changed since a method's trials were stored, for its new points."""
+
+    def __init__(self) -> None:
+        self._families: list[tuple[dict[str, Any], Changes]] = []
+
+    def add(self, settings: Settings, stored: dict[str, Any]) -> None:
+        family = left_to_default(settings), changed_defaults(settings, stored)
+        if family[1] and family not in self._families:
+            self._families.append(family)
+
+    def __contains__(self, name: str) -> bool:
+        return any(name in changes for _, changes in self._families)
+
+    def of(self, settings: Settings) -> Changes:
+        """A default that another key implies, as a preset does, passes only to the like of it."""
+        if not self._families:
+            return {}
+        left, fields = left_to_default(settings), type(settings).model_fields
+        found: Changes = {}
+        for theirs, changes in self._families:
+            alike = all(left.get(name, value) == value for name, value in theirs.items())
+            for name, change in changes.items():
+                is_plain = getattr(settings, name) == fields[name].default
+                if left.get(name, ...) == change[1] and (alike or is_plain):
+                    found.setdefault(name, change)
+        return found
+
+
 def _covers(now: Any, stored: Any) -> bool:
     """Whether they are equal, but for keys that were added since."""
     if isinstance(now, dict) and isinstance(stored, dict):

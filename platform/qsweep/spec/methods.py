@@ -60,7 +60,7 @@ class MethodPlan:
         self._shared = spec.config
         self._own = spec.methods[name] if spec.methods and name else None
         self.notes: list[str] = []
-        self.inherited: defaults.Changes = {}
+        self.inherited = defaults.Inheritance()
         try:
             self.agent_type = agent_class(self.algorithm)
             shared = each_whole(spec.config, self._aliased)
@@ -107,8 +107,8 @@ class MethodPlan:
             return
         for trial in {trial.config_id: trial for trial in stored}.values():
             with contextlib.suppress(InputError):  # then extending finds its configuration gone
-                point = Point(trial.config, stored=trial.settings)
-                self.inherited = self.changed_defaults(point) | self.inherited
+                settings = self.agent_type.settings_type.from_config(trial.config)
+                self.inherited.add(settings, trial.settings)
 
     def changed_defaults(self, point: Point) -> defaults.Changes:
         config = agent_config(self.method, point.config)
@@ -132,9 +132,8 @@ class MethodPlan:
             settings = settings_type.from_config(config)
             if point.stored:
                 changes = defaults.changed_defaults(settings, point.stored)
-            else:  # Under another preset, say, a default is another matter.
-                left = defaults.left_to_default(settings) if self.inherited else {}
-                changes = {n: c for n, c in self.inherited.items() if left.get(n, ...) == c[1]}
+            else:
+                changes = self.inherited.of(settings)
             kept = {name: then for name, (then, _) in changes.items()}
             return settings_type.from_config(kept | config) if kept else settings
         except InputError as error:

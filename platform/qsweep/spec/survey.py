@@ -54,6 +54,7 @@ class Survey:
                 self._env_notes[key] = _lookalike_notes(env) + self._try_env(method, settings, task)
             description = method.agent_type.describe(settings, task)
             self._check_schedules(settings)
+        self.needs_total_steps = description.needs_total_steps or self.needs_total_steps
         notes = (*method.notes, *self._env_notes[key], *description.notes)
         self.notes |= dict.fromkeys(notes)
         self._add(method, description.metrics)

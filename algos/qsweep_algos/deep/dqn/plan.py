@@ -128,7 +128,7 @@ class DQNPlan(LearnerPlan):
             ),
             "epsilon": (not self.exploration and epsilon > 0.5, f"still {epsilon:.2f} at the end"),
         }
-        for part, every in self.hooks:
+        for part, every, _ in self.hooks:
             slow[f"{part.name}.period_steps"] = (
                 part.reference == "reset" and 2 * every > steps,
                 f"{every:,}",

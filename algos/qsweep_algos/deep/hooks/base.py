@@ -41,6 +41,7 @@ class Hook:
     """
 
     period_steps = 1_000  # unless the sweep file gives another
+    delay_steps = 0  # With 1, an evaluation at a period's end sees the network from before the call
 
     def __call__(self, learner: SeedLearner) -> Mapping[str, Any] | None:
         """May return metrics: numbers by name, which are logged from the next evaluation on."""

@@ -5,12 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qsweep_algos.deep.debugging import unseen
-from qsweep_algos.deep.hooks.base import Hook
-from qsweep_algos.deep.hooks.dormant import Dormant
-from qsweep_algos.deep.hooks.reset import Reset
-from qsweep_algos.deep.hooks.runner import HookRunner, Reach
+from qsweep_algos.deep.hooks.runner import HookRunner, Reach, Timed
 from qsweep_algos.deep.parts.attributes import fingerprint
-from qsweep_algos.deep.parts.part import Part
 from qsweep_algos.errors import InputError
 from qsweep_algos.importing import cached_until_unload
 from qsweep_algos.metrics import Metric
@@ -23,7 +19,6 @@ class HookFacts:
     reads_total_steps: bool = False
 
 
-SHIPPED: dict[str, type[Hook]] = {"reset": Reset, "dormant": Dormant}
 _KNOWN = {  # A large network takes seconds to make.
     "reset": HookFacts(reads_total_steps=True),
     "dormant": HookFacts({"dormant": Metric("Share of dormant units", "min")}),
@@ -38,26 +33,27 @@ class StandIn:
     make: Callable[[], Reach] = field(compare=False)
 
 
-def facts_of(part: Part, period: int, stand_in: StandIn) -> HookFacts:
+def facts_of(hook: Timed, stand_in: StandIn) -> HookFacts:
     """Raises `InputError` for a hook that fails its rehearsal."""
+    part = hook.part
     if part.is_shipped:
         return _KNOWN[part.reference]
     with part.blamed():
-        return HookFacts() if part.unbatched else _rehearsed(part, period, stand_in)
+        return HookFacts() if part.unbatched else _rehearsed(hook, stand_in)
 
 
 @cached_until_unload(256)
-def _rehearsed(part: Part, period: int, stand_in: StandIn) -> HookFacts:
+def _rehearsed(hook: Timed, stand_in: StandIn) -> HookFacts:
     """Two calls, and the same two with a resume between them."""
-    endings = []
+    part, due, endings = hook.part, hook.next_due(0), []
     for resumes in False, True:
         reach = stand_in.make()
-        first, second = (HookRunner([(part, period)], (0,), reach, CPU) for _ in range(2))
+        first, second = (HookRunner([hook], (0,), reach, CPU) for _ in range(2))
         try:
             with unseen():
-                first.call(period)
+                first.call(due)
                 second.set_state(0, first.get_state(0))
-                (second if resumes else first).call(2 * period)
+                (second if resumes else first).call(hook.next_due(due))
         except InputError:
             raise
         except Exception as error:  # The user's code may raise anything.

@@ -8,7 +8,7 @@ class Reset(Hook):
     each is drawn anew. All else starts afresh.
     """
 
-    period_steps = 20_000
+    period_steps, delay_steps = 20_000, 1
 
     def __init__(self, keep: float = 0.5) -> None:
         if not 0 <= keep <= 1:
@@ -16,7 +16,8 @@ class Reset(Hook):
         self.keep = keep
 
     def __call__(self, learner: SeedLearner) -> None:
-        if learner.total_steps and learner.step + self.period_steps > learner.total_steps:
+        next_reset = learner.step - self.delay_steps + self.period_steps
+        if learner.total_steps and next_reset > learner.total_steps:
             return  # There would be no time to recover.
         for name, fresh in learner.fresh_weights().items():
             shrinks = name.startswith(("encoder/", "transition/")) or "/transition." in name

@@ -6,20 +6,26 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from qsweep_algos import seeding
 from qsweep_algos.agent import State
+from qsweep_algos.deep.hooks.base import Hook
+from qsweep_algos.deep.hooks.dormant import Dormant
+from qsweep_algos.deep.hooks.reset import Reset
 from qsweep_algos.deep.networks.q_network import QNetwork
 from qsweep_algos.deep.parts.instances import Instance
-from qsweep_algos.deep.parts.part import Part
+from qsweep_algos.deep.parts.part import Part, Value
 from qsweep_algos.deep.parts.randomness import seeded
+from qsweep_algos.deep.parts.settings import HookSettings
 from qsweep_algos.errors import InputError
 from qsweep_algos.nn.layers import Weights
 from qsweep_algos.nn.parameters import Parameters
+
+SHIPPED: dict[str, type[Hook]] = {"reset": Reset, "dormant": Dormant}
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,26 @@ class Reach:
     replayed: Callable[[], Tensor]  # packed observations, (members, batch, ...)
     restart_annealing: Callable[[int], None]  # of a member
     asked_for_length: set[str] = field(default_factory=set)  # the hooks that read `total_steps`
+
+
+class Timed(NamedTuple):
+    part: Part
+    period: int
+    delay: int
+
+    def next_due(self, step: int) -> int:
+        """The first step after this one at which it is called."""
+        return (max(step - self.delay, 0) // self.period + 1) * self.period + self.delay
+
+
+def timed_hook(name: str, settings: HookSettings, value: Value) -> Timed:
+    part = Part(f"hooks.{name}", settings, Hook, SHIPPED, value)
+    with part.blamed():
+        hook = part.make(0)
+        period, delay = settings.period_steps or hook.period_steps, hook.delay_steps
+        if not (isinstance(period, int) and isinstance(delay, int) and period > 0 and delay >= 0):
+            raise InputError("period_steps must be a whole number from 1, and delay_steps from 0")
+    return Timed(part, period, delay)
 
 
 class _View:
@@ -95,28 +121,29 @@ class _View:
 
 
 class HookRunner:
-    """`hooks` are parts with their periods. `metrics` has, for each member, each hook's latest."""
+    """`metrics` has, for each member, each hook's latest."""
 
     def __init__(
         self,
-        hooks: Sequence[tuple[Part, int]],
+        hooks: Sequence[Timed],
         seeds: tuple[int, ...],
         reach: Reach,
         device: torch.device,
     ) -> None:
         self._hooks, self._seeds, self._reach, self._device = hooks, seeds, reach, device
-        self._instances = [[Instance(part, s, 0, device) for part, _ in hooks] for s in seeds]
+        self._instances = [[Instance(hook.part, s, 0, device) for hook in hooks] for s in seeds]
         self.metrics: list[dict[str, dict[str, float]]] = [{} for _ in seeds]
 
     def next_due(self, step: int) -> float:
         """The first step after this one at which a hook is called."""
-        return min((step + period - step % period for _, period in self._hooks), default=math.inf)
+        return min((hook.next_due(step) for hook in self._hooks), default=math.inf)
 
     def call(self, step: int) -> None:
         """Those that are due."""
         replayed = cache(self._reach.replayed)
-        for i, (part, period) in enumerate(self._hooks):
-            for member, seed in enumerate(self._seeds if step % period == 0 else ()):
+        for i, timed in enumerate(self._hooks):
+            part, period, _ = timed
+            for member, seed in enumerate(self._seeds if timed.next_due(step - 1) == step else ()):
                 hook = self._instances[member][i].object
                 view = _View(self._reach, part.name, member, seed, step, replayed)
                 vars(hook).update(part.values_at(step), period_steps=period)
@@ -129,13 +156,13 @@ class HookRunner:
 
     def get_state(self, member: int) -> dict[str, State]:
         folders = {}
-        for (part, _), instance in zip(self._hooks, self._instances[member], strict=True):
+        for (part, *_), instance in zip(self._hooks, self._instances[member], strict=True):
             metrics = json.dumps(self.metrics[member].get(part.name, {}))
             folders[part.name] = instance.get_state() | {"metrics": metrics}
         return folders
 
     def set_state(self, member: int, folders: dict[str, State]) -> None:
-        for (part, _), instance in zip(self._hooks, self._instances[member], strict=True):
+        for (part, *_), instance in zip(self._hooks, self._instances[member], strict=True):
             instance.set_state(state := folders.get(part.name, {}))
             self.metrics[member][part.name] = json.loads(state.get("metrics", "{}"))
 
