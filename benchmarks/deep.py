@@ -39,6 +39,7 @@ Pair = tuple[str, Contender, Contender]  # a row's title, ours, and the peer
 REJAX = Contender("rejax", "rejax")
 PEERS = Contender("Stable-Baselines3", "stable_baselines3"), Contender("RLlib", "ray")
 DQN = Contender("our DQN")
+DEEPMDP = {"algorithm": "DeepMDP", "detach_transition_target": False}  # the dearer form
 
 
 def _cartpole() -> Iterator[Pair]:
@@ -48,7 +49,7 @@ def _cartpole() -> Iterator[Pair]:
     for peer in PEERS:
         yield f"DQN, {title}", many, peer
         yield "DQN, CartPole, 1 seed", DQN, peer
-    yield f"DeepMDP, {title}", many.but("DeepMDP", algorithm="DeepMDP"), many
+    yield f"DeepMDP, {title}", many.but("DeepMDP", **DEEPMDP), many
     yield f"The compiled update, {title}", many, on_torch
     yield f"The matrix kernel, on torch, {title}", on_torch, many.but("without", without="matrix")
 
@@ -60,7 +61,7 @@ def _pqn() -> Iterator[Pair]:
 def _atari(game: str, *, kernels: bool) -> Iterator[Pair]:
     for peer in PEERS:
         yield f"DQN, {game}", DQN, peer
-    yield f"DeepMDP, {game}", DQN.but("DeepMDP", algorithm="DeepMDP"), DQN
+    yield f"DeepMDP, {game}", DQN.but("DeepMDP", **DEEPMDP), DQN
     if torch.cpu._is_avx512_bf16_supported():
         yield f"DQN, {game}, bf16", DQN.but("bf16", precision="bf16"), DQN
     for kernel in ("matrix", "patch") * kernels:

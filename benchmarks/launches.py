@@ -7,7 +7,7 @@ from benchmarks.pretend_gpu import pretend_gpu
 from benchmarks.table import Row, show
 from qsweep_algos import EnvSpec, Task
 from qsweep_algos.catalog import built_in_agent
-from qsweep_algos.deep.doctor import atari_config
+from qsweep_algos.deep.doctor import ATARI
 
 PONG = EnvSpec(id="ALE/Pong-v5", args={"protocol": "atari100k"})
 # None of these changes a count. With ε = 0, every step acts through the network.
@@ -18,7 +18,7 @@ STEPS_TO_CAPTURE = 6
 def counts(algorithm: str, seeds: int, **changes: object) -> dict[str, int]:
     """Of one step of all the seeds, with its update."""
     kind = built_in_agent(algorithm)
-    settings = kind.settings_type.from_config(atari_config(kind) | BRIEF | changes)
+    settings = kind.settings_type.from_config(ATARI | BRIEF | changes)
     task = Task(PONG, tuple(range(seeds)), 100, gpu=1)
     with pretend_gpu() as gpu, contextlib.closing(kind(settings, task)) as agent:
         agent.train(STEPS_TO_CAPTURE)

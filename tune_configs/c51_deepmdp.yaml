@@ -16,7 +16,7 @@ methods:  # two configurations each
     config: {step_size: {grid_search: [1e-4, 2.5e-4]}}
   DeepMDP:
     algorithm: DeepMDP
-    config: {reward_loss_weight: 1, transition_loss_weight: {grid_search: [0.001, 0.01]}}
+    config: {transition_loss_weight: {grid_search: [0.001, 0.01]}}
   Reconstruction:
     config:
       losses: {decoder: {class: reconstruction, weight: {grid_search: [1, 10]}}}

@@ -9,6 +9,7 @@ evaluation: {points: 4, episodes: 3}
 config:
   reward_loss_weight: 0 # Every step pays 1, so there is nothing to predict.
   transition_loss_weight: {grid_search: [0, 1, 100]} # 0 is DeepQ, bit for bit
+  detach_transition_target: false
   step_size: {grid_search: [1e-3, 3e-3]}
   dueling: true
   n_step: 8

@@ -18,6 +18,8 @@ config:
   steps_per_update: 1
   target_period_steps: 50
   step_size: {kind: cosine, start: 3e-3, end: 0, steps: 4_000}
+  reward_loss_weight: 1
+  detach_transition_target: false
   gradient_penalty_weight: 0
   transition_loss_weight: {grid_search: [0, 0.03]}
 evaluation: {points: 8, episodes: 1}

@@ -25,7 +25,10 @@ methods:  # four configurations each
     config: {step_size: {grid_search: [1e-3, 2e-3, 4e-3, 8e-3]}}
   DeepMDP:
     algorithm: DeepMDP
-    config: {transition_loss_weight: {grid_search: [0.01, 0.1]}}
+    config:
+      reward_loss_weight: 1
+      transition_loss_weight: {grid_search: [0.01, 0.1]}
+      detach_transition_target: false
   Reconstruction:
     config:
       losses: {decoder: {class: reconstruction, hidden: 32, weight: {grid_search: [1, 10]}}}

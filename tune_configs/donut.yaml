@@ -25,6 +25,8 @@ config:
   steps_per_update: 5
   step_size: {kind: linear, start: {grid_search: [1e-3, 3e-3]}, end: 5e-4, steps: 13_000}
   q_loss_weight: 0
+  reward_loss_weight: 1
+  detach_transition_target: false
 methods:  # four configurations each
   DeepMDP:
     config:

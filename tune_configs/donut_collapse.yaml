@@ -20,6 +20,8 @@ config:
   steps_per_update: 5
   step_size: {kind: linear, start: 3e-3, end: 1e-3, steps: 8_000}
   q_loss_weight: 0
+  reward_loss_weight: 1
+  detach_transition_target: false
   transition_loss_weight:
     grid_search:
       - 0.01

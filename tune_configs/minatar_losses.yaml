@@ -31,6 +31,7 @@ methods:  # four configurations each
   DeepMDP:
     algorithm: DeepMDP
     config:
+      detach_transition_target: false
       grid_search:
         - {reward_loss_weight: 0.03, transition_loss_weight: 0.003}
         - {reward_loss_weight: 0.3, transition_loss_weight: 0.03}

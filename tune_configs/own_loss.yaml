@@ -16,7 +16,7 @@ methods:
     algorithm: DeepMDP
     config:
       step_size: {grid_search: [1e-3, 4e-3]}
-      transition_loss_weight: {grid_search: [0.1, 1]}
+      transition_loss_weight: {grid_search: [0.001, 0.1]}
   Mine:
     config:
       step_size: {grid_search: [1e-3, 4e-3]}

@@ -15,6 +15,7 @@ from qsweep_algos.nn import device
 
 ODD = {"batch_size": 21, "hidden": [19, 5], "step_size": 0.01, "target_period_steps": 1_000}
 MODEL = ODD | {"head_hidden": [7, 9], "gradient_penalty_weight": 3, "transition_loss_weight": 0.5}
+MODEL |= {"reward_loss_weight": 1, "detach_transition_target": False}
 POLE, SEEDS = "CartPole-v1", (0, 1)
 
 
@@ -33,7 +34,10 @@ AGENTS = {
         POLE, SEEDS, **MODEL, penalty_form="squared", square_transition_loss=True
     ),
     "detached": lambda: make_mdp(
-        POLE, SEEDS, **MODEL, detach_transition_target=True, reward_loss_weight=0, q_loss_weight=2
+        POLE,
+        SEEDS,
+        **MODEL | {"detach_transition_target": True, "reward_loss_weight": 0},
+        q_loss_weight=2,
     ),
     "linear": lambda: make_mdp(POLE, SEEDS, head_hidden=[], lipschitz_target=0.1),
     "c51": lambda: make("Acrobot-v1", SEEDS, **ODD, atoms=7, v_min=-2, v_max=1, priority=True),

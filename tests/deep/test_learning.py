@@ -171,6 +171,7 @@ def test_the_transition_loss_alone_collapses_the_latents_and_is_warned_of_once()
             return 10 * self.np_random.random(1, np.float32), 0.0, False, False, {}
 
     only = {"q_loss_weight": 0, "reward_loss_weight": 0, "transition_loss_weight": 1}
+    only["detach_transition_target"] = False
     agent = make_mdp(
         Noise, (4,), latent_dim=2, **only, **COMMON, evaluation={"max_episode_steps": 1}
     )

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from qsweep_algos.agent import Agent, Task
+from qsweep_algos.agent import Task
 from qsweep_algos.deep.agent import NetworkAgent
 from qsweep_algos.deep.dqn.agent import DeepMDPAgent, DeepQAgent
 from qsweep_algos.deep.pqn.agent import PQNAgent
@@ -37,12 +37,7 @@ _CHECKS: dict[str, tuple[type[NetworkAgent], EnvSpec, dict[str, Any]]] = {
 _CHECK_STEPS = 48
 _TOLERANCE = 0.05  # of how far training moved Q: Adam magnifies the rounding of tiny gradients
 # One of the agents of tune_configs/atari100k_loss_weights.yaml.
-ATARI = {
-    "preset": "drq",
-    "reward_loss_weight": 0.1,
-    "transition_loss_weight": 1e-3,
-    "replay_capacity": 100_000,
-}
+ATARI = {"preset": "drq", "replay_capacity": 100_000}
 _ATARI_SEEDS, _ATARI_GAMES, _ATARI_STEPS = 5, 26, 100_000
 
 
@@ -113,10 +108,6 @@ def _rate(agent: NetworkAgent, seconds: float) -> float:
     return steps * len(agent.task.seeds) / (time.perf_counter() - began)
 
 
-def atari_config(kind: type[Agent]) -> dict[str, Any]:
-    return {key: value for key, value in ATARI.items() if key in kind.settings_type.model_fields}
-
-
 def _time_atari(say: Say, gpu: float, seconds: float) -> None:
     env = EnvSpec(id="ALE/Pong-v5", args={"protocol": "atari100k"})
     threads = min(_ATARI_SEEDS, _cores())
@@ -124,7 +115,7 @@ def _time_atari(say: Say, gpu: float, seconds: float) -> None:
     kinds: tuple[type[DeepQAgent], ...] = DeepQAgent, DeepMDPAgent
     runs = [(k, p) for k in kinds for p in ("fp32", "bf16")[: 1 + bool(gpu)]]
     for kind, precision in runs:
-        settings = kind.settings_type.from_config(atari_config(kind) | {"precision": precision})
+        settings = kind.settings_type.from_config(ATARI | {"precision": precision})
         with contextlib.closing(kind(settings, task)) as agent:
             agent.train(agent.settings.warmup_steps + 4)  # past the graphs' capture
             rate = _rate(agent, seconds / len(runs))

@@ -150,8 +150,9 @@ class DeepQSettings(NetworkSettings):
 
 class DeepMDPSettings(DeepQSettings):
     q_loss_weight: Schedule = Constant(value=1.0)
-    reward_loss_weight: Schedule = Constant(value=1.0)
-    transition_loss_weight: Schedule = Constant(value=0.01)
+    # Light, since the gradients of these two do not shrink as they fall, and the Q loss's do.
+    reward_loss_weight: Schedule = Constant(value=0.01)
+    transition_loss_weight: Schedule = Constant(value=0.001)
     gradient_penalty_weight: Schedule = Constant(value=0.01)
     reconstruction_loss_weight: Schedule = Constant(value=0.0)
 
@@ -159,7 +160,7 @@ class DeepMDPSettings(DeepQSettings):
     transition_model: Literal["auto", "dense", "conv_per_action", "conv1", "conv2"] | None = "auto"
     head_hidden: Widths = (64,)
     square_transition_loss: bool = False
-    detach_transition_target: bool = False
+    detach_transition_target: bool = True
     penalty_form: Literal["one_sided", "squared"] = "one_sided"
     lipschitz_target: Annotated[Number, Field(ge=0)] = 1.0
 
