@@ -9,16 +9,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from qsweep.spec.document import Document
-from qsweep.spec.methods import MethodPlan
-from qsweep.spec.model import NAME_PATTERN, NoScheduler, Objective, SweepSpec
-from qsweep.spec.plan import Plan, Stored, config_id
-from qsweep.spec.sources import beside, table_digests
-from qsweep.spec.space import Point, brief, flattened
-from qsweep.spec.steps import report_steps
+import numpy as np
+
+from qsweep.spec.file.document import Document
+from qsweep.spec.file.model import NAME_PATTERN, NoScheduler, Objective, SweepSpec
+from qsweep.spec.file.space import Point, brief, flattened
+from qsweep.spec.planning.methods import MethodPlan
+from qsweep.spec.planning.plan import Plan, Stored, config_id
+from qsweep.spec.planning.steps import report_steps
 from qsweep.spec.trial import Trial
+from qsweep.spec.user_code.sources import beside, table_digests
 from qsweep.store.folder import SweepFolder
-from qsweep.store.record import Header
+from qsweep.store.record import Header, TrialRecord
 from qsweep_algos.errors import InputError
 
 Kept = dict[str | None, dict[str, list[Trial]]]
@@ -51,12 +53,12 @@ def stored_in(storage: str | Path) -> Stored:
 def extend(plan: Plan, folder: SweepFolder) -> Extension:
     if (header := folder.header) is None:
         return Extension(plan.spec, report_steps(plan.spec), plan.trials)
-    spec, old = _with_stored_defaults(plan, header), header.spec
+    spec = _with_stored_defaults(plan, header)
     try:
         with beside(plan.folder):
             stored = [*folder.trials.values(), *folder.retired.values()]
             _check_protocol(plan, spec, header, stored)
-            plan.inherit(t.model_copy(update={"algorithm": old.algorithm_of(t)}) for t in stored)
+            plan.inherit(stored)
             kept = _kept(plan, folder)
             trials = _trials(plan, kept, next_config_index(stored))
     except _ObstacleError as reason:
@@ -144,7 +146,7 @@ def _kept(plan: Plan, folder: SweepFolder) -> Kept:
                 key = method.identity(point_of(own[0]))
                 if key in _planned(plan, method) or (method.is_adaptive and own[0].draws):
                     kept[method.name].setdefault(key, own)
-    if not any(kept.values()) and not _all_failed(folder, stored):
+    if not any(kept.values()) and not _all_broken(folder, stored):
         raise _ObstacleError("none of its configurations is left")
     return kept
 
@@ -157,7 +159,7 @@ def _runs_the_same(method: MethodPlan, trial: Trial) -> bool:
     script = (trial.resolved.get(key) for key in ("command", "metrics"))
     asked = method.method
     is_same_script = not asked.command or (list(asked.command), asked.metrics) == tuple(script)
-    return is_same_script and trial.algorithm in (None, method.algorithm)
+    return is_same_script and trial.algorithm == method.algorithm
 
 
 def _by_configuration(trials: Iterable[Trial]) -> list[list[Trial]]:
@@ -167,10 +169,14 @@ def _by_configuration(trials: Iterable[Trial]) -> list[list[Trial]]:
     return list(by_id.values())
 
 
-def _all_failed(folder: SweepFolder, trials: list[Trial]) -> bool:
-    """Whether each of their configurations has a failed trial, which other settings may mend."""
+def _is_broken(stored: TrialRecord) -> bool:
+    return stored.status == "failed" or bool(np.any(stored.values.get("diverged", 0)))
+
+
+def _all_broken(folder: SweepFolder, trials: list[Trial]) -> bool:
+    """Whether each of their configurations failed or diverged, which other settings may mend."""
     return all(
-        any(folder.read_trial(trial.id, None).status == "failed" for trial in own)
+        any(_is_broken(folder.read_trial(trial.id, None)) for trial in own)
         for own in _by_configuration(trials)
     )
 
@@ -225,14 +231,14 @@ def _successor(
             if getattr(before, key) != getattr(method.method, key)
         ]
         try:
-            if changed and not (stored and _all_failed(folder, stored)):
+            if changed and not (stored and _all_broken(folder, stored)):
                 raise _ObstacleError(f"`{changed[0]}` changed")
             found = {} if changed else _configurations(plan, method, MethodPlan(old, name), stored)
             staying = {own[0].config_id for own in found.values()}
             gone = [trial for trial in stored if trial.config_id not in staying]
             # A scheduler's decisions rest on those that are gone.
             may_shrink = found and method.name == name and old.scheduler.kind == "none"
-            if gone and not may_shrink and not _all_failed(folder, gone):
+            if gone and not may_shrink and not _all_broken(folder, gone):
                 raise _ObstacleError("a configuration was changed or removed")
             return method, found
         except _ObstacleError as reason:

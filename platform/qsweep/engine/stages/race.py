@@ -9,9 +9,9 @@ from qsweep.ranking.text import wording
 from qsweep.ranking.verdict.race import current_race
 from qsweep.ranking.verdict.reasons import may_be_tested
 from qsweep.ranking.verdict.search import RankedSearch
-from qsweep.spec.race import RaceRound
-from qsweep.spec.sources import beside
+from qsweep.spec.file.race import RaceRound
 from qsweep.spec.trial import Trial
+from qsweep.spec.user_code.sources import beside
 from qsweep.stats.racing import FIRST_SEEDS
 from qsweep.store.extension import point_of
 from qsweep.store.record import SweepRecord
@@ -22,7 +22,7 @@ _TRIALS_A_ROUND = 64  # enough to fill a cluster. More would only cost a laptop 
 _SMALL_BYTES = 50 * 10**6  # what a trial may take beyond its plan, out of the worker's allowance
 
 
-class Race(Stage):
+class RaceStage(Stage):
     def next_trials(self, record: SweepRecord) -> list[Trial]:
         owed, until = unfinished(record, "race"), record.spec.until
         # A round is judged whole, so what comes next cannot depend on when a kill came.
@@ -30,15 +30,15 @@ class Race(Stage):
             each.trial.race and not each.is_settled and each.status != "failed"
             for each in record.trials
         )
-        if until is None or waiting:
+        if waiting or not (until or any(each.trial.race for each in record.trials)):
             return owed
         search = RankedSearch(record)
         if not search.has_run_its_trials or not may_be_tested(search.reasons):
             return owed
         race = current_race(search)
-        if race is None and not search.will_race:
-            return owed
         if race is None:
+            if not (until and search.will_race):
+                return owed
             seeds = min(max(FIRST_SEEDS, len(record.spec.seeds)), until.max_seeds)
             place = _new_race(record, seeds, search.scale)
             return owed + self._round(search, search.entrants, place, search.scale)
@@ -67,7 +67,7 @@ class Race(Stage):
             for env, trials in search.configurations[name].by_env.items()
         ]
         size = _seeds_per_trial(record, work)
-        within = spec.until and spec.until.within
+        within = spec.until.within if spec.until else place.within
         plan, trials = self.plan(), []
         with beside(plan.folder, reload=False):
             for like, seeds in work:

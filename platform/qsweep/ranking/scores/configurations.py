@@ -1,5 +1,6 @@
 """Gathers a sweep's trials into configurations, and scores these at equal steps."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -14,7 +15,7 @@ from qsweep.ranking.scores.contenders import NO_RUNS, Contender, Progress, Runs
 from qsweep.ranking.scores.copies import copies_among
 from qsweep.ranking.scores.measures import measure_of
 from qsweep.ranking.scores.seeds import breakdowns, diverged_seeds, seed_scores
-from qsweep.spec.model import Objective, SweepSpec
+from qsweep.spec.file.model import Objective, SweepSpec
 from qsweep.spec.trial import Phase, Trial
 from qsweep.stats.estimates import Floats
 from qsweep.store.record import SweepRecord, TrialRecord
@@ -131,7 +132,7 @@ class Configuration:
             measure=measure_of(self.spec, self.first.method, objective.metric),
             truth=ground_truth(objective.metric, self.first.resolved),
             copies=self._copies(objective.metric, runs),
-            lost_replay=any(lost_replay(self.spec, each) for each in self.trials),
+            lost_replay=any(map(lost_replay, self.trials)),
         )
 
     def _copies(self, metric: str, runs: dict[str, Runs]) -> tuple[int, ...]:
@@ -157,6 +158,7 @@ def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
     """The seeds that have reached the step. One that diverged counts whenever it did so."""
     seeds: list[int] = []
     scores, diverged, ends, began = [], [], [step], 0
+    worse, worst = np.fmax if objective.mode == "min" else np.fmin, math.nan
     for trial in trials:
         lost = diverged_seeds(objective, trial.values)
         rows = int(np.searchsorted(trial.steps, step, side="right"))
@@ -168,8 +170,9 @@ def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
             )
             ends += _early_end(trial, objective.metric, step)
             if objective.metric in values:
-                first_rows = np.isfinite(values[objective.metric]).argmax(axis=0)
-                began = max(began, int(trial.steps[first_rows.max()]))
+                known = np.isfinite(curves := values[objective.metric])
+                began = max(began, int(trial.steps[known.argmax(axis=0).max()]))
+                worst = float(worse.reduce(curves[known], initial=worst))
         elif lost.any():
             scores.append(np.full(len(lost), np.nan))
         else:
@@ -185,6 +188,7 @@ def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
         np.concatenate(diverged)[order],
         (min(ends), step),
         began,
+        worst,
     )
 
 
