@@ -72,6 +72,8 @@ class AdaptedLoss(BatchedLoss):
         with part.blamed():
             self._module = module = StackedLoss(*arguments)
             module.needs = needs = everything(module) if part.unbatched else rehearsed(*arguments)
+        # Q's hidden layer is large, so finding out whether it batches exactly would cost more.
+        module.gains_by_batching = not any("project" in field for field in needs.fields)
         self.layers, self.schedules = [module], module.schedules
         self.metrics = {self._metric: Metric(f"Loss: {name}", "min")}
         self.noise = {f"{self._term} noise": needs.noise} if needs.noise else {}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from qsweep_algos.deep.networks.q_network import QNetwork
@@ -79,6 +80,9 @@ class LossBatch:
     def _encode_ahead(self, weights: Weights) -> Tensor:
         frames = self.sampled.ahead_observation
         assert frames is not None
+        if frames.is_cpu:  # A step at a time, so that no feature map is K times as large.
+            steps = (each.contiguous() for each in frames.unbind(2))
+            return torch.stack([self.network.encode(weights, each) for each in steps], 2)
         return self.network.encode(weights, frames.flatten(1, 2)).unflatten(1, frames.shape[1:3])
 
     @cached_property

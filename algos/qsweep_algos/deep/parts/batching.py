@@ -19,6 +19,8 @@ _VECTOR_LOOP = 32  # floats. Torch rounds what is left over differently, and so 
 class BatchedModule(StackedModule, ABC):
     """From inputs (M, B, ...), by name, to a result (M, B)."""
 
+    gains_by_batching = True  # on a CPU
+
     def __init__(self, part: Part, batch_size: int) -> None:
         super().__init__(part.reference, part.name, part.make, part.schedules)
         self.part, self.batch_size = part, batch_size
@@ -75,7 +77,7 @@ class BatchedModule(StackedModule, ABC):
 
         The BLAS picks its kernel by a matrix's size and address. If not, the seeds take turns.
         """
-        if self.batch_size % _VECTOR_LOOP:
+        if self.batch_size % _VECTOR_LOOP or not self.gains_by_batching:
             return False
         own, inputs = self.made_up_own(3), self.made_up_inputs(3)
         leaves = [x for x in (*own.values(), *inputs.values()) if x.requires_grad]

@@ -17,6 +17,9 @@ def rehearse_alone(who: str, module: torch.nn.Module, call: Callable[[], Any], n
 
     `noise` says where random numbers may come from. What the call raises is passed on.
     """
+    for parameter in module.parameters():
+        if parameter.requires_grad:  # As after an update: a copy that follows it now has a gap.
+            parameter.detach().add_(1e-3)
     with seeded(0), unseen():
         frozen = [parameter for parameter in module.parameters() if not parameter.requires_grad]
         before, frozen_before, generators = prints_of(module), fingerprint(frozen), global_state()
