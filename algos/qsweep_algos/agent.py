@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -52,6 +53,13 @@ class Task:
     threads: int = 1
     gpu: float = 0.0  # the share of one CUDA device that is this agent's; 0 runs on the CPU
     folder: Path = Path()  # where the sweep file lies, and the user's files beside it
+    files: tuple[str, ...] = ()  # those that the sweep lists
+    origin: Path | None = None  # the sweep file's own folder, where `folder` is a worker's copy
+
+    def place_of(self, name: str) -> Path:
+        """Of a path in the sweep file. A copy of its folder lacks what lies outside."""
+        is_outside = os.path.normpath(name).startswith("..")
+        return (self.origin if is_outside and self.origin else self.folder).absolute() / name
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,11 @@ REGRET = Metric("Regret of the greedy policy", "min")
 SHARED = {"return": RETURN, "train_return": TRAIN_RETURN, "q_error": Q_ERROR, "regret": REGRET}
 
 
+def last_step_key(metric: str) -> str:
+    """Beside a metric whose reports stopped early: the step of the last."""
+    return f"{metric}_last_step"
+
+
 def reported_as(metric: str, settings: Mapping[str, Any]) -> str | None:
     """A script's own name for the metric; None where qsweep measured it.
 

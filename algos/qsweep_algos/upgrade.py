@@ -3,6 +3,10 @@
 import re
 from typing import Any
 
+import numpy as np
+
+from qsweep_algos.conventions import Conventions, Floats
+
 CHECKPOINT_VERSION = 2  # Releases up to 0.2.0 wrote 1.
 
 _DECODER = re.compile(r"(weights|adam/first|adam/second)/reconstruction/dense(\d+)/(weight|bias)")
@@ -45,3 +49,22 @@ def upgraded_settings(stored: dict[str, Any]) -> dict[str, Any]:
     if stored.get("preset") and "td_loss" in stored:
         return _BEFORE_THEY_WERE_SETTINGS | stored
     return stored
+
+
+def _mean_since(steps: Floats, values: Floats, previous: int, step: int) -> float:
+    due = values[(steps <= step) & ((steps > previous) | (previous == 0)) & ~np.isnan(values)]
+    return float(due.mean()) if len(due) else np.nan
+
+
+CONVENTIONS = {  # by a sweep's `defaults_of`
+    None: Conventions(),
+    "0.2.0": Conventions(
+        atari_protocol="sticky",
+        nested_images=False,
+        running_statistics=False,
+        observed_cap=False,
+        whole_numbers=False,
+        assigned_files=False,
+        script_point=_mean_since,
+    ),
+}

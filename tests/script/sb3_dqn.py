@@ -3,6 +3,9 @@
 import sys
 
 from stable_baselines3 import DQN
+from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.env_util import make_vec_env
 
 env, seed, steps = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-DQN("MlpPolicy", env, seed=seed, verbose=1, tensorboard_log="tb").learn(steps)
+evaluate = EvalCallback(make_vec_env(env, seed=seed + 1), n_eval_episodes=10, eval_freq=steps // 2)
+DQN("MlpPolicy", env, seed=seed, tensorboard_log="tb").learn(steps, evaluate)

@@ -11,6 +11,8 @@ import pytest
 import yaml
 
 from qsweep.cli.prepare import init
+from qsweep_algos.script.curve import Curve
+from qsweep_algos.script.reports import Report
 
 HERE = Path(__file__).parent
 STEPS, ARGUMENTS = 600, ["{env}", "{seed}", "{steps}"]
@@ -25,16 +27,16 @@ def example(name):
     return method | {"config": file["config"] | {"step_size": first}}
 
 
-def halves(output, step_pattern, value_pattern):
-    """The means of what a script printed in each half of its run."""
+def printed_curve(output, step_pattern, value_pattern):
     steps, values = (np.array(re.findall(p, output), float) for p in (step_pattern, value_pattern))
-    return [values[half].mean() for half in (steps <= STEPS / 2, steps > STEPS / 2)]
+    reports = [Report("", "r", *each) for each in zip(steps, values, strict=True)]
+    return [Curve(reports, "r", 1, STEPS).at(step) for step in (STEPS // 2, STEPS)]
 
 
 def test_it_survives_a_failure_and_ctrl_c_and_records_what_the_scripts_printed(lab):
     with contextlib.chdir(lab.folder):
         methods = {name: example(name) for name in ("own_agent", "own_schedule", "own_script")}
-    for name, tag in {"sb3_dqn": "rollout/ep_rew_mean", "plain": "eval/return"}.items():
+    for name, tag in {"sb3_dqn": "eval/mean_reward", "plain": "eval/return"}.items():
         shutil.copy(HERE / f"{name}.py", lab.folder)
         methods[name] = {
             "command": ["python", f"{name}.py", *ARGUMENTS],
@@ -69,21 +71,21 @@ def test_it_survives_a_failure_and_ctrl_c_and_records_what_the_scripts_printed(l
     assert (lab.folder / "started").read_text().split() == ["0", "1", "0", "1"]
 
     assert [each.values["return"].ravel().tolist() for each in by_method("plain")] == [
-        [2, 5],
         [3, 6],
+        [4, 7],
     ]
     for name, patterns in {
         "own_script": (r"step (\d+): ", r": return (\S+)"),
-        "sb3_dqn": (r"total_timesteps +\| (\S+)", r"ep_rew_mean +\| (\S+)"),
+        "sb3_dqn": (r"Eval num_timesteps=(\d+)", r"episode_reward=(\S+)"),
     }.items():
         curves = [each.values["return"].ravel().tolist() for each in by_method(name)]
         outputs = [Path(each.kept["output.txt"]).read_text() for each in by_method(name)]
         assert curves[0] != curves[1] and all(each.train_seconds for each in by_method(name))
         for curve, output in zip(curves, outputs, strict=True):
-            assert curve == pytest.approx(halves(output, *patterns), abs=0.01)
+            assert curve == pytest.approx(printed_curve(output, *patterns), abs=0.01)
     lab.mirrored()
 
     page = (lab.storage / "s/report.html").read_text("utf-8")
     for text in (printed, page):
-        assert "These are unlike returns" in text and "charts/episodic_return" in text
+        assert "the returns are of unlike episodes" in text
     assert "<svg" in page

@@ -9,6 +9,7 @@ import sys
 import textwrap
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import psutil
 import pytest
 
 from qsweep_algos import EnvSpec, InputError, Task
+from qsweep_algos.script import counting
 from qsweep_algos.script.agent import ScriptAgent
 from qsweep_algos.script.reports import Reports, ScriptError
 from qsweep_algos.script.settings import ScriptSettings
@@ -51,21 +53,77 @@ def run(settings, task, points=3):
 
 
 @pytest.mark.parametrize(
-    ("reports", "expected", "diverged", "note"),
+    ("reports", "expected", "more", "note"),
     [
-        ([(0, 1), (10, 3), (11, 7), (30, 5), (31, 99)], [2, 7, 5], 0, None),
-        ([(15, 4), (29, 6), (60, 99)], [np.nan, 4, 6], 0, "past the sweep's 30 steps"),
-        ([(1, 4), (2, 6)], [5, 5, 5], 0, "is from step 2, and the later points repeat it"),
-        ([(5, np.nan), (15, 2), (16, np.nan), (30, 3)], [np.nan, 2, 3], 0, None),
-        ([(5, 1), (29, 2), (30, np.nan)], [1, 1, 2], 1, None),
+        ([(0, 1), (10, 3), (30, 5), (31, 99)], [3, 4, 5], {}, None),
+        ([(15, 4), (25, 6), (29, 7), (60, 99)], [np.nan, 5, 7], {}, "past the sweep's 30 steps"),
+        ([(5, 4), (9, 6)], [6, np.nan, np.nan], {"return_last_step": [9] * 3}, None),
+        ([(5, np.nan), (10, 2), (16, np.nan), (30, 3)], [2, 2.5, 3], {}, None),
+        ([(10, 1), (29, 1), (30, np.nan)], [1, 1, 1], {"diverged": [0, 0, 1]}, None),
     ],
 )
-def test_a_point_is_the_mean_since_the_last(folder, reports, expected, diverged, note):
+def test_its_reports_are_a_curve(folder, reports, expected, more, note):
     source = f"for each in json.loads({json.dumps(reports)!r}): report(*each)"
     agent, values = run(*arguments(folder, source))
-    np.testing.assert_equal(values["return"], expected)
-    assert values["diverged"] == [0, 0, diverged]
+    np.testing.assert_equal(values, {"return": expected, "diverged": [0, 0, 0]} | more)
     assert [note in text for text in agent.notes] == ([True] if note else [])
+
+
+def test_numbers_switches_files_and_variables_come_as_parsers_expect(folder):
+    (folder / "conf").mkdir()
+    (folder / "conf/table.csv").write_text("1,2")
+    values = {"buffer": 1e4, "sizes": [64.0, 0.5], "on": True, "off": False}
+    more = ["{buffer}", "{sizes}", "{on: --on | --no-on}", "{off: --off |}", "{on: --mode a | }"]
+    more += ["--fire={off: True | False}", "+data=conf/table.csv"]
+    source = """
+    report(30, 1)
+    print(json.dumps([*sys.argv[1:], os.environ["RUN"], open("conf/table.csv").read()]))
+    """
+    settings, task = arguments(folder, source, more, values=values, environment={"RUN": "r{seed}"})
+    assert json.loads(run(settings, replace(task, files=("conf/",)))[0].output()) == [
+        *("10000", "64", "0.5", "--on", "--mode", "a", "--fire=False"),
+        *(f"+data={folder}/conf/table.csv", "r4", "1,2"),
+    ]
+    assert (folder / "conf/table.csv").exists()
+
+
+def test_what_lies_outside_is_found_from_a_workers_copy_of_the_folder(folder, tmp_path):
+    (tmp_path / "far.py").write_text(REPORT + "report(30, 7)")
+    (copy := tmp_path / "worker" / "copy").mkdir(parents=True)
+    settings, task = arguments(folder, command=["python", "../far.py"])
+    assert run(settings, replace(task, folder=copy, origin=folder), 1)[1]["return"] == [7]
+
+
+@pytest.mark.parametrize(
+    ("reports", "message"),
+    [
+        ("for i in range(200): report(0, i)", "every 'return' at step 0"),
+        ("for i in range(12): report(i, i)", "by one at each report.*steps_per_count"),
+        ("for i in [*range(1, 9), *range(1, 5)]: report(100 * i, i)", "after 800 comes 100"),
+        ("for i in range(30): report(400 * i, i)", "has reached step.*steps_per_count"),
+    ],
+)
+def test_steps_that_are_no_env_steps_fail_it_while_it_runs(folder, monkeypatch, reports, message):
+    monkeypatch.setattr(counting, "PATIENCE_S", 0.1)
+    source = f"{reports}\nimport time; time.sleep(600)"
+    with pytest.raises(ScriptError, match=message):
+        run(*arguments(folder, source, ["{steps}"], steps=3000))
+
+
+def test_steps_per_count_rescales_them(folder):
+    source = "for i in range(1, 31): report(i, i)"
+    values = run(*arguments(folder, source, steps=3000, steps_per_count={"return": 100}))[1]
+    assert values["return"] == [10, 20, 30]
+
+
+def test_a_worker_that_reports_late_counts_all_the_same(folder):
+    source = """
+    import time
+    for value in 300, 100:
+        for step in range(3, 31, 3): report(step, value)
+        time.sleep(0.4)
+    """
+    assert run(*arguments(folder, source))[1]["return"] == [200] * 3
 
 
 def test_values_reach_it_as_arguments_and_no_shell_reads_them(folder):
@@ -99,6 +157,9 @@ def test_values_reach_it_as_arguments_and_no_shell_reads_them(folder):
         ({"command": ["python", "trian.py"]}, "no trian.py beside"),
         ({"command": ["python train.py"]}, "no program"),
         ({"command": ["train.py"]}, "needs `python` first"),
+        ({"more": ["{a: -a | -b}"], "values": {"a": 1}}, "takes true or false, not 1"),
+        ({"python": "venv/bin/python"}, "venv/bin/python is no Python"),
+        ({"environment": {"CUDA_VISIBLE_DEVICES": "0"}}, "gives each trial its own GPU"),
         ({"metrics": {"diverged": "x"}}, "qsweep's own"),
     ],
 )
@@ -122,6 +183,10 @@ def test_a_command_without_a_seed_is_pointed_out(folder):
         ("import signal; os.kill(os.getpid(), signal.SIGKILL)", "killed.*exit code -9"),
         ("report(5, 1, 'reward'); report(5, 1, 'loss')", "never reported 'return'.*loss, reward"),
         ("print('no writer')", r"(?s)no TensorBoard file.*no writer"),
+        (
+            "open('events.out.tfevents.1', 'w')",
+            "a TensorBoard file, with no scalar.*its own interpreter",
+        ),
         ("report(64, 1)", "only after the sweep's 30 steps, up to step 64"),
         ("open(os.environ['QSWEEP_METRICS'], 'a').write('{\"return\": 1}')", "must be JSON such"),
     ],
@@ -153,19 +218,8 @@ def test_event_files_are_read_while_they_grow_in_both_of_torchs_styles(tmp_path)
     for size in [*range(0, len(data), 7), len(data)]:
         growing.write_bytes(data[:size])
         found += reports.news(ended=False)
-    assert found == [("deep", "return", *each) for each in [(10, 1.5), (20, 0), (30, 0.1)]]
-
-
-def test_one_tag_in_two_folders_is_never_pooled(folder):
-    source = """
-    from tensorboardX import SummaryWriter
-    for value, name in enumerate(["train", "eval"]):
-        with SummaryWriter(f"logs/{name}") as writer:
-            writer.add_scalar("return", value, 30)
-    """
-    settings, task = arguments(folder, source, metrics={"a": "eval/return", "b": "return"})
-    with pytest.raises(ScriptError, match="write eval/return or train/return"):
-        run(settings, task, 1)
+    expected = [("deep", "return", *each) for each in [(10, 1.5), (20, 0), (30, 0.1)]]
+    assert [report[:4] for report in found] == expected
 
 
 FAMILY = """
@@ -183,7 +237,8 @@ WORKER = """
 import pickle, sys, time
 from qsweep_algos.script.agent import ScriptAgent
 agent = ScriptAgent(*pickle.loads(bytes.fromhex(sys.argv[1])))
-agent.train(1)
+while not agent.reach:
+    agent.wait(0.1)
 print(flush=True)
 time.sleep(600)
 """
@@ -201,7 +256,8 @@ def test_no_process_and_no_folder_is_left_behind(folder, ending):
             os.killpg(worker.pid, signal.SIGKILL)
     else:
         with closing(ScriptAgent(*given)) as agent:
-            agent.train(30 if "ends" in ending else 1)
+            while not agent.wait(0.1) and ("ends" in ending or not agent.reach):
+                pass
     logdir, *pids = json.loads((folder / "pids").read_text())
     deadline = time.monotonic() + 60 * ("killed" in ending)
     while Path(logdir).exists() and time.monotonic() < deadline:

@@ -8,8 +8,9 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec as Registration
-from pydantic import Field, ValidationError
+from pydantic import Field, InstanceOf, ValidationError
 
+from qsweep_algos.conventions import Conventions
 from qsweep_algos.envs import registry, suites
 from qsweep_algos.envs.atari import game as atari
 from qsweep_algos.envs.guard import Guard
@@ -28,6 +29,7 @@ class EnvSpec(Model):
     args: dict[str, Any] = Field(default_factory=dict)
     # For envs given to RLlib as a class or through `tune.register_env`. Takes `args`.
     factory: Callable[[dict[str, Any]], gym.Env] | None = Field(default=None, exclude=True)
+    conventions: InstanceOf[Conventions] = Field(default=Conventions(), exclude=True, repr=False)
 
     @property
     def label(self) -> str:

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 METRICS_FILE = "qsweep-metrics.jsonl"
+# Reports that are no values: a writer's `purge_step`, and a call of `add_hparams`.
+PURGE, HPARAMS = "\0purge", "\0hparams"
 
 # A record of an event file is its length, a checksum, the event, and another checksum.
 _HEADER, _FOOTER_BYTES = struct.Struct("<QI"), 4
@@ -26,6 +28,7 @@ class Report(NamedTuple):
     name: str
     step: float
     value: float
+    time: float = 0.0  # by the script's clock; 0 for a line of JSON
 
 
 class Reports:
@@ -34,16 +37,19 @@ class Reports:
     def __init__(self, logdir: Path) -> None:
         self._logdir = logdir
         self._read: dict[Path, int] = {}  # bytes of each file
+        self.has_event_file = False
 
     def news(self, *, ended: bool) -> Iterator[Report]:
         for path in sorted(self._logdir.rglob("*tfevents*")):
-            if path.is_file():
-                yield from self._events(path)
+            with contextlib.suppress(FileNotFoundError):  # A logger may move its files.
+                if path.is_file():
+                    self.has_event_file = True
+                    yield from self._events(path)
         if (path := self._logdir / METRICS_FILE).exists():
             yield from self._lines(path, ended)
 
     def _events(self, path: Path) -> Iterator[Report]:
-        from tensorboardX.proto.event_pb2 import Event  # too slow to import for `qsweep check`
+        from tensorboardX.proto.event_pb2 import Event, SessionLog  # slow to import
 
         folder, size = path.parent.relative_to(self._logdir).as_posix(), path.stat().st_size
         with path.open("rb") as file:
@@ -54,9 +60,13 @@ class Reports:
                     break  # It is still being written.
                 event = Event.FromString(file.read(length))
                 self._read[path] = file.seek(end)
+                if event.session_log.status == SessionLog.START:
+                    yield Report(folder, PURGE, event.step, math.nan, event.wall_time)
                 for entry in event.summary.value:
-                    if (value := _scalar(entry)) is not None:
-                        yield Report(folder, entry.tag, event.step, value)
+                    if entry.tag.startswith("_hparams_/"):
+                        yield Report(folder, HPARAMS, event.step, math.nan, event.wall_time)
+                    elif (value := _scalar(entry)) is not None:
+                        yield Report(folder, entry.tag, event.step, value, event.wall_time)
 
     def _lines(self, path: Path, ended: bool) -> Iterator[Report]:
         if path.stat().st_size < self._read.get(path, 0):

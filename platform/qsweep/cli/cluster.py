@@ -144,7 +144,10 @@ def _plan(file: Path, overrides: list[str] | None, storage: str | None) -> "Plan
     from qsweep.store.extension import stored_in
 
     with redirect_stdout(sys.stderr):  # The user's modules may print as they are imported.
-        return plan_sweep(file, overrides or (), stored_in(storage) if storage else lambda _: None)
+        plan = plan_sweep(file, overrides or (), stored_in(storage) if storage else lambda _: None)
+    if any(m.method.command for m in plan.methods.values()) and not plan.spec.resources.memory:
+        say("warning: qsweep cannot know a script's memory. Write `resources: {memory: 8GB}`, say.")
+    return plan
 
 
 def _flags(redo_stale: bool, accept_edits: bool) -> tuple[str, ...]:

@@ -65,7 +65,23 @@ def pack(
     # Without `--set`, the user's own text travels, with its comments.
     text = as_yaml(plan.document) if plan.source.overridden else plan.text
     with plan.source.locating():
+        _refuse_unsent(plan)
         files = {path: source.read_bytes() for path, source in user_files(plan).items()}
     return Bundle(
         plan.spec.name, {**files, f"{plan.spec.name}.yaml": text.encode()}, variables, flags
     )
+
+
+def _refuse_unsent(plan: Plan) -> None:
+    """A job has the sweep's files alone, in a folder of its own."""
+    for each in plan.methods.values():
+        method = each.method
+        named = [part.rpartition("=")[2] for part in method.command or ()]
+        outside = [name for name in named if name[:3] == "../" and (plan.folder / name).is_file()]
+        if method.python and "/" in method.python and method.python[0] not in "/~":
+            outside.append(method.python)
+        if outside:
+            message = (
+                f"{outside[0]} would not reach the cluster. Give a full path that every node has"
+            )
+            raise each.located(InputError(message, ("command",)))

@@ -36,6 +36,7 @@ def size_workers(plan: Plan, max_workers: int) -> Workers:
     total = max(plan.trial_count, _race_trials(plan))
     at_once = min(total, spec.max_concurrent or total)
     trial_bytes = plan.memory_bytes + (CUDA_PROCESS_BYTES if gpu else PROCESS_BYTES)
+    trial_bytes = max(trial_bytes, spec.resources.memory_bytes)
     if gpu:
         room = _times(gpu, within=1)
     else:

@@ -29,7 +29,8 @@ class Amounts:
 
 def trial_need(resources: Resources, memory_bytes: int) -> Amounts:
     """The same for all of a sweep's trials, since Tune reuses a worker only for an equal need."""
-    return Amounts(resources.cpu, resources.gpu, memory_bytes + WORKER_BYTES)
+    memory = max(memory_bytes + WORKER_BYTES, resources.memory_bytes)
+    return Amounts(resources.cpu, resources.gpu, memory)
 
 
 def this_machine(need: Amounts) -> Amounts:

@@ -48,6 +48,7 @@ def prepare(
         report_steps=extension.report_steps,
         metrics=(old.metrics if old else {}) | plan.metrics,
         provenance=provenance(plan.folder),
+        interpreters=plan.interpreter_versions(),
         tables=table_digests(plan),
         tracking=remembered(folder, tracking_uri),
         code=_digests(plan, stored),

@@ -16,6 +16,8 @@ from qsweep.spec.file.secrets import without_secrets
 from qsweep.spec.planning.agent_arguments import agent_arguments
 from qsweep.spec.planning.steps import decision_steps
 from qsweep.spec.trial import Trial
+from qsweep.spec.user_code.reads import Version
+from qsweep.spec.user_code.script_files import ScriptFiles
 from qsweep.spec.user_code.sources import Sources
 from qsweep.store.attempt import Attempt, ReplacedError
 from qsweep.store.files import Files, StorageError
@@ -150,7 +152,9 @@ class Training:
             self._live_values(),
             spec.resources.gpu,
         )
-        task = dataclasses.replace(task, total_steps=self._last)
+        task = dataclasses.replace(
+            task, total_steps=self._last, origin=Path(self._worker.header.folder)
+        )
         return algorithm_type(algorithm_type.get_default_config().of_trial(settings, task))
 
     def _live_values(self) -> dict[str, float]:
@@ -202,8 +206,11 @@ class Training:
         self._between = (step, goal)
         self._traces.at(step, goal)
 
+    def _code(self) -> dict[str, Version]:
+        return self._worker.sources.of(self._trial)
+
     def _note_code(self) -> None:
-        worker, code = self._worker, self._worker.sources.of(self._trial)
+        worker, code = self._worker, self._code()
         copies = {
             version.digest: version.content
             for version in code.values()
@@ -264,11 +271,24 @@ class _ScriptTraining(Training):
         return cast(ScriptAgent, self._algorithm.agent)
 
     def _train(self) -> dict[str, Any]:
-        return {**super()._train(), "printed": hash(self._script.output())}
+        result = super()._train()
+        return result | {"step": self._script.reach, "printed": hash(self._script.output())}
+
+    @cached_property
+    def _files(self) -> ScriptFiles:
+        return ScriptFiles(self._worker.folder)
+
+    def _code(self) -> dict[str, Version]:
+        """What it read counts only at its end: until then it may turn out to be its own output."""
+        if self._algorithm is None:
+            return super()._code()
+        self._files.note(self._script.opened())
+        inputs = self._files.inputs() if self._algorithm.steps == self._last else {}
+        return self._worker.sources.of(self._trial, inputs)
 
     def _move_toward(self, algorithm: "AgentAlgorithm", target: int) -> None:
-        self._work_on(algorithm.steps, self._last)  # It may be far ahead of what it has reported.
-        if self._script.wait(target, _CALL_S):
+        self._work_on(0, self._last)  # It may be far ahead of what it has reported.
+        if self._script.wait(_CALL_S):
             self._call(algorithm, target - algorithm.steps)
             self._attempt.train_seconds = self._script.cpu_seconds * (target == self._last)
 

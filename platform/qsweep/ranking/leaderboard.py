@@ -155,6 +155,7 @@ def leaderboard(record: SweepRecord, *, prefix: str = "") -> Leaderboard:
     decision = decide(search)
     rows = _rows(search, decision)
     cautions = [record.code_note or "", *notes.mixed_versions([record])]
+    cautions += notes.ignored_settings(record)
     cautions += notes.without_human_scores(objective, search.scale.envs) + decision.cautions
     return Leaderboard(
         title=record.spec.name,

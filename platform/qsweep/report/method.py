@@ -12,7 +12,7 @@ from qsweep.ranking.text import wording
 from qsweep.report.blocks import Code, Facts
 from qsweep.spec.file.document import as_yaml
 from qsweep.store.journal import merged
-from qsweep.store.record import SweepRecord
+from qsweep.store.record import OF_NO_INTERPRETER, SweepRecord
 
 _HARDWARE = ("cpu", "host")  # the keys of the provenance that are no versions
 
@@ -31,7 +31,7 @@ def summary(record: SweepRecord, board: Leaderboard) -> list[str]:
 
 
 def method_blocks(record: SweepRecord, board: Leaderboard) -> list[Facts | Code]:
-    ran = merged(each.versions for each in record.trials)
+    ran = merged(each.versions for each in record.trials if not each.has_own_python)
     spec, provenance = record.spec, record.provenance | {k: " and ".join(v) for k, v in ran.items()}
     metric = record.metrics.get(spec.objective.metric)
     taken = "its mean over env steps up to" if spec.objective.summary == "auc" else "taken at"
@@ -83,10 +83,13 @@ def _method_facts(
     method = record.spec.method(name)
     settings = next((each.settings for each in board.methods if each.name == name), board.settings)
     resolved = [each.trial.resolved for each in record.trials if each.trial.method == name]
+    own = (t.versions for t in record.trials if t.trial.method == name and t.has_own_python)
+    ran = {k: v for k, v in merged(own).items() if k not in OF_NO_INTERPRETER}
     facts = [
         ("Command", shlex.join(method.command))
         if method.command
         else ("Algorithm", str(method.algorithm)),
+        *[("Versions", ", ".join(f"{k} {' and '.join(v)}" for k, v in ran.items()))] * bool(ran),
         *((f"Space: {setting.name}", _values(setting)) for setting in settings),
         ("Fixed settings", _fixed_settings(resolved)),
     ]

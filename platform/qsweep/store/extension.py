@@ -12,6 +12,7 @@ from typing import Any
 from qsweep.spec.file.document import Document
 from qsweep.spec.file.model import NAME_PATTERN, NoScheduler, Objective, SweepSpec
 from qsweep.spec.file.space import Point, brief, flattened
+from qsweep.spec.planning.agent_arguments import agent_config
 from qsweep.spec.planning.methods import MethodPlan
 from qsweep.spec.planning.plan import Plan, Stored, config_id
 from qsweep.spec.planning.steps import report_steps
@@ -51,6 +52,7 @@ def stored_in(storage: str | Path) -> Stored:
 def extend(plan: Plan, folder: SweepFolder) -> Extension:
     if (header := folder.header) is None:
         return Extension(plan.spec, report_steps(plan.spec), plan.trials)
+    plan.keep_defaults_of(header.spec.defaults_of)
     spec = _with_stored_defaults(plan, header)
     try:
         with beside(plan.folder):
@@ -92,6 +94,7 @@ def _check_protocol(plan: Plan, new: SweepSpec, header: Header, stored: list[Tri
     is_scheduled = not isinstance(new.scheduler, NoScheduler)
     obstacles = {
         "`objective` changed": not _is_same_objective(old.objective, new.objective),
+        "`defaults_of` changed": old.defaults_of != new.defaults_of,
         "`scheduler` changed": old.scheduler != new.scheduler,
         "`evaluation` changed": old.evaluation != new.evaluation,
         "`search` changed": old.search.seed != new.search.seed
@@ -154,9 +157,8 @@ def _config_of(spec: SweepSpec, name: str | None) -> dict[str, Any]:
 
 
 def _runs_the_same(method: MethodPlan, trial: Trial) -> bool:
-    script = (trial.resolved.get(key) for key in ("command", "metrics"))
-    asked = method.method
-    is_same_script = not asked.command or (list(asked.command), asked.metrics) == tuple(script)
+    asked = agent_config(method.method, trial.resolved.get("values", {}))
+    is_same_script = not method.method.command or asked == trial.resolved
     return is_same_script and trial.algorithm == method.algorithm
 
 
@@ -221,7 +223,7 @@ def _successor(
     for method in plan.methods.values() if name is None else [plan.methods[name]]:
         changed = [
             key
-            for key in ("algorithm", "command", "metrics")
+            for key in ("algorithm", "command", "metrics", "python", "environment")
             if getattr(before, key) != getattr(method.method, key)
         ]
         try:

@@ -26,7 +26,7 @@ from qsweep.store.journal import (
 )
 from qsweep.store.layout import OUTPUTS, is_own, own_names
 from qsweep.store.record import Header, Status, SweepRecord, SweepStatus, TrialRecord
-from qsweep.store.upgrade import upgraded_trial
+from qsweep.store.upgrade import upgraded_header, upgraded_trial
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.metrics import SHARED, Metric
 
@@ -51,7 +51,7 @@ class SweepFolder:
         self.damage: list[str] = []
         self._plans: set[str] = set()  # the files that `header` and `trials` were read from
         self._grew_at: list[int] = []  # the starts that gave a verdict more to go on
-        self._provenance: dict[int, dict[str, str]] = {}  # by the start that it is of
+        self._headers: dict[int, Header] = {}  # by the start that it is of
         self._caches: dict[str, Cache] = {}  # of the trials that may go on
         self._settled: dict[str, tuple[Any, TrialRecord]] = {}  # with all that it was made from
         try:
@@ -108,7 +108,7 @@ class SweepFolder:
                 continue
             if plan["format"] > FORMAT:
                 raise InputError(f"{self.name!r} has format {plan['format']}: upgrade qsweep")
-            header = plan["header"] and Header.model_validate(plan["header"])
+            header = plan["header"] and Header.model_validate(upgraded_header(plan["header"]))
             if (newest := header or self.header) is None:  # The plan file that had it is torn.
                 self._plans.add(name)
                 continue
@@ -139,7 +139,7 @@ class SweepFolder:
     ) -> None:
         self._plans.add(name)
         if header:
-            self._provenance[int(name[:6])] = header.provenance
+            self._headers[int(name[:6])] = header
             added = any(trial.id not in self.trials for trial in trials)
             if self.header and (added or _extent(header) != _extent(self.header)):
                 self._grew_at.append(int(name[:6]))
@@ -185,16 +185,18 @@ class SweepFolder:
             return self._settled[trial_id][1]
         journal = read_journal(self.files, trial_id, names, self._caches.setdefault(trial_id, {}))
         record = as_record(self.files, trial, journal, steps, live_start)
-        record.versions = self._versions(journal)
+        record.versions = self._versions(journal, trial)
+        record.has_own_python = (trial.method or "") in self.current.interpreters
         if record.is_settled:
             del self._caches[trial_id]
             self._settled[trial_id] = (source, record)
         return record
 
-    def _versions(self, journal: Journal) -> dict[str, list[str]]:
+    def _versions(self, journal: Journal, trial: Trial) -> dict[str, list[str]]:
         """Each row file is named after the start that wrote it."""
-        starts = sorted({int(name[:6]) for name in journal.chunks} & self._provenance.keys())
-        return merged({k: [v] for k, v in self._provenance[start].items()} for start in starts)
+        starts = sorted({int(name[:6]) for name in journal.chunks} & self._headers.keys())
+        ran = (self._headers[start].versions_of(trial.method) for start in starts)
+        return merged({name: [version] for name, version in each.items()} for each in ran)
 
     def read(self, *, ended: bool = False) -> SweepRecord:
         """`ended` is for the driver, which still holds the lock when its trials have stopped."""

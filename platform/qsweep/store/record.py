@@ -13,6 +13,7 @@ from qsweep_algos.metrics import Metric
 
 Status = Literal["pending", "running", "finished", "pruned", "failed", "killed"]
 SweepStatus = Literal["running", "finished", "failed", "interrupted"]
+OF_NO_INTERPRETER = ("code", "sweep code", "source", "qsweep", "cpu", "host")
 
 
 class Header(BaseModel, frozen=True):
@@ -33,7 +34,15 @@ class Header(BaseModel, frozen=True):
     # By file: digests that the user declared to give the same results as another.
     same_code: dict[str, dict[str, str]] = {}
     random_returns: dict[str, float] = {}
+    # For each script with a Python of its own, its versions. By method, or "" without `methods`.
+    interpreters: dict[str, dict[str, str]] = {}
     retired: list[str] = []  # the configurations that were taken out of the sweep file
+
+    def versions_of(self, method: str | None) -> dict[str, str]:
+        """`provenance`, with a script's own packages in place of ours."""
+        if not (own := self.interpreters.get(method or "")):
+            return self.provenance
+        return {k: v for k, v in self.provenance.items() if k in OF_NO_INTERPRETER} | own
 
     @field_serializer("spec")
     def _in_the_files_syntax(self, spec: SweepSpec) -> dict[str, Any]:
@@ -63,6 +72,7 @@ class TrialRecord:
     code: dict[str, list[str]] = field(default_factory=dict)
     # The values of the sweep's `provenance` under which it ran, the newest last.
     versions: dict[str, list[str]] = field(default_factory=dict)
+    has_own_python: bool = False  # It is a script, and `versions` are its interpreter's.
     # Its own files, such as what it printed: the URI by name. `folder.read_kept` reads one.
     kept: dict[str, str] = field(default_factory=dict)
 

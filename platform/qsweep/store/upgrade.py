@@ -1,12 +1,22 @@
 """All that the platform knows of earlier formats. `qsweep_algos.upgrade` has the checkpoints'."""
 
+import re
 from typing import Any
 
 from qsweep.spec.file.model import SweepSpec
 from qsweep.store.record import TrialRecord
+from qsweep_algos.metrics import reported_as
 
 _LOST_REPLAY = "from RLlib's own state, which leaves out the replay buffer"
 _WITHOUT_REPLAY = ("PPO", "APPO", "IMPALA")
+_STOPPED_EARLY = re.compile(r"the script's last (.*) within .* is from step ([\d,]+), and")
+
+
+def upgraded_header(stored: dict[str, Any]) -> dict[str, Any]:
+    """A sweep that began before there was `defaults_of` keeps the defaults of that time."""
+    if "defaults_of" in stored["spec"]:
+        return stored
+    return stored | {key: stored[key] | {"defaults_of": "0.2.0"} for key in ("spec", "document")}
 
 
 def upgraded_trial(stored: dict[str, Any], spec: SweepSpec) -> dict[str, Any]:
@@ -32,3 +42,10 @@ def lost_replay(stored: TrialRecord) -> bool:
     """Whether it is an RLlib baseline that, before format 3, went on with an empty replay."""
     has_replay = stored.trial.algorithm not in _WITHOUT_REPLAY
     return has_replay and any(_LOST_REPLAY in note for note in stored.notes)
+
+
+def noted_last_step(stored: TrialRecord, metric: str) -> int | None:
+    """Where a script's reports stopped early. Before format 3 only a note said so."""
+    tag = repr(reported_as(metric, stored.trial.resolved))
+    found = filter(None, map(_STOPPED_EARLY.match, stored.notes))
+    return next((int(note[2].replace(",", "")) for note in found if note[1] == tag), None)

@@ -15,6 +15,7 @@ from qsweep.store.folder import SweepFolder
 from qsweep.store.record import Header, TrialRecord
 from qsweep.store.results import as_csv, results_frame
 from qsweep.tracking.keys import MOST_SEEDS, area_key, digest, key_for, seed_key, value_text
+from qsweep_algos.catalog import SCRIPT
 
 
 def fingerprint(record: TrialRecord, rows: int) -> str:
@@ -53,6 +54,10 @@ def params(header: Header, trial: Trial) -> dict[str, str]:
             values |= {name: brief(given), **flattened(given, name)}
         else:
             values |= flattened(value, name)
+    if trial.algorithm == SCRIPT:  # Its settings go by their own names too, as any algorithm's.
+        values |= {
+            name: each for name, each in flattened(trial.config).items() if name not in values
+        }
     values |= {"algorithm": trial.algorithm, "env": trial.env.label}
     values |= {"method": trial.method} if trial.method else {}
     values |= {"seeds": _seed_range(trial.seeds), **trial.facts}

@@ -18,12 +18,10 @@ from qsweep.spec.file.model import Objective, SweepSpec
 from qsweep.spec.trial import Phase, Trial
 from qsweep.stats.estimates import Floats
 from qsweep.store.record import SweepRecord, TrialRecord
-from qsweep.store.upgrade import lost_replay
-from qsweep_algos.metrics import ground_truth, reported_as
+from qsweep.store.upgrade import lost_replay, noted_last_step
+from qsweep_algos.metrics import ground_truth, last_step_key
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\d.]*(e[+-]\d+)?")
-# Only a note in its journal says so.
-_STOPPED_EARLY = re.compile(r"the script's last (.*) within .* is from step ([\d,]+), and")
 
 Curve = tuple[Floats, Floats]
 """One run's steps and values, where it has any."""
@@ -189,10 +187,10 @@ def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
 
 
 def _early_end(trial: TrialRecord, metric: str, step: int) -> list[int]:
-    """Where a script's reports stopped, if its later rows only repeat the last."""
-    tag = repr(reported_as(metric, trial.trial.resolved))
-    found = filter(None, map(_STOPPED_EARLY.match, trial.notes))
-    return [min(step, int(note[2].replace(",", ""))) for note in found if note[1] == tag]
+    """Where a script's reports stopped, if that was early."""
+    stated = trial.values.get(last_step_key(metric))
+    last = noted_last_step(trial, metric) if stated is None else int(stated.min())
+    return [] if last is None else [min(step, last)]
 
 
 def env_labels(record: SweepRecord) -> tuple[str, ...]:

@@ -17,7 +17,8 @@ def measure_of(spec: SweepSpec, method: str | None, metric: str) -> str | None:
     episodes = "evaluation" if metric == "return" else "training"
     if tags := spec.method(method).metrics:
         if not (stated := spec.stated_episodes(method, metric)):
-            return UNSTATED if _SOUNDS_EVALUATED.search(str(tags.get(metric))) else TRAINING
+            tag = getattr(tags.get(metric), "tag", tags.get(metric))
+            return UNSTATED if _SOUNDS_EVALUATED.search(str(tag)) else TRAINING
         episodes = stated
     if episodes == "training":
         return TRAINING

@@ -9,6 +9,7 @@ from qsweep.ranking.scores.scale import Scale
 from qsweep.spec.file.model import Objective
 from qsweep.stats import estimates
 from qsweep.stats.samples import Aggregate
+from qsweep_algos.metrics import last_step_key
 
 Floats = NDArray[np.float64]
 Values = Mapping[str, ArrayLike]  # each metric as (steps, seeds)
@@ -34,10 +35,11 @@ def _rows(objective: Objective, values: Values) -> Floats:
 def breakdowns(objective: Objective, values: Values) -> NDArray[np.bool_]:
     """As (steps, seeds): where a seed says that it diverged, or its objective turned into NaN.
 
-    A NaN before the first value only means that there is none yet.
+    A NaN before the first value only means that there is none yet, and a script may have stopped.
     """
     missing = np.isnan(_curves(objective, values))
     lost = missing & ~np.logical_and.accumulate(missing)
+    lost &= last_step_key(objective.metric) not in values
     return lost | (np.asarray(values["diverged"]) > 0) if "diverged" in values else lost
 
 

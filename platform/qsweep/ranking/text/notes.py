@@ -3,13 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from qsweep.ranking.scores.ranking import Ranking
 from qsweep.ranking.scores.standings import COMPARED
 from qsweep.ranking.text import wording
 from qsweep.spec.file.model import Objective
+from qsweep.spec.trial import Trial
 from qsweep.stats import significance
 from qsweep.stats.estimates import ALPHA
 from qsweep.store.record import SweepRecord
+from qsweep_algos.catalog import SCRIPT
 from qsweep_algos.envs.atari.scores import human_scores_apply
 from qsweep_algos.metrics import Metric
 
@@ -103,6 +107,24 @@ def mixed_versions(records: Sequence[SweepRecord]) -> list[str]:
         each_version = [f"{v} ({wording.count(n, 'trial')})" for v, n in ran[name].items()]
         mixed += [f"{words} {wording.listed(each_version)}"] * (len(each_version) > 1)
     return [f"The trials ran under different versions: {'; '.join(mixed)}."] if mixed else []
+
+
+def ignored_settings(record: SweepRecord) -> list[str]:
+    """A warning, if a script gave the very same curves under different settings."""
+    metric, ignored = record.spec.objective.metric, dict[str, None]()
+    first: dict[tuple[object, ...], Trial] = {}
+    for each in record.trials:
+        trial, curve = each.trial, each.values.get(metric, np.zeros(0))
+        if trial.algorithm == SCRIPT and len(np.unique(curve[np.isfinite(curve)])) > 1:
+            twin = first.setdefault((trial.method, trial.env, trial.seeds, curve.tobytes()), trial)
+            ignored |= {f"`{k}`": None for k, v in trial.swept.items() if twin.swept.get(k) != v}
+    if not ignored:
+        return []
+    return [
+        f"The script gave identical curves for different values of {wording.some_of([*ignored])}, "
+        "so it may ignore that. It may read `false` as text, which is true: pass a switch as "
+        '"{name: --name | --no-name}" or "{name: True | False}".'
+    ]
 
 
 def looks(earlier: int) -> list[str]:

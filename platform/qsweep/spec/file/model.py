@@ -4,7 +4,7 @@ import json
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from qsweep.spec.file.envs import env_list
 from qsweep.spec.file.race import Until
@@ -12,6 +12,8 @@ from qsweep_algos.catalog import SCRIPT
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.fields import MAX_SEEDS, Count, Model, Number, Positive, Seeds, Whole, distinct
+from qsweep_algos.script.settings import with_whole_numbers
+from qsweep_algos.upgrade import CONVENTIONS
 
 MAX_TRIALS = 20_000
 MAX_POINTS = 2_000
@@ -85,11 +87,28 @@ class Confirm(Model):
     seeds: Annotated[Count, Field(ge=2, le=MAX_SEEDS)] | None = None  # default: as many again
 
 
+def _bytes_of(size: Any) -> int:
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([MGT])(i?)B?", str(size))
+    if not found or not float(found[1]):
+        raise ValueError(f"write a size with its unit, such as 8GB or 512MiB, not {size!r:.60}")
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** (2 + "MGT".index(found[2])))
+
+
+def _is_size(size: Any) -> Any:
+    _bytes_of(size)
+    return size
+
+
 class Resources(Model):
     """What one trial takes."""
 
     cpu: Positive = 1
     gpu: Annotated[Number, Field(ge=0, le=1)] = 0
+    memory: Annotated[str, BeforeValidator(_is_size)] | None = None
+
+    @property
+    def memory_bytes(self) -> int:
+        return _bytes_of(self.memory) if self.memory else 0
 
 
 class EvaluationPlan(Evaluation):
@@ -105,6 +124,9 @@ def _arguments(value: Any) -> Any:
     for item in value:
         if isinstance(item, dict) and list(item.values()) == [None]:
             raise ValueError(f'YAML reads braces as a mapping. Write "{{{next(iter(item))}}}"')
+        if isinstance(item, dict) and len(item) == 1 and "|" in str(*item.values()):
+            ((name, flags),) = item.items()
+            raise ValueError(f'YAML reads braces as a mapping. Write "{{{name}: {flags}}}"')
         if not isinstance(item, str | int | float):
             raise ValueError(
                 f"an argument is text or a number, not {item!r:.60}. "
@@ -125,6 +147,15 @@ _Files = Annotated[
         json_schema_input_type=str | list[str],
     ),
 ]
+_Variable = Annotated[
+    str,
+    BeforeValidator(
+        lambda value: (
+            json.dumps(with_whole_numbers(value)) if isinstance(value, int | float) else value
+        ),
+        json_schema_input_type=str | float | bool,
+    ),
+]
 _Config = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 
 
@@ -133,12 +164,20 @@ class ScriptMetric(Model):
 
     tag: str
     episodes: Literal["training", "evaluation"] | None = None
+    steps_per_count: Positive | None = None  # the env steps to each step that it reports
 
 
 _Tag = Annotated[
     Annotated[str, Tag("name")] | Annotated[ScriptMetric, Tag("table")],
     Discriminator(lambda value: "table" if isinstance(value, dict | ScriptMetric) else "name"),
 ]
+
+
+def _as_run(metric: str | ScriptMetric) -> str | ScriptMetric:
+    """Without what changes no trial."""
+    if isinstance(metric, str):
+        return metric
+    return metric.model_copy(update={"episodes": None}) if metric.steps_per_count else metric.tag
 
 
 class Method(Model):
@@ -148,6 +187,8 @@ class Method(Model):
     config: _Config = Field(default_factory=dict)
     command: _Command | None = None
     metrics: dict[str, _Tag] | None = None  # our name: the script's
+    python: str | None = None  # the script's own interpreter
+    environment: dict[str, _Variable] = Field(default={})
     files: _Files = ()  # or folders, to be copied into the sweep and sent to a cluster
 
 
@@ -188,6 +229,8 @@ class SweepSpec(Model):
     algorithm: Annotated[str | None, BeforeValidator(_one_algorithm)] = None
     command: _Command | None = None
     metrics: dict[str, _Tag] | None = None
+    python: str | None = None
+    environment: dict[str, _Variable] = Field(default={})
     files: _Files = ()  # of every method
     methods: _Methods | None = None
     env: Annotated[
@@ -219,6 +262,21 @@ class SweepSpec(Model):
     max_concurrent: Count | None = None
     time_limit_s: Positive | None = None
     checkpoint_every_s: Positive = 30
+    defaults_of: Literal["0.2.0"] | None = None  # the release whose `Conventions` it keeps
+
+    @model_validator(mode="before")
+    @classmethod
+    def _whole_numbers_in_commands(cls, data: Any) -> Any:
+        def rewritten(keys: Any) -> Any:
+            has_command = isinstance(keys, dict) and "command" in keys
+            return keys | {"command": with_whole_numbers(keys["command"])} if has_command else keys
+
+        release = data.get("defaults_of") if isinstance(data, dict) else None
+        if release and not CONVENTIONS.get(str(release), CONVENTIONS[None]).whole_numbers:
+            return data
+        if isinstance(data, dict) and isinstance(methods := data.get("methods"), dict):
+            data = data | {"methods": {name: rewritten(own) for name, own in methods.items()}}
+        return rewritten(data)
 
     @property
     def method_names(self) -> list[str | None]:
@@ -233,12 +291,14 @@ class SweepSpec(Model):
         own = (self.methods or {}).get(name or "") or Method()
         source = own if own.algorithm or own.command else self
         named = own.metrics or self.metrics or {self.objective.metric: self.objective.metric}
-        tags = {ours: getattr(theirs, "tag", theirs) for ours, theirs in named.items()}
+        tags = {ours: _as_run(theirs) for ours, theirs in named.items()}
         return Method.model_construct(
             algorithm=SCRIPT if source.command else source.algorithm,
             config=own.config,
             command=source.command,
             metrics=tags if source.command else None,
+            python=(own.python or self.python) if source.command else None,
+            environment=self.environment | own.environment if source.command else {},
             files=(*self.files, *own.files),
         )
 

@@ -10,6 +10,8 @@ from qsweep.spec.trial import Trial
 from qsweep_algos.agent import Agent, Settings, Task
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.evaluation import Evaluation
+from qsweep_algos.script.settings import ScriptSettings
+from qsweep_algos.upgrade import CONVENTIONS
 
 
 def task_of(
@@ -17,14 +19,31 @@ def task_of(
 ) -> Task:
     evaluation = Evaluation(**spec.evaluation.model_dump(include=set(Evaluation.model_fields)))
     threads = max(1, int(spec.resources.cpu))
-    return Task(env.beside(folder), seeds, spec.steps, evaluation, threads, gpu, folder)
+    env = env.beside(folder).model_copy(update={"conventions": CONVENTIONS[spec.defaults_of]})
+    files = dict.fromkeys(file for name in spec.method_names for file in spec.method(name).files)
+    return Task(env, seeds, spec.steps, evaluation, threads, gpu, folder, tuple(files))
 
 
 def agent_config(method: Method, config: dict[str, Any]) -> dict[str, Any]:
     """A script's settings are its command, with the configuration as the values to fill in."""
     if method.command is None:
         return config
-    return {"command": list(method.command), "metrics": method.metrics, "values": config}
+    return script_of(method).model_dump(mode="json") | {"values": config}
+
+
+def script_of(method: Method) -> ScriptSettings:
+    """Without the values of a configuration."""
+    metrics = method.metrics or {}
+    stated = {name: each for name, each in metrics.items() if not isinstance(each, str)}
+    return ScriptSettings(
+        command=method.command or (),
+        metrics={
+            name: each if isinstance(each, str) else each.tag for name, each in metrics.items()
+        },
+        python=method.python,
+        environment=method.environment,
+        steps_per_count={name: each.steps_per_count or 1 for name, each in stated.items()},
+    )
 
 
 def stored_config(agent_type: type[Agent], spec: SweepSpec, trial: Trial) -> dict[str, Any]:

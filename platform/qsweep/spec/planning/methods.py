@@ -8,12 +8,11 @@ from typing import Any
 from qsweep.spec.file.model import SweepSpec
 from qsweep.spec.file.space import Point, Space, each_whole, layered, without_options
 from qsweep.spec.planning import defaults
-from qsweep.spec.planning.agent_arguments import agent_config
+from qsweep.spec.planning.agent_arguments import agent_config, script_of
 from qsweep.spec.trial import Trial
 from qsweep_algos.agent import Settings
 from qsweep_algos.catalog import agent_class
 from qsweep_algos.errors import InputError, KeyPath
-from qsweep_algos.script.settings import ScriptSettings
 
 # What people bring from RLlib and Tune, and where it goes here.
 _ELSEWHERE = {
@@ -79,8 +78,7 @@ class MethodPlan:
     @property
     def placeholders(self) -> set[str]:
         """Of its command."""
-        command = self.method.command
-        return ScriptSettings(command=command).placeholders() if command else set()
+        return script_of(self.method).placeholders() if self.method.command else set()
 
     def _aliased(self, config: dict[str, Any]) -> dict[str, Any]:
         fields = self.agent_type.settings_type.model_fields

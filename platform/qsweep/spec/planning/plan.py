@@ -1,5 +1,6 @@
 """From a sweep file to checked trials, without Ray and without a look at the hardware."""
 
+import dataclasses
 import functools
 import hashlib
 import json
@@ -14,6 +15,7 @@ from qsweep.spec.file.model import Asha, Pbt, SweepSpec
 from qsweep.spec.file.secrets import check_secrets
 from qsweep.spec.file.space import Point, Space
 from qsweep.spec.planning import soundness
+from qsweep.spec.planning.agent_arguments import script_of, task_of
 from qsweep.spec.planning.descriptions import Descriptions
 from qsweep.spec.planning.methods import MethodPlan
 from qsweep.spec.planning.objective import resolved_objective
@@ -23,6 +25,7 @@ from qsweep.spec.user_code.listed_files import check_listed
 from qsweep.spec.user_code.sources import beside
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.metrics import Metric
+from qsweep_algos.script.interpreter import versions_in
 from qsweep_algos.validation import validated
 
 Stored = Callable[[Any], Document | None]
@@ -36,6 +39,9 @@ class Plan:
     """
 
     def __init__(self, source: Document, stored: Stored | None = None) -> None:
+        self._make(source, stored)
+
+    def _make(self, source: Document, stored: Stored | None) -> None:
         self.source = source
         self.document, self.text, self.folder = source.data, source.text, source.folder
         self._settled: dict[tuple[str, EnvSpec], dict[str, Any]] = {}  # see `inherit`
@@ -154,6 +160,19 @@ class Plan:
                 for env in self.spec.env:
                     trials += self.trials_for(point, config_id(0), env, self.spec.seeds)[:1]
         return trials
+
+    def keep_defaults_of(self, release: str | None) -> None:
+        """Those of the stored sweep, unless the file names a release itself."""
+        if release and not self.spec.defaults_of:
+            data = self.document | {"defaults_of": release}
+            self._make(dataclasses.replace(self.source, data=data), None)
+
+    def interpreter_versions(self) -> dict[str, dict[str, str]]:
+        """By method, or "" for a file's only one: of each script that has a Python of its own."""
+        task = task_of(self.spec, self.spec.env[0], self.spec.seeds, folder=self.folder)
+        scripts = {name or "": m.method for name, m in self.methods.items() if m.method.command}
+        pythons = {name: script_of(method).interpreter(task) for name, method in scripts.items()}
+        return {name: versions_in(python) for name, python in pythons.items() if python}
 
     def inherit(self, stored: Iterable[Trial]) -> None:
         """From now on, new trials get the defaults that these stored ones had."""

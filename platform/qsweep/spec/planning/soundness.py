@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from qsweep.spec.file.document import WORDS, Document
 from qsweep.spec.file.envs import lookalikes
-from qsweep.spec.file.model import MAX_POINTS, MAX_TRIALS, Asha, Pbt, SweepSpec
+from qsweep.spec.file.model import MAX_POINTS, MAX_TRIALS, Asha, Method, Pbt, SweepSpec
 from qsweep.spec.file.space import RANGES, Point
 from qsweep.spec.planning.methods import MethodPlan
 from qsweep.spec.planning.objective import has_fixed_scale
@@ -14,6 +14,11 @@ from qsweep_algos.errors import InputError, KeyPath
 from qsweep_algos.validation import validated
 
 _SIZING = ("seeds", "env", "config", "methods", "search", "confirm", "until")
+_OF_SCRIPTS = {
+    "metrics": "names what a `command` reports",
+    "python": "names the interpreter of a `command`",
+    "environment": "holds the variables of a `command`. The task to train on is `env`",
+}
 _NO_SCALE = (
     "{} needs one score for each configuration, and scores on different envs have no common "
     "scale until all have run. Write, for each env, the scores that count as 0 and as 1: "
@@ -37,12 +42,18 @@ def check_methods(spec: SweepSpec) -> None:
             raise InputError(
                 f"method {name} needs an `algorithm` or a `command`, its own or at the top", key
             )
-        if own.metrics and not spec.method(name).command:
-            raise InputError("`metrics` names what a `command` reports", (*key, "metrics"))
+        if not spec.method(name).command:
+            _refuse_script_keys(own, key)
     if not (spec.methods or spec.algorithm or spec.command):
         raise InputError("`algorithm` is missing")
-    if spec.metrics and not any(spec.method(name).command for name in spec.method_names):
-        raise InputError("`metrics` names what a `command` reports", ("metrics",))
+    if not any(spec.method(name).command for name in spec.method_names):
+        _refuse_script_keys(spec, ())
+
+
+def _refuse_script_keys(keys: Method | SweepSpec, place: KeyPath) -> None:
+    for key, meaning in _OF_SCRIPTS.items():
+        if getattr(keys, key):
+            raise InputError(f"`{key}` {meaning}", (*place, key))
 
 
 def doubts_on_methods(methods: Iterable[MethodPlan], points: list[Point]) -> Iterator[str]:

@@ -149,9 +149,9 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _note(event: str, path: Path, arguments: tuple[Any, ...]) -> None:
     try:
-        if any(path.is_relative_to(folder) for folder in _NOT_THE_USERS):
+        if not is_the_users(path):
             return
-        if event == "open" and not _is_data(path, _folders[-1]):
+        if event == "open" and not is_data(path, _folders[-1]):
             return
         if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
             _written.add(path)
@@ -161,7 +161,11 @@ def _note(event: str, path: Path, arguments: tuple[Any, ...]) -> None:
         return
 
 
-def _is_data(path: Path, folder: Path) -> bool:
+def is_the_users(path: Path) -> bool:
+    return not any(path.is_relative_to(folder) for folder in _NOT_THE_USERS)
+
+
+def is_data(path: Path, folder: Path) -> bool:
     if not path.is_relative_to(folder):
         return False
     parts = path.relative_to(folder).parts

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _REFERENCE = re.compile(r"([^\W\d][\w.]*):[^\W\d]\S*")  # module:Name
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".zsh", ".jl", ".r", ".lua", ".js", ".pl", ".rb")
+_HYDRA = re.compile(rb"""hydra\.main\([^)]*config_path *= *["'](\w[\w/.-]*)""")
 _MODULE = re.compile(r"\w+(\.\w+)*")
 
 
@@ -145,19 +146,22 @@ class Sources:
         self._explained: set[Path] = set()
         self._allowed = functools.cache(lambda method: _allowed(spec, method, self._folder))
 
-    def of(self, trial: Trial) -> dict[str, reads.Version]:
+    def of(
+        self, trial: Trial, opened: dict[Path, reads.Version] | None = None
+    ) -> dict[str, reads.Version]:
         """By path from the sweep file's folder, or by absolute path outside it.
 
-        Only those that may be copied have their content.
+        Only those that may be copied have their content. `opened` are what its script used.
         """
         if trial.id not in self._named:
             self._named[trial.id] = self._find(trial)
             self._explained |= self._named[trial.id] or set()
-        if (named := self._named[trial.id]) is None:
+        if (named := self._named[trial.id]) is None and not opened:
             return {}
         # Modules outlast their trials, so one that nothing names may serve any of them.
         found = {path: each for path, each in reads.seen().items() if path not in self._explained}
-        found |= {path: version for path in named if (version := reads.version_here(path))}
+        found |= opened or {}
+        found |= {path: version for path in named or () if (version := reads.version_here(path))}
         for path in found.keys() - self._allowed(trial.method):
             if not (_is_code(path) and path.is_relative_to(self._folder)):
                 found[path] = reads.Version(found[path].digest, None)
@@ -191,6 +195,8 @@ def _reached(folder: Path, data: Any, *, is_script: bool) -> set[Path]:
         if (path := waiting.pop()) not in found and path.is_relative_to(folder):
             found.add(path)
             version = reads.version_here(path) if _is_code(path) else None
+            for name in _HYDRA.findall((version and version.content) or b"") if is_script else ():
+                waiting += listed_files(path.parent, [os.fsdecode(name)])
             for level, module in _imports(version and version.content):
                 waiting += _module_files(
                     path.parents[level - 1 : level] if level else roots, module
