@@ -22,6 +22,21 @@ objective: q_error
 config: {gamma: 0.9}
 checkpoint_every_s: 1000
 """
+ON_GPUS = """
+algorithm: agents:Tabular
+env: FrozenLake-v1
+seeds: 3
+seeds_per_trial: 1
+steps: 1e6
+objective: q_error
+resources: {gpu: 1}
+"""
+BROKEN_WORKER = """
+import os, sys
+
+if os.getenv("SLURM_PROCID") == "1" and "start" in sys.orig_argv:
+    os._exit(3)
+"""
 BRAKE = Path("/tmp/qsweep-slurm-brake")  # its own, since the cluster tests may run meanwhile
 # As from a cold network disk: Ray's agent loads too slowly, once on the head and once on a worker.
 COLD_DISK = """
@@ -61,8 +76,8 @@ class User:
             command, cwd=self.folder, env=self._env, text=True, **options
         )
 
-    def submit(self, file, *options):
-        script = qsweep("slurm", "render", file, cwd=self.folder)
+    def submit(self, file, *options, render=()):
+        script = qsweep("slurm", "render", file, *render, cwd=self.folder)
         assert script.returncode == 0, script.stderr
         return self("sbatch", "--parsable", "--time=60", *options, input=script.stdout).strip()
 
@@ -93,10 +108,10 @@ class User:
 
 def test_a_requeued_job_ends_with_a_laptops_rows_beside_another_job(user, tmp_path):
     BRAKE.touch()
-    job = user.submit("s.yaml")
+    job = user.submit("s.yaml", render=["--mem=6G"])
     other = user.submit("failing.yaml", f"--export=ALL,PYTHONPATH={tmp_path / 'cold'}")
     user.wait_for_training(job, 0)
-    # The other job's whole life, and its end, lie beside this one's on the one node.
+    # The other job's whole life, and its end, lie beside this one's on one machine.
     assert user.ended(other)["ExitCode"] == "1:0", user.log("failing")
     assert "the user's own mistake" in user.log("failing")
     assert user.log("failing").count("Ray did not start in time") >= 2
@@ -123,3 +138,29 @@ def test_a_requeued_job_ends_with_a_laptops_rows_beside_another_job(user, tmp_pa
     assert there == here and "1000000" in there
     alive = [p.name() for p in psutil.process_iter() if p.status() != psutil.STATUS_ZOMBIE]
     assert not {"raylet", "gcs_server"} & set(alive)
+
+
+def test_each_task_has_its_own_gpu_of_the_type_and_one_that_cannot_start_fails_the_job(
+    user, tmp_path
+):
+    BRAKE.touch()
+    (user.folder / "s.yaml").write_text(ON_GPUS)
+    job = user.submit("s.yaml", "--export=NONE", render=["--gpu-type=a100", "--mem-per-gpu=7G"])
+
+    def places():
+        assert user.job(job)["JobState"] != "FAILED", user.log("s")
+        folder = SweepFolder(user.folder / "qsweep-runs", "s")
+        trials = folder.read().trials if folder.header else []
+        return [each.device for each in trials if each.status == "running"]
+
+    wait_for("a trial on each GPU", lambda: len(places()) == 3)
+    assert sorted(places()) == ["cuda:1", "cuda:1", "cuda:2"]  # Each node's 0 is a V100.
+    assert user.job(job)["NumNodes"] == "2"
+    BRAKE.unlink()
+    assert user.ended(job)["ExitCode"] == "0:0", user.log("s")
+
+    BRAKE.touch()
+    (tmp_path / "cold" / "sitecustomize.py").write_text(BROKEN_WORKER)
+    broken = f"--export=ALL,PYTHONPATH={tmp_path / 'cold'}"
+    job = user.submit("s.yaml", broken, render=["--set=name=t", "--max-workers=2"])
+    assert user.ended(job)["JobState"] == "FAILED" and "cannot run, so the job" in user.log("t")

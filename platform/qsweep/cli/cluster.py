@@ -116,12 +116,22 @@ def render_batch_script(
     max_workers: Annotated[
         int, typer.Option(min=1, help="The most tasks to ask for. With GPUs, each has one.")
     ] = 8,
+    mem: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Of each node, in place of our request.")
+    ] = None,
+    mem_per_gpu: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Of each task, in place of our request.")
+    ] = None,
+    gpu_type: Annotated[
+        str | None, typer.Option(metavar="NAME", help="As Slurm names it, such as a100.")
+    ] = None,
     redo_stale: RedoStale = False,
     accept_edits: AcceptEdits = False,
 ) -> None:
     """Prints the sweep's batch script, for `sbatch`."""
     from qsweep.cluster.bundle import places
     from qsweep.cluster.sizing import size_workers
+    from qsweep.cluster.slurm import Request
     from qsweep.cluster.slurm import render as batch_script
     from qsweep.spec.user_code.sources import user_files
 
@@ -133,9 +143,8 @@ def render_batch_script(
     arguments += [f"--tracking-uri={tracking_uri}"] if tracking_uri else []
     arguments += [f"--set={override}" for override in overrides or ()]
     workers = size_workers(plan, max_workers)
-    print(
-        batch_script(plan.spec.name, workers, arguments, _flags(redo_stale, accept_edits)), end=""
-    )
+    request, once = Request(mem, mem_per_gpu, gpu_type), _flags(redo_stale, accept_edits)
+    print(batch_script(plan.spec.name, workers, request, arguments, once), end="")
     say(f"Tasks: {workers}")
 
 
