@@ -17,6 +17,7 @@ from qsweep_algos import EnvSpec, Evaluation, InputError, Task
 from qsweep_algos.deep import DeepMDPAgent, DeepQAgent, PQNAgent, doctor
 from qsweep_algos.deep.losses.adapter import SHIPPED
 from qsweep_algos.nn import device
+from qsweep_algos.nn.device import choose
 
 ROOT = Path(__file__).parents[2]
 STATES, IMAGES = toy(Cues, look="state"), toy(Cues, look="first")
@@ -221,3 +222,21 @@ def test_the_doctor_checks_a_gpu_and_times_atari_without_ray():
     output = subprocess.check_output([sys.executable, "-c", BARE], text=True, cwd=ROOT)
     assert f"torch {torch.__version__.partition('+')[0]}" in output and " cores, " in output
     assert "DeepQ, Pong" in output and "DeepMDP, Pong" in output
+
+
+@pytest.mark.parametrize(
+    ("build", "capability", "cure"),
+    [
+        (None, None, "CPU alone: install a CUDA build"),
+        ("13.0", None, "built for CUDA 13.0.*driver 580.*cu126"),
+        ("13.0", (7, 0), "not built for the GPU .compute capability 7.0.*cu126"),
+    ],
+)
+def test_the_error_names_the_build_to_install(monkeypatch, build, capability, cure):
+    monkeypatch.setattr(torch.version, "cuda", build)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(capability))
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_100", "compute_120"])
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "GPU")
+    with pytest.raises(InputError, match=cure):
+        choose(1.0)

@@ -2,12 +2,18 @@
 
 import json
 import math
+import sqlite3
 
 import pytest
 from mlflow import MlflowClient
 from mlflow.artifacts import load_text
+from played import played
 from stored import advance, resume, start
 
+from qsweep.engine.sync import sync
+from qsweep.errors import SweepError
+from qsweep.ranking.leaderboard import leaderboard
+from qsweep.tracking import dashboard
 from qsweep.tracking.mirror import Mirror
 
 
@@ -80,3 +86,20 @@ def test_a_live_trial_is_mirrored_only_up_to_its_checkpoint(tmp_path, uri):
     Mirror(folder, uri, bool).update(folder.read_trial(next(iter(folder.trials)), 1), is_live=True)
     (run,) = MlflowClient(uri).search_runs(["1"], "metrics.return > 0")
     assert (run.info.status, run.data.metrics["return"]) == ("RUNNING", 10.5)
+
+
+def test_a_view_of_many_envs_fits_the_tags_of_an_older_server(tmp_path):
+    envs = {"id": "FrozenLake-v1", "max_episode_steps": {"grid_search": list(range(10, 22))}}
+    folder = played(tmp_path, lambda _: 1.0, env=envs)
+    (text,) = dashboard.leaderboard_view(folder.current, leaderboard(folder.read())).values()
+    state = json.loads(json.loads(text)["state"])
+    assert len(text) <= 5000 and len(state["compareRunCharts"]) >= 6
+
+
+def test_sync_names_the_upgrade_that_a_store_needs_and_not_itself(tmp_path, uri):
+    with sqlite3.connect(tmp_path / "mlflow.db") as database:
+        database.execute("UPDATE alembic_version SET version_num = '451aebb31d03'")
+    said = []
+    with pytest.raises(SweepError):
+        sync(start(tmp_path)[0], uri, said.append)
+    assert f"mlflow db upgrade {uri}" in said[-1] and "qsweep sync" not in " ".join(said)

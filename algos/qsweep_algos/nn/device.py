@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import platform
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from qsweep_algos.errors import InputError
 
 CPU = torch.device("cpu")
 _CUDA_CONTEXT_BYTES = 2**30  # What a process takes on a GPU before its first tensor, with cuDNN.
+_OLDER_BUILD = "install the same version of torch from PyTorch's cu126 index"
 _EAGER_CALLS = 3
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
 
@@ -22,16 +24,29 @@ def choose(gpu: float) -> torch.device:
     """Under Ray, CUDA shows a trial only the GPU that it was given."""
     if not gpu:
         return CPU
-    if not torch.cuda.is_available():
-        raise InputError(
-            f"a GPU was asked for, but torch {torch.__version__} finds no CUDA device here. "
-            "Install a CUDA build of torch on a machine that has one, or set resources.gpu to 0",
-            ("resources", "gpu"),
-        )
+    if why := why_no_gpu():
+        raise InputError(f"a GPU was asked for, but {why}", ("resources", "gpu"))
     # By default cuDNN rounds fp32 to TF32's 10 bits, and may add in any order.
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
     return torch.device("cuda", torch.cuda.current_device())
+
+
+def why_no_gpu() -> str | None:
+    """With the cure. None if torch can run on one."""
+    ours, build = f"torch {torch.__version__}", torch.version.cuda
+    if not torch.cuda.is_available():
+        cure = "It is built for the CPU alone: install a CUDA build on a machine that has a GPU"
+        if build:
+            cure = f"It is built for CUDA {build}. See that `nvidia-smi` shows a GPU"
+        if build and int(build.partition(".")[0]) >= 13:
+            cure += f" and driver 580 or later. With an older driver, {_OLDER_BUILD}"
+        return f"{ours} finds no CUDA device here. {cure}. Or set resources.gpu to 0"
+    built = [int(re.sub(r"\D", "", name)) for name in torch.cuda.get_arch_list()] if build else []
+    if built and (capability := torch.cuda.get_device_capability()) < divmod(min(built), 10):
+        gpu = f"{torch.cuda.get_device_name()} (compute capability {capability[0]}.{capability[1]})"
+        return f"{ours} is not built for the {gpu}. For a V100 or a P100, {_OLDER_BUILD}"
+    return None
 
 
 def for_replay(device: torch.device, share: float, needed_bytes: int) -> tuple[torch.device, str]:

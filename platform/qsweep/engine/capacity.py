@@ -38,7 +38,11 @@ def this_machine(need: Amounts) -> Amounts:
     if need.gpu:
         import torch
 
-        gpus = torch.cuda.device_count()
+        from qsweep_algos.nn.device import why_no_gpu
+
+        if not (gpus := torch.cuda.device_count()):
+            message = f"a trial needs {need}, but this machine has 0 GPU: {why_no_gpu()}"
+            raise InputError(message, ("resources", "gpu"))
     return Amounts(cpus, gpus, 0.85 * memory)
 
 

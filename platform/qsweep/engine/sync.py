@@ -14,7 +14,7 @@ def sync(folder: SweepFolder, tracking_uri: str | None, say: Callable[[str], Non
     """Makes an MLflow store, even an empty one, equal to the journal."""
     if lock.live_start(folder.files):
         raise InputError(f"{folder.name!r} is running, and its driver keeps MLflow up to date")
-    mirror = MirrorClient(folder, tracking_uri, say)
+    mirror = MirrorClient(folder, tracking_uri, say, is_sync=True)
     try:
         record = folder.read()
         has_rows = any(len(each.steps) for each in record.trials)

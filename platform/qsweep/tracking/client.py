@@ -1,5 +1,6 @@
 """The driver's side of the MLflow mirror: it says what changed, and holds up no trial."""
 
+import shlex
 import threading
 import time
 from collections.abc import Callable
@@ -15,11 +16,17 @@ _SLOW_S = 8.0
 
 class MirrorClient:
     def __init__(
-        self, folder: SweepFolder, given_uri: str | None, say: Callable[[str], None]
+        self,
+        folder: SweepFolder,
+        given_uri: str | None,
+        say: Callable[[str], None],
+        *,
+        is_sync: bool = False,
     ) -> None:
         uri = tracking_uri_for(folder, given_uri)
         self._uri, self._say = redact(uri), say
         self._ui, self._sync = (command_for(verb, folder, uri) for verb in ("ui", "sync"))
+        self._is_sync = is_sync
         self._page: str | None = None  # where the dashboard opens
         self._is_remote = not uri.startswith(SQLITE)
         self._seen: dict[str, int | None] = {}
@@ -44,12 +51,20 @@ class MirrorClient:
             if self._waited() > 2 * _SLOW_S and time.monotonic() - began > _SLOW_S:
                 break
         if not self._complete:
-            self._say(f"MLflow is behind. `{self._sync}` brings it up to date.")
+            self._say(f"MLflow is behind. {self._cure()}")
         elif self._uri.startswith("http"):
             self._say(f"MLflow: {link(self._uri, self._page)}")
         else:
             self._say(f"MLflow: {self._uri} (open it with `{self._ui}`)")
         return self._complete
+
+    def _cure(self) -> str:
+        then = "try again" if self._is_sync else f"`{self._sync}` brings it up to date"
+        if "mlflow db upgrade" in (self._trouble or ""):
+            upgrade = shlex.join(["mlflow", "db", "upgrade", self._uri])
+            cause = "Another version of MLflow made its store"
+            return f"{cause}. Back that up and run `{upgrade}`. Then {then}."
+        return f"Once it takes results, {then}."
 
     def close(self) -> None:
         self._ended.set()

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 _VIEW_TAG = "mlflow.sharedViewState."  # an experiment's tag; the rest names the view in a link
 # Without this, MLflow opens on its pages for language models, which have no runs.
 _TRAINING = "workflowType=machine_learning"
+_MOST_CHARACTERS = 5000  # of a tag, on MLflow servers from before August 2026
 _MOST_VIEWS = 60
+_TIGHT = (",", ":")
 _MOST_CHARTS = 4
 _MOST_SETTINGS = 6
 _RUN_NAME, _NAME_WIDTH = "attributes.`Run Name`", 430  # in pixels
@@ -141,7 +143,10 @@ def _view(
     charts: list[dict[str, Any]],
     widths: dict[str, int] | None = None,
 ) -> dict[str, str]:
-    """Sorted by the first column. An earlier sweep of the same name is filtered out."""
+    """Sorted by the first column. An earlier sweep of the same name is filtered out.
+
+    Where it is too long for a tag, the last charts and then the last columns are left out.
+    """
     section = {"uuid": "curves", "name": "Against env steps", "display": True, "isReordered": True}
     state = {
         "searchFilter": " and ".join([*filters, f"tags.`{SWEEP}` = '{header.sweep_id}'"]),
@@ -154,5 +159,9 @@ def _view(
         "compareRunSections": [section | {"columns": 1 + (len(charts) > 1), "cardHeight": 360}],
         "compareRunCharts": charts,
     }
-    value = {"name": value_text(name), "createdAt": 0, "state": json.dumps(state)}
-    return {_VIEW_TAG + key: json.dumps(value)}
+    view = {"name": value_text(name), "createdAt": 0, "state": json.dumps(state, separators=_TIGHT)}
+    text = json.dumps(view, separators=_TIGHT)
+    if len(text) <= _MOST_CHARACTERS or not (charts or columns[1:]):
+        return {_VIEW_TAG + key: text}
+    fewer = columns if charts else columns[:-1]
+    return _view(key, name, header, filters, fewer, ascending, charts[:-1], widths)
