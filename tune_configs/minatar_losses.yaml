@@ -11,7 +11,7 @@ objective:
     MinAtar/Breakout-v1: [0.4, 4]
     MinAtar/Freeway-v1: [0, 20]
     MinAtar/SpaceInvaders-v1: [3.9, 8]
-evaluation: {points: 4, episodes: 5}
+evaluation: {points: 4, episodes: 5, max_episode_steps: 5000}
 until: {max_seeds: 80, within: 0.2}
 config:
   gamma: 0.97

@@ -5,7 +5,7 @@ env: [MinAtar/Breakout-v1, MinAtar/SpaceInvaders-v1]
 seeds: 3
 steps: 120_000
 objective: {metric: return, normalise: none}
-evaluation: {points: 6, episodes: 20}
+evaluation: {points: 6, episodes: 20, max_episode_steps: 5000}
 config:
   lanes: 16
   rollout_steps: 16

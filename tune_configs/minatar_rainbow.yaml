@@ -5,7 +5,7 @@ env: [MinAtar/Breakout-v1, MinAtar/SpaceInvaders-v1]
 seeds: 3
 steps: 40_000
 objective: {metric: return, normalise: none}
-evaluation: {points: 5, episodes: 20}
+evaluation: {points: 5, episodes: 20, max_episode_steps: 5000}
 config:
   preset: rainbow
   # The preset is for 50 million steps of Atari. These four suit a short run.

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict
 
+from qsweep_algos.envs.running_statistics import freeze
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.fields import Model
@@ -141,9 +142,21 @@ class Agent(ABC):
         has_q = callable(getattr(type(self), "q_values", None))
         q_values = self.q_values if has_q else None  # type: ignore[attr-defined]
         step = self.__envs[0].steps if self.__envs else None
-        values = self.__grader.grade(self.act, q_values, self.task.seeds, step)
+        values = self.__grader.grade(
+            self.act, q_values, self.task.seeds, step, self.wrapper_statistics
+        )
         self.notes += self.__grader.take_notes()
         return values
+
+    def wrapper_statistics(self, member: int = 0) -> dict[str, Any]:
+        """What the wrappers of that seed's training env have gathered, such as a running mean."""
+        return self.__envs.statistics(member) if self.__envs else {}
+
+    def evaluation_env(self, member: int = 0, **arguments: Any) -> gym.Env:
+        """A new env whose observations are what `act` expects of that seed. Close it yourself."""
+        env = self.task.env.make(**arguments)
+        freeze(env, self.wrapper_statistics(member))
+        return env
 
     @abstractmethod
     def act(self, observations: Any, member: int = 0) -> NDArray[Any]:

@@ -9,7 +9,7 @@ import sys
 from qsweep_algos.agent import Agent, Settings, Task
 from qsweep_algos.errors import InputError
 from qsweep_algos.importing import import_named
-from qsweep_algos.metrics import SHARED, Metric
+from qsweep_algos.metrics import CUT_AT, SHARED, Metric
 from qsweep_algos.script.agent import ScriptAgent
 
 AGENTS = {
@@ -58,7 +58,7 @@ def undeclared_metrics(
             contextlib.closing(agent_type(settings, brief)) as agent,
         ):
             agent.train(1)
-            names = [name for name in agent.evaluate() if name != "diverged"]
+            names = [name for name in agent.evaluate() if name not in ("diverged", CUT_AT)]
     except (Exception, SystemExit) as error:  # This runs the user's code.
         raise InputError(
             f"{agent_type.__name__} was tried for one step, to see which metrics it has, and "

@@ -1,24 +1,30 @@
 """Plays evaluation episodes: the rules that all algorithms share, and the loop."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from qsweep_algos import seeding
 from qsweep_algos.envs import suites
 from qsweep_algos.envs.atari.game import AtariGame, game_of
+from qsweep_algos.envs.episode_lengths import longest_episode
 from qsweep_algos.envs.exact.model import model_of
+from qsweep_algos.envs.running_statistics import Statistics
 from qsweep_algos.envs.spec import EnvSpec, is_stock
 from qsweep_algos.envs.vector.base import VectorEnv
 from qsweep_algos.envs.vector.factory import make_vector_env
 from qsweep_algos.envs.wrappers import layers
 from qsweep_algos.fields import Count, Model, Probability
+from qsweep_algos.metrics import CUT_AT
 
-STEP_CAP = 1_000  # for an env with no time limit, in which a greedy policy may loop for ever
+STEP_CAP = (
+    1_000  # or more, for an env with no time limit, in which a greedy policy may loop for ever
+)
 _ATARI_EPSILON = 0.001
 _EPISODES_AT_ONCE = 10
 _EPISODES_PER_SLOW_SEEDING = 5  # at least, since a seed reloads Atari's ROM
@@ -44,6 +50,12 @@ class Rules:
     cap: int  # the most steps of an episode
     masked: bool = False  # only the actions of `info["action_mask"]` may be taken
     cuts_short: bool = False  # the cap may stop an episode that the env would end later
+    is_default: bool = False  # nobody asked for this cap
+
+    def cuts(self, capped: ArrayLike) -> dict[str, NDArray[np.float64]]:
+        """What goes beside `return`, given how many of each seed's episodes reached the cap."""
+        is_owed = self.cuts_short and self.is_default
+        return {CUT_AT: np.where(capped, float(self.cap), 0.0)} if is_owed else {}
 
 
 def evaluation_rules(spec: EnvSpec, asked: Evaluation, masked: bool = False) -> Rules:
@@ -55,13 +67,19 @@ def evaluation_rules(spec: EnvSpec, asked: Evaluation, masked: bool = False) -> 
             timers = (w for w in layers(env) if isinstance(w, gym.wrappers.TimeLimit))
             epsilon, limits = 0.0, [timer._max_episode_steps for timer in timers]
             limits.append(env.spec.max_episode_steps if env.spec else None)
-        usual_cap = suites.evaluation_cap(env) or STEP_CAP
+        suites_cap = suites.evaluation_cap(env)
     mdp = None if any(limits) and is_stock(spec) else model_of(spec, masked)
     limit = min(filter(None, [*limits, mdp.time_limit if mdp else None]), default=None)
-    cap = min(filter(None, (asked.max_episode_steps, limit)), default=usual_cap)
+    cap = min(filter(None, (asked.max_episode_steps, limit)), default=suites_cap)
+    if cap is None:
+        # By a model, a greedy policy that has not ended by then is all but surely in a loop.
+        is_tried = spec.conventions.observed_cap and (mdp is None or mdp.states > STEP_CAP)
+        seen = longest_episode(spec, masked) if is_tried else 0
+        cap = STEP_CAP * max(1, math.ceil(2 * seen / STEP_CAP))
     endless = mdp is not None and not limit and not mdp.terminated.any()
     epsilon = epsilon if asked.epsilon is None else asked.epsilon
-    return Rules(epsilon, cap, masked, cuts_short=cap != limit and not endless)
+    cuts_short = cap != limit and not endless
+    return Rules(epsilon, cap, masked, cuts_short, is_default=asked.max_episode_steps is None)
 
 
 def cap_note(capped: int, played: int, step: int, rules: Rules) -> str:
@@ -100,7 +118,7 @@ class Episodes:
         yield
         while playing:
             step = self._lanes.step(playing, self._actions(policy, playing, episodes, observations))
-            self.scores[episodes] += step.rewards
+            self.scores[episodes] += self._lanes.scores(step)
             self.steps[episodes] += 1
             yield
             observations, ended = step.observations, step.terminated | step.truncated
@@ -143,13 +161,19 @@ class Evaluator:
         self._lanes: dict[int, VectorEnv] = {}  # by their number
         self._capped = self._played = self._step = 0
         self._told = False
+        self.capped = np.zeros(0, np.int64)  # episodes, for each seed of the latest `returns`
 
     def returns(
-        self, new_policy: Callable[[], Policy], seeds: Sequence[int], step: int
+        self,
+        new_policy: Callable[[], Policy],
+        seeds: Sequence[int],
+        step: int,
+        statistics: Sequence[Statistics] = (),
     ) -> NDArray[np.float64]:
         """(seeds, episodes). Episodes are numbered first, so the short ones gain nothing.
 
         They are played in rounds, each with a new policy, and each seed on neighbouring lanes.
+        `statistics` are those of each seed's training env.
         """
         if step != self._step:
             self._capped, self._played, self._step = 0, 0, step
@@ -160,11 +184,15 @@ class Evaluator:
             self._lanes[count] = make_vector_env(
                 self._env, count, self.rules.masked, count, clears_stack=self._clears_stack
             )
-        scores = []
+        scores, self.capped = [], np.zeros(len(seeds), np.int64)
         for some, each in rounds:
+            lanes_a_seed = len(some) // each
+            for lane in range(len(statistics) * lanes_a_seed):
+                self._lanes[count].freeze(lane, statistics[lane // lanes_a_seed])
             randoms = [seeding.generator(s, "evaluation", step, e) for s in seeds for e in some]
             played = Episodes(self._lanes[count], randoms, self.rules, each).play(new_policy())
             scores.append(played.scores.reshape(len(seeds), -1))
+            self.capped += played.capped.reshape(len(seeds), -1).sum(1)
             self._capped += int(played.capped.sum())
             self._played += len(randoms)
         return np.hstack(scores)

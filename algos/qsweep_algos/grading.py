@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from qsweep_algos.envs.running_statistics import Statistics
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.evaluation import Evaluation, Evaluator
 from qsweep_algos.metrics import RETURN, Metric
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from qsweep_algos.truth.probes import Probe
 
 OfMember = Callable[..., Any]
-"""An agent's `act` or `q_values`."""
+"""An agent's `act`, `q_values` or `wrapper_statistics`."""
 
 
 def graded_metrics(
@@ -38,10 +39,18 @@ class Grader:
             self._first_action = getattr(made.action_space, "start", 0)
 
     def grade(
-        self, act: OfMember, q_values: OfMember | None, seeds: Sequence[int], step: int | None
+        self,
+        act: OfMember,
+        q_values: OfMember | None,
+        seeds: Sequence[int],
+        step: int | None,
+        statistics: OfMember,
     ) -> dict[str, NDArray[np.float64]]:
         """The step, where it is known, gives each evaluation other episodes."""
-        rows = [self._of_member(act, q_values, *each, step or 0) for each in enumerate(seeds)]
+        rows = [
+            self._of_member(act, q_values, member, seed, step or 0, statistics(member))
+            for member, seed in enumerate(seeds)
+        ]
         return {name: np.array([row[name] for row in rows], np.float64) for name in rows[0]}
 
     def take_notes(self) -> list[str]:
@@ -51,7 +60,13 @@ class Grader:
         self._evaluator.close()
 
     def _of_member(
-        self, act: OfMember, q_values: OfMember | None, member: int, seed: int, step: int
+        self,
+        act: OfMember,
+        q_values: OfMember | None,
+        member: int,
+        seed: int,
+        step: int,
+        seen: Statistics,
     ) -> dict[str, float]:
         def policy(_: Any, observations: Any, *masks: Any) -> NDArray[Any]:
             actions = np.asarray(
@@ -64,7 +79,8 @@ class Grader:
                 )
             return actions
 
-        values = {"return": self._evaluator.returns(lambda: policy, [seed], step).mean()}
+        values = {"return": self._evaluator.returns(lambda: policy, [seed], step, [seen]).mean()}
+        values |= {k: v[0] for k, v in self._evaluator.rules.cuts(self._evaluator.capped).items()}
         if (probe := self._probe) is None:
             return values
         masks = [] if probe.masks is None else [probe.masks]

@@ -17,6 +17,9 @@ TRAIN_RETURN = Metric("Return of recent training episodes", "max")
 Q_ERROR = Metric("Largest error in Q", "min", log_scale=True)
 REGRET = Metric("Regret of the greedy policy", "min")
 
+# Where qsweep chose the cap on episodes: that cap if it cut any of a seed's, and else 0.
+CUT_AT = "cut_at"
+
 SHARED = {"return": RETURN, "train_return": TRAIN_RETURN, "q_error": Q_ERROR, "regret": REGRET}
 
 

@@ -83,16 +83,20 @@ class SeedEnvs(Sequence[SeedEnv]):
     def __len__(self) -> int:
         return len(self._envs)
 
+    def statistics(self, member: int) -> dict[str, Any]:
+        return self._lanes.statistics(member)
+
     def get_state(self) -> dict[str, Any]:
         """The seeds' actions stand end to end, and `lengths` says where each stops."""
         actions = [action for env in self for action in env._actions]
+        saved = [self._lanes.saved_statistics(lane) for lane in range(len(self))]
         return {
             "actions": np.array(actions, self._lanes.action_space.dtype),
             "lengths": np.array([len(env._actions) for env in self]),
             "counts": np.array([(env.steps, env.episodes) for env in self]),
             "random": [env.random.bit_generator.state for env in self],
             "observations": [_digest(env.observation) for env in self],
-        }
+        } | ({"statistics": saved} if any(saved) else {})
 
     def set_state(self, state: dict[str, Any]) -> list[str]:
         """Replays the episodes in progress. Returns what the user should be told."""
@@ -100,6 +104,8 @@ class SeedEnvs(Sequence[SeedEnv]):
         for i, (env, actions) in enumerate(zip(self, episodes, strict=True)):
             env.steps, env.episodes = state["counts"][i].tolist()
             env.random.bit_generator.state = state["random"][i]
+            if "statistics" in state:
+                self._lanes.load_statistics(i, state["statistics"][i])
             if not env._replay(actions) or _digest(env.observation) != state["observations"][i]:
                 env._replay([])
                 strayed = True

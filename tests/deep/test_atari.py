@@ -8,7 +8,7 @@ from qsweep_algos import EnvSpec, Evaluation, InputError, Task, seeding
 from qsweep_algos.deep import DeepMDPAgent, DeepMDPSettings
 from qsweep_algos.envs.vector.emulators import SharedEmulator
 from qsweep_algos.evaluation import Evaluator, Rules, evaluation_rules
-from qsweep_algos.upgrade import upgraded_state
+from qsweep_algos.upgrade import CONVENTIONS, upgraded_state
 
 INVADERS = EnvSpec(id="ALE/SpaceInvaders-v5", args={"protocol": "atari100k"})
 
@@ -173,3 +173,18 @@ def test_the_protocol_is_logged_and_the_memory_is_stated_without_a_gpu():
 def test_arguments_that_would_change_the_protocol_are_refused(args, message):
     with pytest.raises(InputError, match=message):
         EnvSpec(id="ALE/Pong-v5", args=args).make()
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "release", "sticky"),
+    [
+        ("PongNoFrameskip-v4", {}, None, 0),
+        ("PongNoFrameskip-v0", {}, None, 0.25),
+        ("PongNoFrameskip-v4", {"protocol": "sticky"}, None, 0.25),
+        ("PongNoFrameskip-v4", {}, "0.2.0", 0.25),
+    ],
+)
+def test_an_id_has_its_own_sticky_actions_but_in_a_stored_sweep(name, args, release, sticky):
+    with EnvSpec(id=name, args=args, conventions=CONVENTIONS[release]).make() as game:
+        assert game.protocol.sticky_probability == sticky
+        assert not game.protocol.life_loss_is_terminal

@@ -94,11 +94,18 @@ def test_arrays_of_one_value_give_the_numbers_of_scalars(algorithm):
 
 @both
 def test_a_cap_that_cuts_episodes_is_noted_once_with_the_key_that_raises_it(algorithm):
-    agent = learner(algorithm, quirk("Marathon"))
-    assert [agent.evaluate()["return"][0] for _ in range(2)] == [1_000, 1_000]
+    agent = learner(algorithm, quirk("Marathon", length=10**6))
+    assert [agent.evaluate()[name][0] for name in ("return", "cut_at")] == [1_000, 1_000]
     (note,) = agent.notes
     assert "4 of 4 evaluation episodes" in note and "raise evaluation.max_episode_steps" in note
-    agent = learner(algorithm, quirk("Marathon"), evaluation={"max_episode_steps": 5_000})
+    agent = learner(algorithm, quirk("Marathon"), evaluation={"max_episode_steps": 1_100})
+    results = agent.evaluate()
+    assert results["return"].tolist() == [1_100, 1_100] and "cut_at" not in results
+
+
+@both
+def test_an_episode_may_run_as_long_as_the_envs_are_seen_to(algorithm):
+    agent = learner(algorithm, quirk("Marathon"))
     assert (agent.evaluate()["return"].tolist(), agent.notes) == ([1_200, 1_200], [])
 
 

@@ -88,10 +88,15 @@ class NetworkAgent(Agent):
         diverged = ~loop.parameters.finite().numpy(force=True)
         if loop.updates:
             diverged |= ~(np.abs(values["q_mean"]) < _RUNAWAY_Q)
+        capped = np.zeros(len(loop.seeds), np.int64)
         if not diverged.all():
-            values["return"] = self._evaluator.returns(loop.policy, loop.seeds, loop.steps).mean(1)
+            seen = loop.collector.statistics()
+            returns = self._evaluator.returns(loop.policy, loop.seeds, loop.steps, seen)
+            values["return"] = returns.mean(1)
+            capped = self._evaluator.capped * ~diverged
         values["train_return"] = loop.collector.recent_returns()
         values = {name: np.where(diverged, np.nan, values[name]) for name in names}
+        values |= self._evaluator.rules.cuts(capped)
         return values | {"diverged": diverged.astype(np.float64)}
 
     def _exact(self, member: int) -> dict[str, float]:
@@ -157,6 +162,10 @@ class NetworkAgent(Agent):
         chunks = (chunk[None].to(self._device) for chunk in packed.split(_OBSERVATIONS_AT_ONCE))
         outputs = [head(weights, self._plan.network.encode(weights, chunk)) for chunk in chunks]
         return torch.cat(outputs, 1)[0].double().numpy(force=True)
+
+    def wrapper_statistics(self, member: int = 0) -> dict[str, Any]:
+        loop, index = self._locate(member)
+        return loop.collector.statistics()[index]
 
     def _locate(self, member: int) -> tuple[TrainingLoop, int]:
         loop, index = divmod(member, self._loop_size)

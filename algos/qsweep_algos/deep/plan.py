@@ -17,6 +17,7 @@ from qsweep_algos.deep.hooks.base import Hook
 from qsweep_algos.deep.hooks.rehearsal import SHIPPED as SHIPPED_HOOKS
 from qsweep_algos.deep.losses.adapter import AdaptedLoss
 from qsweep_algos.deep.losses.batched import BatchedLoss
+from qsweep_algos.deep.networks.nested_images import nested_packer
 from qsweep_algos.deep.networks.observations import Packer
 from qsweep_algos.deep.networks.q_network import QNetwork
 from qsweep_algos.deep.parts.modules import StackedModule
@@ -72,9 +73,7 @@ class LearnerPlan(ABC):
         self.unbatched = is_unbatched()
         self.env = inspect_env(task.env)
         self.is_atari = self.env.atari_protocol is not None
-        grid = settings.encoder == "grid" if settings.encoder else task.env.id.startswith(_GRIDS)
-        grid |= settings.encoder == "impala"  # It pads, so no image is too small.
-        self.packer = Packer(self.env.observation_space, STACK if self.is_atari else 1, grid=grid)
+        self.packer = self._make_packer()
         self.actions = int(self.env.action_space.n)
         self.first_action = int(self.env.action_space.start)
         self.clip_rewards = (
@@ -102,6 +101,14 @@ class LearnerPlan(ABC):
                 part = Part(f"hooks.{name}", hook, Hook, SHIPPED_HOOKS, self.value)
                 with part.blamed():
                     self.hooks.append((part, hook.period_steps or part.make(0).period_steps))
+
+    def _make_packer(self) -> Packer:
+        encoder, env, space = self.settings.encoder, self.task.env, self.env.observation_space
+        # Impala pads, so no image is too small.
+        grid = encoder in ("grid", "impala") if encoder else env.id.startswith(_GRIDS)
+        nests = env.conventions.nested_images and ":" not in (encoder or "")
+        nested = nested_packer(space, grid=grid, flat=encoder == "mlp") if nests else None
+        return nested or Packer(space, STACK if self.is_atari else 1, grid=grid)
 
     @abstractmethod
     def _make_network(self) -> QNetwork: ...
@@ -135,8 +142,9 @@ class LearnerPlan(ABC):
     def _check_settings(self) -> None:
         settings = self.settings
         for key in "shift_pixels", "brightness_noise":
-            if getattr(settings, key) and self.packer.kind != "image":
-                message = f"only images can be augmented, and {self.task.env.label} has none"
+            if getattr(settings, key) and (self.packer.kind != "image" or self.packer.field_size):
+                has = "has other fields too" if self.packer.field_size else "has none"
+                message = f"only images can be augmented, and {self.task.env.label} {has}"
                 raise InputError(f"{message}. Write `{key}: 0`", ("config", key))
         for name, schedule in settings.schedules().items():
             if schedule.needs_total_steps and self.task.total_steps is None:

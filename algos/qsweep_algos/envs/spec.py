@@ -14,9 +14,16 @@ from qsweep_algos.conventions import Conventions
 from qsweep_algos.envs import registry, suites
 from qsweep_algos.envs.atari import game as atari
 from qsweep_algos.envs.guard import Guard
+from qsweep_algos.envs.running_statistics import (
+    History,
+    RunningStatistics,
+    history_of,
+    may_have_history,
+)
 from qsweep_algos.envs.wrappers import NamedWrapper, named_wrappers
 from qsweep_algos.errors import InputError
 from qsweep_algos.fields import Model
+from qsweep_algos.importing import cached_until_unload
 
 
 class EnvSpec(Model):
@@ -50,11 +57,23 @@ class EnvSpec(Model):
         """Gymnasium's entry for the id, after importing whatever registers it."""
         return registry.look_up(self.id)
 
+    def atari_arguments(self) -> dict[str, Any]:
+        usual = self.conventions.atari_protocol or atari.protocol_of(self.registration())
+        return {"protocol": usual, **self.args}
+
     def make(self, **overrides: Any) -> gym.Env:
         """Any code of the user's own is behind a `Guard`."""
+        env = self._unguarded(overrides)
+        if is_stock(self):
+            return env
+        if self.conventions.running_statistics and may_have_history(env):
+            env = RunningStatistics(env, history) if any(history := _history(self)) else env
+        return Guard(env, self.label)
+
+    def _unguarded(self, overrides: dict[str, Any]) -> gym.Env:
         args = {**self.args, **overrides}
         if self.factory is not None:
-            return Guard(self.factory(args), self.label)
+            return self.factory(args)
         entry = self.registration()
         given = {"map_name": "", "desc": None, **entry.kwargs, **args}
         if "frozen_lake" in str(entry.entry_point) and given["map_name"] is given["desc"] is None:
@@ -64,18 +83,22 @@ class EnvSpec(Model):
             args["desc"] = generate_random_map(seed=args.pop("map_seed", 0))
         try:
             if game := atari.game_of(entry):  # under one protocol for every algorithm
-                return atari.AtariGame(game, **args)
+                return atari.AtariGame(game, **self.atari_arguments() | overrides)
             _refuse_words_for_switches(entry, args)
             wrappers = _take_wrappers(entry, args)
             env = gym.make(entry, disable_env_checker=True, **args)
             for wrapper in wrappers:
                 env = wrapper.around(env)
-            env = suites.adapted(entry, env)
-            return env if registry.is_stock(entry) and not wrappers else Guard(env, self.label)
+            return suites.adapted(entry, env)
         except (Exception, SystemExit) as error:  # The user's code, or their arguments.
             if isinstance(error, InputError) and error.key:
                 raise
             raise InputError(f"cannot make {self.label}: {_cause(error)}", ("env",)) from error
+
+
+@cached_until_unload(64)
+def _history(spec: EnvSpec) -> History:
+    return history_of(lambda: spec._unguarded({}))
 
 
 def is_stock(spec: EnvSpec) -> bool:

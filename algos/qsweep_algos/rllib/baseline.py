@@ -18,6 +18,7 @@ from ray.rllib.utils.replay_buffers.base import ReplayBufferInterface
 
 from qsweep_algos import seeding
 from qsweep_algos.agent import Agent, Description, Settings, State, Task
+from qsweep_algos.envs.running_statistics import RunningStatistics, as_json, from_json, keeper_of
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.evaluation import cap_note, evaluation_rules
 from qsweep_algos.metrics import RETURN, TRAIN_RETURN, Metric
@@ -148,19 +149,28 @@ class BaselineAgent(Agent):
             "return": np.array(returns),
             "train_return": self._train_return.copy(),
             "sampled": self._sampled.copy(),
+            **self._rules.cuts([any(CAPPED in e.get_infos(-1) for e in own) for own in played]),
             "diverged": diverged.astype(np.float64),
         }
 
     def _play(self, member: int) -> list[Any]:
         """Through a new env runner, so that its connectors and any recurrent state apply."""
         evaluation = self.task.evaluation
-        config = self._base.copy().environment(env_config={"cap": self._rules.cap})
+        rules = {"cap": self._rules.cap, "statistics": self.wrapper_statistics(member)}
+        config = self._base.copy().environment(env_config=rules)
         config.debugging(seed=seeding.integer(self.task.seeds[member], "evaluation", self._steps))
         runner = SingleAgentEnvRunner(config=config.env_runners(num_envs_per_env_runner=1))
         runner.set_state(self._algorithms[member].env_runner.get_state())
         episodes = runner.sample(num_episodes=evaluation.episodes, explore=False)
         runner.stop()
         return episodes
+
+    def _keepers(self, member: int) -> list[RunningStatistics]:
+        envs = self._algorithms[member].env_runner.env.unwrapped.envs
+        return [keeper for env in envs if (keeper := keeper_of(env))]
+
+    def wrapper_statistics(self, member: int = 0) -> dict[str, Any]:
+        return next((keeper.statistics() for keeper in self._keepers(member)), {})
 
     def act(self, observations: Any, member: int = 0) -> NDArray[Any]:
         module = self._algorithms[member].get_module()
@@ -182,7 +192,9 @@ class BaselineAgent(Agent):
             {name: (replay.get_state(), replay.rng) for name, replay in _replays(each).items()}
             for each in self._algorithms
         ]
+        seen = [as_json(self.wrapper_statistics(member)) for member in range(len(states))]
         return {
+            **({"statistics": seen} if any(seen) else {}),
             "pickled": np.frombuffer(pickle.dumps((states, self._streams)), np.uint8),
             "replays": np.frombuffer(pickle.dumps(replays), np.uint8),
             "steps": self._steps,
@@ -200,6 +212,9 @@ class BaselineAgent(Agent):
         self._sampled = state["sampled"].copy()
         self._iteration_steps = state["iteration_steps"].copy()
         self._train_return = state["train_return"].copy()
+        for member, seen in enumerate(state.get("statistics", ())):
+            for keeper in self._keepers(member):
+                keeper.restore(from_json(seen))
         if "replays" in state:
             replays = pickle.loads(state["replays"].tobytes())
             for algorithm, saved in zip(self._algorithms, replays, strict=True):

@@ -7,6 +7,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from qsweep_algos.envs.running_statistics import OWN_REWARD, freeze
+
 CAPPED = "qsweep_capped"  # in the last `info` of an episode that we ended, and the env did not
 _CONVOLVED_SIDES = (10, 42, 64, 84, 96)  # of the square images that RLlib has filters for
 
@@ -37,10 +39,13 @@ class ModelInput:
 
 
 class BaselineEnv(gym.Wrapper):
-    """As the class that RLlib wants. Its config has `spec`, `own_filters`, and perhaps `cap`."""
+    """As the class that RLlib wants. Its config has `spec`, `own_filters`, and to evaluate,
+    `cap` and `statistics`.
+    """
 
     def __init__(self, config: dict[str, Any]) -> None:
         env = config["spec"].make()
+        freeze(env, config.get("statistics", {}))
         seen = ModelInput(env.observation_space, own_filters=config["own_filters"])
         super().__init__(gym.wrappers.TransformObservation(env, seen, seen.space))
         self._cap, self._steps = config.get("cap"), 0
@@ -56,6 +61,7 @@ class BaselineEnv(gym.Wrapper):
         own = action + self._first_action if self._first_action else action
         observation, reward, terminated, truncated, info = super().step(own)
         self._steps += 1
+        reward = info.get(OWN_REWARD, reward) if self._cap else reward
         if self._steps == self._cap and not (terminated or truncated):
             truncated, info = True, {**info, CAPPED: True}
         return observation, reward, terminated, truncated, info

@@ -130,7 +130,7 @@ class TabularQAgent(Agent):
 
     def evaluate(self) -> dict[str, NDArray[np.float64]]:
         q, mdp = self._estimate(), self._problem.mdp
-        returns = self._world.returns(q, self._steps)
+        returns, capped = self._world.returns(q, self._steps)
         self.notes += self._world.take_notes()
         values: dict[str, Any] = {"return": returns.mean(axis=1)}
         if mdp is not None:
@@ -139,6 +139,7 @@ class TabularQAgent(Agent):
             values |= self._experience()
         diverged: Any = ~np.isfinite(q).all(axis=(1, 2))
         values = {name: np.where(diverged, np.nan, values[name]) for name in self._metrics}
+        values |= self._world.rules.cuts(capped)
         return values | {"diverged": diverged.astype(np.float64)}
 
     def act(self, observations: Any, member: int = 0, masks: Any = None) -> NDArray[Any]:
@@ -147,6 +148,9 @@ class TabularQAgent(Agent):
             masks = self._legal[list(map(self._problem.state_of, observations))]
         first = int(self._problem.action_space.start)
         return greedy(self.q_values(observations, member), masks) + first
+
+    def wrapper_statistics(self, member: int = 0) -> dict[str, Any]:
+        return self._world.statistics(member)
 
     def q_values(self, observations: Any, member: int = 0) -> Floats:
         """(N, actions)"""

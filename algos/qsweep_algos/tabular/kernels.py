@@ -251,12 +251,13 @@ def play(
     epsilon: float,
     cap: int,
     returns: Floats,
-) -> int:
+    capped: Ints,
+) -> None:
     """Fills `returns` (seeds, episodes) by following `policies` (seeds, S).
 
-    `legal` is (S, A), or empty if all is. Returns how many episodes reached the cap.
+    `legal` is (S, A), or empty if all is. `capped` counts each seed's episodes that reach the cap.
     """
-    actions, capped = (len(sampler.indptr) - 2) // policies.shape[1], 0
+    actions = (len(sampler.indptr) - 2) // policies.shape[1]
     for member in range(len(keys)):
         key, step = keys[member], 0
         for episode in range(returns.shape[1]):
@@ -276,6 +277,5 @@ def play(
                 if outcome.terminated:
                     break
             else:
-                capped += 1
+                capped[member] += 1
             returns[member, episode] = score
-    return capped

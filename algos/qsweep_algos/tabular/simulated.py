@@ -3,6 +3,7 @@
 import functools
 import itertools
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class SimulatedWorld:
         self._task, self._population, self._synchronous = task, population, synchronous
         self._sampler = sampler_of(mdp)
         self._legal = mdp.legal
-        self._rules = evaluation_rules(task.env, task.evaluation, mdp.legal is not None)
+        self.rules = evaluation_rules(task.env, task.evaluation, mdp.legal is not None)
         self._notes: list[str] = []
         self._told = False
 
@@ -47,18 +48,22 @@ class SimulatedWorld:
             return
         kernels.walk(actions, *_fastest_form(rule, actions))(rule, population, self._sampler, spare)
 
-    def returns(self, q: Floats, step: int) -> Floats:
-        """(seeds, episodes), drawn from the model under the rules that stepped episodes have."""
-        rules, policies = self._rules, greedy(q, self._legal)
+    def returns(self, q: Floats, step: int) -> tuple[Floats, Ints]:
+        """As `SteppedWorld`'s, drawn from the model under the rules that stepped episodes have."""
+        rules, policies = self.rules, greedy(q, self._legal)
         legal = np.zeros((0, 0)) if self._legal is None else self._legal.astype(np.float64)
         keys = stream_keys(self._task.seeds, "evaluation", step)
         returns = np.empty((len(keys), self._task.evaluation.episodes))
-        capped = kernels.play(
-            self._sampler, legal, policies, keys, float(rules.epsilon), rules.cap, returns
+        capped = np.zeros(len(keys), np.int64)
+        kernels.play(
+            self._sampler, legal, policies, keys, float(rules.epsilon), rules.cap, returns, capped
         )
-        if capped and rules.cuts_short and not self._told:
-            self._notes, self._told = [cap_note(capped, returns.size, step, rules)], True
-        return returns
+        if capped.any() and rules.cuts_short and not self._told:
+            self._notes, self._told = [cap_note(int(capped.sum()), returns.size, step, rules)], True
+        return returns, capped
+
+    def statistics(self, member: int) -> dict[str, Any]:
+        return {}
 
     def take_notes(self) -> list[str]:
         notes, self._notes = self._notes, []

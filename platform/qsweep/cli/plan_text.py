@@ -37,10 +37,20 @@ def plan_lines(plan: Plan) -> Iterator[str]:
         if method.name:
             yield f"{method.name}: {_runs(method)}, {count(budgets[method.name], 'configuration')}"
         yield from _configurations(plan, method)
+        yield from _encoders(plan, method)
     if len(set(budgets.values())) > 1:
         yield ""
         yield "The tuning budgets differ, which favours the methods that try more configurations."
     yield from _files(plan)
+
+
+def _encoders(plan: Plan, method: MethodPlan) -> Iterator[str]:
+    envs: dict[str, dict[str, None]] = {}
+    for trial in plan.known_trials:
+        if trial.method == method.name and "encoder" in trial.facts:
+            envs.setdefault(trial.facts["encoder"], {})[trial.env.label] = None
+    for encoder, labels in envs.items():
+        yield f"Encoder: {encoder} on {', '.join(labels)}"
 
 
 def _files(plan: Plan) -> Iterator[str]:

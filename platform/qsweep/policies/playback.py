@@ -14,10 +14,12 @@ import numpy as np
 
 from qsweep.policies import video_files
 from qsweep.policies.restore import restore_agent, source_folder
+from qsweep.spec.planning.agent_arguments import task_of
 from qsweep.spec.user_code.sources import beside
 from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep_algos import seeding
 from qsweep_algos.envs.atari.scores import random_and_human
+from qsweep_algos.envs.running_statistics import freeze
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.envs.vector.base import SerialVectorEnv
 from qsweep_algos.errors import InputError
@@ -79,13 +81,17 @@ def play(
     tell: Callable[[str], None],
 ) -> Playback:
     trial, evaluation, folder = stored.trial, record.spec.evaluation, source_folder(record, stored)
-    spec, seed = trial.env.beside(folder), trial.seeds[member]
+    spec, seed = (
+        task_of(record.spec, trial.env, trial.seeds, folder=folder).env,
+        trial.seeds[member],
+    )
     played, video = [], video and video.absolute()
     with (
         beside(folder),
         _filmed(spec) if video else spec.make() as env,
         closing(restore_agent(record, stored)) as agent,
     ):
+        freeze(env, agent.wrapper_statistics(member))
         lanes, rules = SerialVectorEnv([env]), evaluation_rules(spec, evaluation)
         stackable = isinstance(env.observation_space, gym.spaces.Box | gym.spaces.Discrete)
 

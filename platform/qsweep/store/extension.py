@@ -14,7 +14,7 @@ import numpy as np
 from qsweep.spec.file.document import Document
 from qsweep.spec.file.model import NAME_PATTERN, NoScheduler, Objective, SweepSpec
 from qsweep.spec.file.space import Point, brief, flattened
-from qsweep.spec.planning.agent_arguments import agent_config
+from qsweep.spec.planning.agent_arguments import agent_config, task_of
 from qsweep.spec.planning.methods import MethodPlan
 from qsweep.spec.planning.plan import Plan, Stored, config_id
 from qsweep.spec.planning.steps import report_steps
@@ -22,7 +22,9 @@ from qsweep.spec.trial import Trial
 from qsweep.spec.user_code.sources import beside, table_digests
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import Header, TrialRecord
+from qsweep_algos.catalog import SCRIPT
 from qsweep_algos.errors import InputError
+from qsweep_algos.evaluation import evaluation_rules
 
 Kept = dict[str | None, dict[str, list[Trial]]]
 """By method and by today's identity: the stored trials of a configuration."""
@@ -98,7 +100,7 @@ def _check_protocol(plan: Plan, new: SweepSpec, header: Header, stored: list[Tri
         "`objective` changed": not _is_same_objective(old.objective, new.objective),
         "`defaults_of` changed": old.defaults_of != new.defaults_of,
         "`scheduler` changed": old.scheduler != new.scheduler,
-        "`evaluation` changed": old.evaluation != new.evaluation,
+        "`evaluation` changed": not _is_same_evaluation(old, new, plan.folder, stored),
         "`search` changed": old.search.seed != new.search.seed
         or old.search.method not in (new.search.method, "grid"),  # A new method may sample.
         "there are fewer samples": (new.search.samples or 0) < (old.search.samples or 0),
@@ -120,6 +122,21 @@ def _check_protocol(plan: Plan, new: SweepSpec, header: Header, stored: list[Tri
     for reason, holds in obstacles.items():
         if holds:
             raise _ObstacleError(reason)
+
+
+def _is_same_evaluation(old: SweepSpec, new: SweepSpec, folder: Path, stored: list[Trial]) -> bool:
+    """The cap that has been in force may be written out."""
+    uncapped = new.evaluation.model_copy(update={"max_episode_steps": None})
+    if old.evaluation == new.evaluation or old.evaluation != uncapped:
+        return old.evaluation == new.evaluation
+    played = {
+        (t.env, t.resolved.get("action_mask") is True) for t in stored if t.algorithm != SCRIPT
+    }
+    for env, masked in played:
+        tasks = (task_of(spec, env, (0,), folder=folder) for spec in (old, new))
+        if len({evaluation_rules(task.env, task.evaluation, masked).cap for task in tasks}) > 1:
+            return False
+    return True
 
 
 def _is_same_objective(old: Objective, new: Objective) -> bool:

@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from qsweep.spec.file.model import SweepSpec
 from qsweep.store.record import TrialRecord
 from qsweep_algos.metrics import reported_as
@@ -10,6 +13,7 @@ from qsweep_algos.metrics import reported_as
 _LOST_REPLAY = "from RLlib's own state, which leaves out the replay buffer"
 _WITHOUT_REPLAY = ("PPO", "APPO", "IMPALA")
 _STOPPED_EARLY = re.compile(r"the script's last (.*) within .* is from step ([\d,]+), and")
+_CUT = re.compile(r".* evaluation episodes at step ([\d,]+) had not ended after ([\d,]+) steps")
 
 
 def upgraded_header(stored: dict[str, Any]) -> dict[str, Any]:
@@ -49,3 +53,19 @@ def noted_last_step(stored: TrialRecord, metric: str) -> int | None:
     tag = repr(reported_as(metric, stored.trial.resolved))
     found = filter(None, map(_STOPPED_EARLY.match, stored.notes))
     return next((int(note[2].replace(",", "")) for note in found if note[1] == tag), None)
+
+
+def noted_cuts(stored: TrialRecord) -> NDArray[np.int64]:
+    """`cut_at` for each row. Before format 3 only a note said so, and only the first time."""
+    caps = np.zeros(len(stored.steps), np.int64)
+    for note in filter(None, map(_CUT.match, stored.notes)):
+        step, cap = (int(number.replace(",", "")) for number in note.groups())
+        caps[stored.steps == step] = cap
+    return caps
+
+
+def earlier_reading(spec: SweepSpec) -> str:
+    """In words, where a sweep's envs may give other returns than they do today."""
+    envs = " ".join(env.label for env in spec.env if "protocol" not in env.args)
+    differs = spec.defaults_of and re.search(r"-v4\b|:Normalize(Reward|Observation)", envs)
+    return f" under the defaults of {spec.defaults_of}" if differs else ""

@@ -25,6 +25,8 @@ class Packer:
     kind: Literal["image", "index", "vector"]
     shape: tuple[int, ...]
     dtype: type[np.generic]
+    input_shape: tuple[int, ...]
+    field_size = 0  # of the vector that goes with an image
 
     def __init__(self, space: spaces.Space, stack: int = 1, *, grid: bool = False) -> None:
         self._space, self.stack = space, stack
@@ -82,6 +84,10 @@ class Packer:
             return zeros.scatter_(-1, packed, 1.0)
         x = packed.to(dtype, copy=True)
         return x.mul_(1 / 255) if packed.dtype == torch.uint8 else x
+
+    def fields(self, packed: Tensor) -> Tensor:
+        """(..., field_size)"""
+        raise NotImplementedError
 
 
 @compiled

@@ -47,6 +47,8 @@ class QNetwork:
         usual: dict[str, Initialisation] = {"tiny": "kaiming", "impala": "xavier"}
         start = settings.initialisation or usual.get(name, "torch")
         self._trunk, shape = encoders.encoder_layers(name, settings, packer, hidden, start)
+        if packer.field_size:  # They join what the convolutions have made of the image.
+            shape = (math.prod(shape) + packer.field_size,)
         self._bottleneck: list[Layer] = []
         if size := settings.latent_dim:
             self._bottleneck = [Dense("encoder/latent", math.prod(shape), size, False, start)]
@@ -77,6 +79,7 @@ class QNetwork:
 
         self._background: Tensor | None = None
         plain = settings.input_scale == 1 and not settings.subtract_background
+        plain = plain and not packer.field_size
         self._reads_packed = plain and name in encoders.CONVOLUTIONAL  # They scale bytes.
 
     def place(self, device: torch.device, background: Tensor | None) -> None:
@@ -97,6 +100,8 @@ class QNetwork:
     def encode(self, weights: Weights, packed: Tensor, run: Run = run) -> Tensor:
         x = packed if self._reads_packed else self.inputs(packed)
         x = run(self._trunk, weights, x.flatten(2) if self.encoder_name == "mlp" else x).flatten(2)
+        if self._packer.field_size:
+            x = torch.cat((x, self._packer.fields(packed).to(x.dtype)), 2)
         if self._bottleneck:
             # The sigmoid. Torch's own rounds a tensor's last values differently, and so by member.
             x = (run(self._bottleneck, weights, x) / 2).tanh() / 2 + 0.5

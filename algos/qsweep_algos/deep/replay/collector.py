@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from qsweep_algos.agent import State
 from qsweep_algos.deep.plan import LearnerPlan
 from qsweep_algos.deep.replay.episodes import UNSEEDED, EpisodeLog, Ints
+from qsweep_algos.envs.running_statistics import Statistics
 from qsweep_algos.envs.vector.factory import Pauses, make_vector_env
 
 
@@ -40,6 +41,7 @@ class Collector:
             task.env, count, masked, task.threads, pauses, plan.clears_stack
         )
         self._everyone = self._stepping = np.arange(count)
+        self._first_lanes = range(0, count, lanes_per_seed)
         self._episodes = EpisodeLog(seeds, lanes_per_seed)
         self.firsts = np.ones(count, np.bool_)  # whose episode is new. Its reader clears it
         self.observations = self._pack(self._lanes.reset(self._everyone, self._episodes.seeds()))
@@ -70,7 +72,7 @@ class Collector:
         terminals = step.terminated | step.life_lost if plan.is_atari else step.terminated
         self._store.add(self._actions, rewards, terminals, observations, *self._masks(lanes))
         over = step.terminated | step.truncated
-        if len(ended := self._episodes.note(lanes, self._actions, step.rewards, over)):
+        if len(ended := self._episodes.note(lanes, self._actions, self._lanes.scores(step), over)):
             self._next_episode(ended, self._lanes.steps_between_seeds)
         if plan.clears_stack and (lost := step.life_lost & ~over).any():
             self._store.begin(lanes[lost], observations[lost])
@@ -94,8 +96,14 @@ class Collector:
         """For each member."""
         return self._episodes.recent_returns()
 
+    def statistics(self) -> list[Statistics]:
+        """For each member, those of its first lane's wrappers."""
+        return [self._lanes.statistics(lane) for lane in self._first_lanes]
+
     def get_state(self, lane: int) -> State:
-        return self._episodes.get_state(lane) | {"observation": self.observations[lane]}
+        state = self._episodes.get_state(lane) | {"observation": self.observations[lane]}
+        saved = self._lanes.saved_statistics(lane)
+        return state | {"statistics": saved} if saved else state
 
     def set_state(self, states: Sequence[State]) -> bool:
         """Of every lane, after the store's own. False if an episode was restarted.
@@ -105,6 +113,7 @@ class Collector:
         for lane, state in enumerate(states):
             self._episodes.set_state(lane, state)
             self.observations[lane] = state["observation"]
+            self._lanes.load_statistics(lane, state.get("statistics", {}))
         first, strayed = self._plan.first_action, np.ones(len(states), np.bool_)
         actions = [(state["actions"] + first).tolist() for state in states]
         seeds = self._episodes.seeds().tolist()

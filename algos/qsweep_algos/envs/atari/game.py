@@ -24,6 +24,7 @@ class Protocol:
 
 PROTOCOLS = {
     "sticky": Protocol(0.25, 0, False, "sticky actions (0.25), no no-ops, no life-loss terminals"),
+    "noops": Protocol(0.0, 30, False, "no sticky actions, up to 30 no-ops, no life-loss terminals"),
     "atari100k": Protocol(0.0, 30, True, "no sticky actions, up to 30 no-ops, life-loss terminals"),
 }
 
@@ -31,6 +32,11 @@ PROTOCOLS = {
 def game_of(entry: Registration) -> str | None:
     """The ROM behind a registered id, as `ALE/Pong-v5` or `PongNoFrameskip-v4`; else None."""
     return entry.kwargs["game"] if entry.entry_point == "ale_py.env:AtariEnv" else None
+
+
+def protocol_of(entry: Registration) -> str:
+    """The one with the sticky actions that this id has in Gymnasium."""
+    return "sticky" if entry.kwargs.get("repeat_action_probability", True) else "noops"
 
 
 @dataclass(frozen=True)
@@ -89,8 +95,8 @@ class GameRules:
 class AtariGame(gym.Env):
     """Whole games with unclipped rewards, seen as the last four 84×84 grey pictures.
 
-    The protocol alone sets the frame skip and sticky actions, whichever id named the game. Where it
-    treats a lost life as terminal, `info["life_lost"]` tells the learner, and the game goes on.
+    The protocol alone sets the frame skip and sticky actions. Where it treats a
+    lost life as terminal, `info["life_lost"]` tells the learner, and the game goes on.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 60 // FRAMES_PER_STEP}  # noqa: RUF012

@@ -19,6 +19,7 @@ from qsweep_algos.envs.spec import EnvSpec, is_stock
 from qsweep_algos.envs.wrappers import named_wrappers
 from qsweep_algos.errors import InputError
 from qsweep_algos.importing import import_user_module
+from qsweep_algos.upgrade import CONVENTIONS
 
 PATIENCE_SECONDS = 60
 
@@ -50,6 +51,9 @@ def try_env(spec: EnvSpec, masked: bool = False, imports: Iterable[str] = ()) ->
     with tempfile.TemporaryDirectory() as scratch:
         answer = Path(scratch, "answer.json")
         asked = {"path": sys.path, "env": spec.model_dump(), "masked": masked}
+        asked["defaults_of"] = next(
+            k for k, each in CONVENTIONS.items() if each == spec.conventions
+        )
         asked |= {"imports": list(imports), "answer": str(answer)}
         try:
             code = subprocess.run(
@@ -111,7 +115,7 @@ def _hidden_class(spec: EnvSpec) -> list[str]:
 
 
 def _answer(asked: dict[str, Any]) -> None:
-    spec = EnvSpec(**asked["env"])
+    spec = EnvSpec(**asked["env"], conventions=CONVENTIONS[asked["defaults_of"]])
     found: dict[str, Any]
     try:
         for module in asked["imports"]:

@@ -18,6 +18,7 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from qsweep_algos.envs import masks
 from qsweep_algos.envs.guard import Guard, shown
+from qsweep_algos.envs.running_statistics import keeper_of
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.envs.vector.factory import offers_vector, why_not_vector
 from qsweep_algos.errors import InputError
@@ -91,6 +92,8 @@ class _Player:
     def __init__(self, env: gym.Env, label: str, masked: bool, first_seed: int) -> None:
         self._env, self._label, self._masked, self._first_seed = env, label, masked, first_seed
         self.notes = env.notes if isinstance(env, Guard) else {}
+        self._keeper = keeper_of(env)
+        self._statistics = self._keeper.statistics() if self._keeper else {}
 
     def play(
         self, count: int, neighbour: "_Player | None" = None, deadline: float = np.inf
@@ -110,6 +113,8 @@ class _Player:
     def _moves(self) -> Iterator[tuple[Any, ...]]:
         env, actions = self._env, copy.deepcopy(self._env.action_space)
         actions.seed(self._first_seed)
+        if self._keeper:  # as a resume does
+            self._keeper.restore(self._statistics)
         steps = 0
         while True:
             with self._blamed("reset", steps):

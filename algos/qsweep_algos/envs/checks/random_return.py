@@ -7,6 +7,7 @@ import time
 import numpy as np
 
 from qsweep_algos.envs.atari.game import game_of
+from qsweep_algos.envs.running_statistics import OWN_REWARD
 from qsweep_algos.envs.spec import EnvSpec
 
 _EPISODES, _STEPS, _SECONDS = 20, 4_000, 2  # No episode begins after any of them.
@@ -28,7 +29,7 @@ def random_return(spec: EnvSpec, masked: bool = False) -> float | None:
                     raise TimeoutError
                 mask = np.asarray(info["action_mask"], np.int8) if masked else None
                 _, reward, terminated, truncated, info = env.step(env.action_space.sample(mask))
-                total, steps = total + float(reward), steps + 1
+                total, steps = total + float(info.get(OWN_REWARD, reward)), steps + 1
                 if terminated or truncated:
                     break
             returns.append(total)

@@ -9,6 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsweep_algos.envs.masks import legal_actions
+from qsweep_algos.envs.running_statistics import (
+    OWN_REWARD,
+    Statistics,
+    as_json,
+    freeze,
+    from_json,
+    keeper_of,
+)
 
 Batch = Sequence[Any] | NDArray[Any]
 """An entry for each of some lanes. Arrays are the faster."""
@@ -54,6 +62,24 @@ class VectorEnv(ABC):
         """(lanes, actions): what each may do next, by `info["action_mask"]`. Made `masked` only."""
         raise NotImplementedError
 
+    def scores(self, step: Step) -> NDArray[np.float64]:
+        """What the latest step adds to the returns: its rewards, before any running statistics."""
+        return step.rewards
+
+    def statistics(self, lane: int) -> Statistics:
+        """Of the lane's wrappers that remember earlier episodes."""
+        return {}
+
+    def freeze(self, lane: int, statistics: Statistics) -> None:  # noqa: B027
+        """The lane makes its observations with these from now on."""
+
+    def saved_statistics(self, lane: int) -> dict[str, Any]:
+        """As JSON, from before the episode in progress, which `restore` then plays again."""
+        return {}
+
+    def load_statistics(self, lane: int, saved: dict[str, Any]) -> None:  # noqa: B027
+        """Before `restore`."""
+
     def close(self) -> None:  # noqa: B027
         pass
 
@@ -63,7 +89,7 @@ class VectorEnv(ABC):
             step = self.step([lane], [action])
             if step.terminated[0] or step.truncated[0]:
                 return None
-            observation, score = step.observations[0], score + float(step.rewards[0])
+            observation, score = step.observations[0], score + float(self.scores(step)[0])
         return observation, score
 
     def restore_all(self, seeds: Sequence[int], actions: Sequence[Batch]) -> list[Reached]:
@@ -76,6 +102,8 @@ class SerialVectorEnv(VectorEnv):
     def __init__(self, envs: Sequence[gym.Env]) -> None:
         self._envs, self.action_space = envs, envs[0].action_space
         self._infos: list[dict[str, Any] | None] = [None] * len(envs)  # None at a terminal state
+        self._keepers = [keeper for env in envs if (keeper := keeper_of(env))]
+        self._own_rewards: list[float] = []
 
     def reset(self, lanes: Batch, seeds: Batch) -> list[Any]:
         observations = []
@@ -90,12 +118,30 @@ class SerialVectorEnv(VectorEnv):
             results.append(result := self._envs[i].step(action))
             self._infos[i] = None if result[2] else result[4]
         observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        if self._keepers:
+            self._own_rewards = [i.get(OWN_REWARD, r) for i, r in zip(infos, rewards, strict=True)]
         lost = [info.get("life_lost", False) for info in infos]
         flags = np.array((terminated, truncated, lost), np.bool_)
         return Step(observations, np.array(rewards, np.float64), flags[0], flags[1], flags[2])
 
     def masks(self, lanes: Batch) -> NDArray[np.bool_]:
         return np.array([legal_actions(self._infos[i], self.action_space) for i in lanes])
+
+    def scores(self, step: Step) -> NDArray[np.float64]:
+        return np.array(self._own_rewards, np.float64) if self._keepers else step.rewards
+
+    def statistics(self, lane: int) -> Statistics:
+        return self._keepers[lane].statistics() if self._keepers else {}
+
+    def freeze(self, lane: int, statistics: Statistics) -> None:
+        freeze(self._envs[lane], statistics)
+
+    def saved_statistics(self, lane: int) -> dict[str, Any]:
+        return as_json(self._keepers[lane].at_reset) if self._keepers else {}
+
+    def load_statistics(self, lane: int, saved: dict[str, Any]) -> None:
+        if self._keepers:
+            self._keepers[lane].restore(from_json(saved))
 
     def close(self) -> None:
         for env in self._envs:

@@ -44,7 +44,7 @@ def make_vector_env(
     if spec.factory is None and not masked:
         if game := game_of(spec.registration()):
             kind = SharedEmulator if pauses == "never" else SeparateEmulators
-            return kind(game, spec.args, count, threads, clears_stack)
+            return kind(game, spec.atari_arguments(), count, threads, clears_stack)
         if maker := _compiled(spec, model_of(spec)) if is_stock(spec) else None:
             return maker(count)
         if pauses != "often" and count > 1 and offers_vector(spec) and not why_not_vector(spec):

@@ -19,8 +19,8 @@ from qsweep.spec.file.model import Objective, SweepSpec
 from qsweep.spec.trial import Phase, Trial
 from qsweep.stats.estimates import Floats
 from qsweep.store.record import SweepRecord, TrialRecord
-from qsweep.store.upgrade import lost_replay, noted_last_step
-from qsweep_algos.metrics import ground_truth, last_step_key
+from qsweep.store.upgrade import lost_replay, noted_cuts, noted_last_step
+from qsweep_algos.metrics import CUT_AT, ground_truth, last_step_key
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\d.]*(e[+-]\d+)?")
 
@@ -130,8 +130,17 @@ class Configuration:
             measure=measure_of(self.spec, self.first.method, objective.metric),
             truth=ground_truth(objective.metric, self.first.resolved),
             copies=self._copies(objective.metric, runs),
+            cut_at=self._cut_at(objective, step or horizon),
             lost_replay=any(map(lost_replay, self.trials)),
         )
+
+    def _cut_at(self, objective: Objective, step: int) -> int:
+        is_played = objective.metric in ("return", "human_normalised")
+        if not is_played or self.spec.evaluation.max_episode_steps:
+            return 0
+        caps = [t.values.get(CUT_AT, noted_cuts(t))[t.steps <= step] for t in self.trials]
+        read = caps if objective.summary == "auc" else [rows[-1:] for rows in caps]
+        return int(max(np.nan_to_num(rows).max(initial=0) for rows in read))
 
     def _copies(self, metric: str, runs: dict[str, Runs]) -> tuple[int, ...]:
         """A seed's curve is that of every metric, on every env."""

@@ -46,6 +46,7 @@ class Contender:
     truth: str | None = None  # what its errors are measured against, in words
     copies: tuple[int, ...] = ()  # if some seeds have identical curves: how many have each curve
     lost_replay: bool = False  # whether a run went on from a checkpoint that lacked its replay
+    cut_at: int = 0  # a cap that nobody asked for, if it cut episodes that its scores rest on
     diverged_elsewhere: int = 0  # the runs that did so on other seeds than these
 
     @property

@@ -3,6 +3,7 @@
 import re
 
 from qsweep.spec.file.model import SweepSpec
+from qsweep.store.upgrade import earlier_reading
 
 TRAINING = "training episodes"
 EVALUATION = "evaluation episodes"
@@ -21,7 +22,7 @@ def measure_of(spec: SweepSpec, method: str | None, metric: str) -> str | None:
             return UNSTATED if _SOUNDS_EVALUATED.search(str(tag)) else TRAINING
         episodes = stated
     if episodes == "training":
-        return TRAINING
+        return TRAINING + earlier_reading(spec)
     rules = spec.evaluation.model_dump(include={"epsilon", "max_episode_steps"}, exclude_none=True)
     asked = ", ".join(f"{name}: {value:g}" for name, value in rules.items())
-    return EVALUATION + f" with {asked}" * bool(asked)
+    return EVALUATION + f" with {asked}" * bool(asked) + earlier_reading(spec)

@@ -71,6 +71,7 @@ def reasons_against(
         *_unlike_truths(contenders, objective),
         *edits_within(records),
         *_unlike_steps([c for c in contenders if c.progress == "complete"], objective),
+        *_cut(contenders),
         *_evolved(records),
     ]
 
@@ -122,7 +123,7 @@ def _each_kind(kinds: dict[str, list[Contender]]) -> str:
 def _unlike_measures(contenders: Sequence[Contender], objective: Objective) -> Iterator[Reason]:
     if len(kinds := _by_kind(contenders, "measure")) < 2:
         return
-    cure = "Give the sweeps the same `evaluation`."
+    cure = "Give the sweeps the same `evaluation` and `defaults_of`."
     if kinds.keys() & {TRAINING, UNSTATED}:
         cure = (
             f"If a script's {objective.metric} is of evaluation episodes, say so under its "
@@ -189,6 +190,19 @@ def _one_seed(ranking: Ranking) -> Iterator[Reason]:
             "differ, and only never learn, report a metric that shows it, such as a loss."
         )
         yield Reason("seeds", clause, cure)
+
+
+def _cut(contenders: Sequence[Contender]) -> Iterator[Reason]:
+    """What an episode would have paid later is unknown, so either side may be the better."""
+    cut = [each for each in contenders if each.cut_at and each.progress != "unfinished"]
+    if cut and len(contenders) > 1:
+        cap = max(each.cut_at for each in cut)
+        clause = f"qsweep cut evaluation episodes of {_named(cut)} after {cap:,} steps"
+        cure = (
+            f"If that many are what you mean, add `max_episode_steps: {cap}` under `evaluation` "
+            "and run again. If episodes pay later, start a sweep with more."
+        )
+        yield Reason("cut", clause, cure)
 
 
 def rivals_in_doubt(ranking: Ranking) -> list[Contender]:

@@ -13,6 +13,7 @@ Kind = Literal[
     "truth",
     "code",
     "steps",
+    "cut",
     "selection",
     "seeds",
     "diverged",
