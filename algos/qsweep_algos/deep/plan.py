@@ -13,15 +13,13 @@ from qsweep_algos import seeding
 from qsweep_algos.agent import Task
 from qsweep_algos.deep.debugging import is_unbatched
 from qsweep_algos.deep.exploration.explorers import exploration_part
-from qsweep_algos.deep.hooks.base import Hook
-from qsweep_algos.deep.hooks.rehearsal import SHIPPED as SHIPPED_HOOKS
+from qsweep_algos.deep.hooks.runner import timed_hook
 from qsweep_algos.deep.losses.adapter import AdaptedLoss
 from qsweep_algos.deep.losses.batched import BatchedLoss
 from qsweep_algos.deep.networks.nested_images import nested_packer
 from qsweep_algos.deep.networks.observations import Packer
 from qsweep_algos.deep.networks.q_network import QNetwork
 from qsweep_algos.deep.parts.modules import StackedModule
-from qsweep_algos.deep.parts.part import Part
 from qsweep_algos.deep.settings import NetworkSettings
 from qsweep_algos.envs.atari.game import STACK, AtariGame
 from qsweep_algos.envs.spec import EnvSpec
@@ -95,12 +93,7 @@ class LearnerPlan(ABC):
         self.exploration = settings.exploration and exploration_part(
             settings.exploration, self.value, self.actions, settings.action_mask
         )
-        self.hooks: list[tuple[Part, int]] = []  # each with its period
-        for name, hook in settings.hooks.items():
-            if hook is not None:
-                part = Part(f"hooks.{name}", hook, Hook, SHIPPED_HOOKS, self.value)
-                with part.blamed():
-                    self.hooks.append((part, hook.period_steps or part.make(0).period_steps))
+        self.hooks = [timed_hook(n, hook, self.value) for n, hook in settings.hooks.items() if hook]
 
     def _make_packer(self) -> Packer:
         encoder, env, space = self.settings.encoder, self.task.env, self.env.observation_space
