@@ -121,7 +121,7 @@ def test_an_env_with_a_table_keeps_its_own_time_limit(algorithm, length):
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Taxi-v3", "qsweep/PixelGrid-v0", "ALE/Pong-v5"])
 def test_a_stock_env_is_not_played(env_id, monkeypatch):
     monkeypatch.setattr(dry_run, "subprocess", None)
-    monkeypatch.setattr(dry_run, "habits", None)
+    monkeypatch.setattr(dry_run, "random_play", None)
     assert dry_run.try_env(EnvSpec(id=env_id)).notes == []
 
 

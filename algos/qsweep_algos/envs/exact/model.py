@@ -13,7 +13,7 @@ from gymnasium.spaces import Discrete
 from qsweep_algos.envs.builtin.listed import ListedEnv
 from qsweep_algos.envs.exact.verification import NoModel, own_time_limit, play_along, read_masks
 from qsweep_algos.envs.guard import Guard
-from qsweep_algos.envs.running_statistics import RewardMeter
+from qsweep_algos.envs.running_statistics import RewardMeter, RunningStatistics
 from qsweep_algos.envs.spec import EnvSpec, is_stock
 from qsweep_algos.envs.wrappers import layers
 from qsweep_algos.errors import InputError
@@ -30,6 +30,7 @@ HARMLESS_WRAPPERS = (
     wrappers.RecordEpisodeStatistics,
     wrappers.RenderCollection,
     RewardMeter,
+    RunningStatistics,
 )
 
 
