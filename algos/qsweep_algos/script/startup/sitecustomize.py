@@ -11,7 +11,9 @@ from typing import Any
 
 
 def _listen(log: str) -> None:
-    libraries = tuple(each + "/lib/" for each in (sys.prefix, sys.base_prefix))
+    libraries = [
+        each + lib for each in (sys.prefix, sys.base_prefix) for lib in ("/lib/", "/lib64/")
+    ]
     skipped, told = (*libraries, "/proc/", "/sys/", "/dev/", log), set()
 
     def hear(event: str, arguments: Any) -> None:
