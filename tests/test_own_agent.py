@@ -33,11 +33,11 @@ def test_the_shipped_sarsa_keeps_the_contract_on_any_discrete_env(env):
 def test_regret_and_q_error_are_exact_from_act_and_q_values():
     with build(Sarsa, env_of(FORK, first=-3), step_size=1, gamma=0.5, epsilon=1) as agent:
         values = {name: each[0] for name, each in agent.evaluate().items()}
-        assert values == {"return": 1, "regret": 1, "q_error": 4, "diverged": 0}
+        assert values == {"return": 1, "regret": 1, "q_error": 4, "diverged": 0, "cut_at": 0}
         agent.train(200)
         agent.q[1, 1, 0] = np.nan
         values = agent.evaluate()
-    assert [each[0] for each in values.values()] == [4, 0, 0, 0]
+    assert [each[0] for each in values.values()] == [4, 0, 0, 0, 0]
     np.testing.assert_equal([each[1] for each in values.values()], [np.nan] * 3 + [1])
 
 

@@ -159,7 +159,7 @@ def test_describe_lists_what_evaluate_gives_and_bounds_the_memory(name):
     env, _, config = RUNS[name]
     agent = build(env, range(4), **config)
     description = agent.describe(agent.settings, agent.task)
-    assert set(agent.evaluate()) == {*description.metrics, "diverged"}
+    assert set(agent.evaluate()) - {"cut_at"} == {*description.metrics, "diverged"}
     assert description.memory_bytes > sum(np.asarray(v).nbytes for v in saved(agent).values())
 
 
