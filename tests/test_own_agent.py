@@ -38,7 +38,7 @@ def test_regret_and_q_error_are_exact_from_act_and_q_values():
         agent.q[1, 1, 0] = np.nan
         values = agent.evaluate()
     assert [each[0] for each in values.values()] == [4, 0, 0, 0, 0]
-    np.testing.assert_equal([each[1] for each in values.values()], [np.nan] * 3 + [1])
+    np.testing.assert_equal([each[1] for each in values.values()], [np.nan] * 4 + [1])
 
 
 def test_the_shipped_sarsa_bootstraps_at_a_time_limit_from_the_true_last_state():

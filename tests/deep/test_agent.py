@@ -93,7 +93,7 @@ def test_the_description_names_every_metric_and_the_state_is_arrays_and_json(new
     described = agent.describe(agent.settings, agent.task)
     for steps in (0, 45):
         agent.train(steps)
-        assert agent.evaluate().keys() == {*described.metrics, "diverged"}
+        assert agent.evaluate().keys() - {"cut_at"} == {*described.metrics, "diverged"}
     assert all(np.isfinite(values).all() for values in agent.evaluate().values())
     state = agent.get_state()
     arrays = [value for value in state.values() if isinstance(value, np.ndarray)]
