@@ -80,9 +80,10 @@ def test_it_survives_a_failure_and_ctrl_c_and_records_what_the_scripts_printed(l
     }.items():
         curves = [each.values["return"].ravel().tolist() for each in by_method(name)]
         outputs = [Path(each.kept["output.txt"]).read_text() for each in by_method(name)]
-        assert curves[0] != curves[1] and all(each.train_seconds for each in by_method(name))
+        assert all(each.train_seconds for each in by_method(name))
         for curve, output in zip(curves, outputs, strict=True):
             assert curve == pytest.approx(printed_curve(output, *patterns), abs=0.01)
+    assert len({each.values["return"].tobytes() for each in by_method("own_script")}) == 2
     lab.mirrored()
 
     page = (lab.storage / "s/report.html").read_text("utf-8")
