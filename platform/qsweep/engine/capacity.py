@@ -29,7 +29,8 @@ class Amounts:
 
 def trial_need(resources: Resources, memory_bytes: int) -> Amounts:
     """The same for all of a sweep's trials, since Tune reuses a worker only for an equal need."""
-    return Amounts(resources.cpu, resources.gpu, memory_bytes + WORKER_BYTES)
+    memory = max(memory_bytes + WORKER_BYTES, resources.memory_bytes)
+    return Amounts(resources.cpu, resources.gpu, memory)
 
 
 def this_machine(need: Amounts) -> Amounts:
@@ -37,7 +38,11 @@ def this_machine(need: Amounts) -> Amounts:
     if need.gpu:
         import torch
 
-        gpus = torch.cuda.device_count()
+        from qsweep_algos.nn.device import why_no_gpu
+
+        if not (gpus := torch.cuda.device_count()):
+            message = f"a trial needs {need}, but this machine has 0 GPU: {why_no_gpu()}"
+            raise InputError(message, ("resources", "gpu"))
     return Amounts(cpus, gpus, 0.85 * memory)
 
 
