@@ -25,15 +25,17 @@ class Cost:
     driver_bytes: list[int] = field(default_factory=list)
 
 
-def cost_of(*arguments: object, cwd: str | Path, checkout: Path | None = None) -> Cost:
+def cost_of(
+    *arguments: object, cwd: str | Path, checkout: Path | None = None, command: Path = QSWEEP
+) -> Cost:
     """`checkout` holds another version of qsweep, to run in this one's place."""
     cost, began = Cost(), time.monotonic()
-    command = [QSWEEP, *map(str, arguments)]
+    words = [command, *map(str, arguments)]
     # As after an install, which compiles the sources once.
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     if checkout:
         env["PYTHONPATH"] = os.pathsep.join(str(checkout / part) for part in ("algos", "platform"))
-    driver = psutil.Popen(command, cwd=cwd, env=env, stdout=subprocess.DEVNULL)
+    driver = psutil.Popen(words, cwd=cwd, env=env, stdout=subprocess.DEVNULL)
     parts = {driver: "the command"}
     seconds = {}  # Ray's processes are not waited for, so `getrusage` would miss them.
     while driver.poll() is None:
@@ -48,7 +50,7 @@ def cost_of(*arguments: object, cwd: str | Path, checkout: Path | None = None) -
                 cost.driver_bytes.append(sum(sizes))
         time.sleep(0.2)
     if driver.returncode:
-        raise subprocess.CalledProcessError(driver.returncode, command)
+        raise subprocess.CalledProcessError(driver.returncode, words)
     cost.wall_s, cost.cpu_s = time.monotonic() - began, sum(seconds.values())
     for process, spent in seconds.items():
         cost.cpu_s_by_part[parts.get(process, "Ray")] += spent

@@ -45,6 +45,7 @@ def _cartpole() -> Iterator[Pair]:
     title, many = "CartPole, 16 seeds", DQN.but("our DQN on 16 seeds", seeds=16)
     on_torch = many.but("on torch", without="update")
     yield f"DQN, {title}", many, REJAX
+    yield _pack("DQN")
     for peer in PEERS:
         yield f"DQN, {title}", many, peer
         yield "DQN, CartPole, 1 seed", DQN, peer
@@ -53,8 +54,14 @@ def _cartpole() -> Iterator[Pair]:
     yield f"The matrix kernel, on torch, {title}", on_torch, many.but("without", without="matrix")
 
 
+def _pack(algorithm: str) -> Pair:
+    ours, peer = (x.but(f"{x.label}, packed", seeds=5, step_sizes=12) for x in (DQN, REJAX))
+    return f"A pack of {algorithm}, CartPole, 12 step sizes × 5 seeds", ours, peer
+
+
 def _pqn() -> Iterator[Pair]:
     yield "PQN, CartPole, 16 seeds", Contender("our PQN", options={"seeds": 16}), REJAX
+    yield _pack("PQN")
 
 
 def _atari(game: str, *, kernels: bool) -> Iterator[Pair]:

@@ -4,6 +4,7 @@ All libraries get the same network, batch, updates a step, target period, ε and
 DQN targets. The clock starts after the warm-up and some updates, and leaves out evaluation.
 """
 
+import functools
 import json
 import math
 import os
@@ -59,15 +60,24 @@ def _leave_out(kernel: str) -> None:
         operations.distinct = every_patch
 
 
+def _step_sizes(count: int) -> list[float]:
+    return [STEP_SIZE * 1.2 ** (n - count // 2) for n in range(count)]
+
+
 def qsweep(
-    work: Work, seeds: int = 1, algorithm: str = "DeepQ", without: str = "", **changes: Any
+    work: Work,
+    seeds: int = 1,
+    algorithm: str = "DeepQ",
+    without: str = "",
+    step_sizes: int = 1,
+    **changes: Any,
 ) -> Train:
     from qsweep_algos import EnvSpec, Task
     from qsweep_algos.catalog import built_in_agent
 
     if without:
         _leave_out(without)
-    config: dict[str, Any] = {"step_size": STEP_SIZE, "epsilon": EPSILON, "hidden": work.hidden}
+    config: dict[str, Any] = {"epsilon": EPSILON, "hidden": work.hidden}
     if work is WORKS["pqn"]:
         algorithm = "PQN"
         config |= {"lanes": LANES, "rollout_steps": ROLLOUT_STEPS}
@@ -77,17 +87,19 @@ def qsweep(
         config |= {"warmup_steps": work.warmup_steps, "steps_per_update": STEPS_PER_UPDATE}
         config |= {"target_period_steps": TARGET_PERIOD, "double": False}
     kind = built_in_agent(algorithm)
-    settings = kind.settings_type.from_config(config | changes)
-    agent = kind(settings, Task(EnvSpec(id=work.env), tuple(range(seeds))))
+    task = Task(EnvSpec(id=work.env), tuple(range(seeds)))
+    configs = (config | {"step_size": size} | changes for size in _step_sizes(step_sizes))
+    trials = [(kind.settings_type.from_config(each), task) for each in configs]
+    agent = kind.of_trials(trials) if step_sizes > 1 else kind(*trials[0])
 
     def train(steps: int) -> int:
         agent.train(steps)
-        return steps * seeds
+        return steps * seeds * step_sizes
 
     return train
 
 
-def rejax(work: Work, seeds: int = 16, capacity: int = 2_000) -> Train:
+def rejax(work: Work, seeds: int = 16, capacity: int = 2_000, step_sizes: int = 1) -> Train:
     """All in JAX, the envs too. It slows with the size of its replay, so it gets a small one."""
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # XLA makes a thread for each core.
     import jax
@@ -111,7 +123,17 @@ def rejax(work: Work, seeds: int = 16, capacity: int = 2_000) -> Train:
             ddqn=False,
             agent_kwargs={"activation": "relu"},
         )
+
+    def at_step_size(size: Any, state: Any) -> Any:
+        """The optimiser is a static part of the state, so each member's own is put in here."""
+        own = algorithm.replace(learning_rate=size).init_state(jax.random.key(0)).q_ts.tx
+        after = algorithm.train_iteration(state.replace(q_ts=state.q_ts.replace(tx=own)))
+        return after.replace(q_ts=after.q_ts.replace(tx=state.q_ts.tx))
+
     iterate = jax.vmap(algorithm.train_iteration)
+    if step_sizes > 1:
+        sizes_of_all = np.repeat(np.float32(_step_sizes(step_sizes)), seeds)
+        iterate, seeds = functools.partial(jax.vmap(at_step_size), sizes_of_all), len(sizes_of_all)
     advance = jax.jit(lambda state, n: jax.lax.fori_loop(0, n, lambda _, s: iterate(s), state))
     state = advance(jax.vmap(algorithm.init_state)(jax.random.split(jax.random.key(0), seeds)), 1)
 

@@ -1,4 +1,4 @@
-"""Kills sweeps at random moments, and compares what they store with an uninterrupted run.
+"""Kills sweeps at random moments, and compares what they store with an unpacked run left alone.
 
 `--kills` are shared among the sweeps, and spread at random over the rows that each stores. One that
 finds nothing to kill is not counted. The seed fixes targets and moments, not the machine's pace.
@@ -40,9 +40,12 @@ SWEEPS = [
         **_COMMON,
         "algorithm": "DeepMDP",
         "env": "CartPole-v1",
-        "steps": 2e4,
-        "max_concurrent": 1,
-        "config": {"replay_capacity": 5000, "transition_loss_weight": {"grid_search": [0, 0.1, 1]}},
+        "steps": 1e4,
+        "config": {
+            "replay_capacity": 5000,
+            "step_size": {"grid_search": [3e-4, 1e-3]},
+            "transition_loss_weight": {"grid_search": [0, 0.1, 1]},
+        },
     },
     {
         **_COMMON,
@@ -163,16 +166,19 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--race", action="store_true", help="Only the sweeps that end in a race.")
+    parser.add_argument("--deep", action="store_true", help="Only the sweep of DeepMDP.")
     options = parser.parse_args()
     os.environ.update(PRIVATE)
     rng, kills, faults = random.Random(options.seed), Counter[str](), Counter[str]()
     sweeps = [sweep for sweep in SWEEPS if "until" in sweep or not options.race]
+    sweeps = [sweep for sweep in sweeps if sweep["algorithm"] == "DeepMDP" or not options.deep]
     with tempfile.TemporaryDirectory() as folder:
         file, storage = Path(folder, "sweep.yaml"), Path(folder, "qsweep-runs")
         for number, sweep in enumerate(sweeps):
             killed, alone = f"killed-{number}", f"alone-{number}"
-            file.write_text(json.dumps(sweep))
+            file.write_text(json.dumps(sweep | {"max_pack": 1}))
             _run_with_kills(file, alone, [], rng, kills)
+            file.write_text(json.dumps(sweep))
             rows = _rows(SweepFolder(storage, alone))
             count = math.ceil((options.kills - kills.total()) / (len(sweeps) - number))
             moments = sorted(rng.uniform(0, rows) for _ in range(count))

@@ -18,7 +18,8 @@ import psutil
 from benchmarks.table import Row, show
 from qsweep.cli.status import status
 from qsweep.engine.stored_plan import prepare
-from qsweep.engine.training import Worker, training_of
+from qsweep.engine.training import training_of
+from qsweep.engine.trial_run import Worker
 from qsweep.spec.planning.plan import plan_sweep
 from qsweep.spec.user_code.sources import beside
 from qsweep.store import lock
@@ -90,7 +91,7 @@ def _pbt_rounds(rounds: int) -> list[float]:
 
         def play() -> None:
             for trial in folder.trials.values():
-                with contextlib.closing(training_of(worker, trial)) as training:
+                with contextlib.closing(training_of(worker, [trial])) as training:
                     training.advance()
 
         costs, members = [], list(folder.trials)
@@ -108,7 +109,7 @@ def _printing(megabytes: int) -> tuple[float, float, float]:
     with _sweep(**keys, steps=1000 * megabytes) as (folder, worker):
         (trial,) = folder.trials.values()
         peaks, process = [], psutil.Process()
-        with contextlib.closing(training_of(worker, trial)) as training:
+        with contextlib.closing(training_of(worker, [trial])) as training:
             running = threading.Thread(target=lambda: _finish(training))
             before = process.memory_info().rss
             running.start()

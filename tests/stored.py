@@ -3,9 +3,11 @@
 import contextlib
 import json
 
+from qsweep.engine.packs import PackPlanner
 from qsweep.engine.stages import stages_of
 from qsweep.engine.stored_plan import prepare
-from qsweep.engine.training import Worker, training_of
+from qsweep.engine.training import training_of
+from qsweep.engine.trial_run import Worker
 from qsweep.spec.planning.plan import plan_sweep
 from qsweep.spec.user_code import reads
 from qsweep.spec.user_code.sources import beside
@@ -55,14 +57,20 @@ def run(folder, edits=None, **changes):
         for stage in stages_of(sweep.current.spec, lambda: plan):
             while trials := [t for t in stage.next_trials(sweep.read()) if t.id not in tried]:
                 sweep.add_plan(number, [trial for trial in trials if trial.id not in sweep.trials])
-                for trial in trials:
-                    tried.add(trial.id)
-                    with beside(folder), contextlib.closing(training_of(worker, trial)) as training:
-                        while not training.advance().get("done"):
-                            pass
+                tried.update(trial.id for trial in trials)
+                for pack in PackPlanner(sweep.current.spec, folder).packs(trials, 1):
+                    train(worker, pack)
         sweep.mark_complete(number)
     forget_modules(folder)
     return sweep.read()
+
+
+def train(worker, pack):
+    """To its end. Returns the last result."""
+    with beside(worker.folder), contextlib.closing(training_of(worker, pack)) as training:
+        while not (result := training.advance())["done"]:
+            pass
+    return result
 
 
 def forget_modules(folder):

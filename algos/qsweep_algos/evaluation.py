@@ -143,6 +143,7 @@ class Evaluator:
         self._lanes: dict[int, VectorEnv] = {}  # by their number
         self._capped = self._played = self._step = 0
         self._told = False
+        self.capped = np.zeros(0, np.int64)  # episodes, for each seed of the latest `returns`
 
     def returns(
         self, new_policy: Callable[[], Policy], seeds: Sequence[int], step: int
@@ -160,11 +161,12 @@ class Evaluator:
             self._lanes[count] = make_vector_env(
                 self._env, count, self.rules.masked, count, clears_stack=self._clears_stack
             )
-        scores = []
+        scores, self.capped = [], np.zeros(len(seeds), np.int64)
         for some, each in rounds:
             randoms = [seeding.generator(s, "evaluation", step, e) for s in seeds for e in some]
             played = Episodes(self._lanes[count], randoms, self.rules, each).play(new_policy())
             scores.append(played.scores.reshape(len(seeds), -1))
+            self.capped += played.capped.reshape(len(seeds), -1).sum(1)
             self._capped += int(played.capped.sum())
             self._played += len(randoms)
         return np.hstack(scores)

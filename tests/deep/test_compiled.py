@@ -50,7 +50,7 @@ AGENTS = {
 def test_it_takes_the_steps_that_torch_takes(name):
     agent = AGENTS[name]()
     loop = agent._loops[0]
-    ours, twin = loop.learner, Learner(agent._plan, SEEDS, device.CPU)
+    ours, twin = loop.learner, Learner(loop._members, device.CPU)
     assert type(ours) is FusedLearner
 
     def both(*tensors):

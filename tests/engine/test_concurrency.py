@@ -28,5 +28,5 @@ def test_the_cap_follows_a_cluster_that_grows_and_shrinks(tmp_path, monkeypatch)
     monkeypatch.setattr(tuning.tune, "with_parameters", lambda trainable, **_: trainable)
     order = {"storage": tmp_path, "name": "s", "start": start(tmp_path)[1], "address": "auto"}
     need = dataclasses.asdict(Amounts(cpu=1, gpu=0, memory=1e9))
-    tuning._Engine({**order, "need": need, "files": {}}).run()
+    tuning._Engine({**order, "need": need, "files": {}, "packings": {}}).run()
     assert caps == [4 + 200, 1200 + 200, 8 + 200]  # The 200 wait where the autoscaler sees them.

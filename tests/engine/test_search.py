@@ -14,6 +14,7 @@ import stored
 from ray.tune.search import Searcher
 
 from qsweep.engine import asha
+from qsweep.engine.packs import PackPlanner
 from qsweep.engine.searcher import TrialQueue
 from qsweep.engine.stages.search import SearchStage, trials_to_propose
 from qsweep.spec.planning.plan import plan_sweep
@@ -32,8 +33,12 @@ SUITE = {
 
 def share(trial, seed):
     """On the fixed scale. Taxi's raw scores would rank the configurations the other way."""
-    gamma = trial.config["gamma"]
+    gamma = trial.config.get("gamma") or trial.config["epsilon"]
     return (gamma if trial.env.id == "FrozenLake-v1" else -0.1 * gamma) + seed / 100
+
+
+def ids(trials):
+    return [trial.id for trial in trials]
 
 
 class Pool:
@@ -43,7 +48,9 @@ class Pool:
         plan, record = plan_sweep(stored.SWEEP | sweep), self.folder.read(ended=True)
         self.stage = SearchStage(plan.spec, lambda: plan)
         left = [each.trial for each in record.trials if not each.is_settled]
-        self.queue = TrialQueue(left, self.propose)
+        planner = PackPlanner(plan.spec, plan.folder)
+        self.queue = TrialQueue(left, planner, lambda: slots, self.propose)
+        self.queue.suggestions, self.packs = planner.suggestions(plan, slots), []
         self.asha = asha.JournaledAsha(plan.spec.scheduler, self.folder, record.trials, self.queue)
         self.names = map(str, itertools.count())
 
@@ -52,23 +59,32 @@ class Pool:
             self.folder.add_plan(self.start, trials)
         return trials
 
-    def results(self, trial):
-        attempt = Attempt(self.folder.files, trial.id, self.start)
-        attempt.resume("node", "cpu")
-        if attempt.checkpoint_step in RUNGS:
-            yield {"step": attempt.checkpoint_step, "score": 0}
-        if trial.id == self.failing:
-            attempt.fail("broken")
-            yield {"done": True, "error": "broken"}
-        zero, one = SCALE[trial.env.id]
-        for step in range(attempt.checkpoint_step + 10, STEPS + 1, 10):
-            scores = [zero + (one - zero) * share(trial, seed) for seed in trial.seeds]
-            attempt.add_row(step, {"return": scores, "diverged": [0] * len(scores)})
-            attempt.checkpoint(step, {"at": step}, keep=2)
-            self.trained[trial.id, step] += 1
-            if step == STEPS:
-                attempt.finish()
-            yield {"step": step, "score": 0} if step in RUNGS else {"done": step == STEPS}
+    def pack_results(self, pack):
+        """As `Training` gives them: those furthest behind go on, and the others join them."""
+        attempts = {trial: Attempt(self.folder.files, trial, self.start) for trial in ids(pack)}
+        for attempt in attempts.values():
+            attempt.resume("node", "cpu")
+        at = {name: attempt.checkpoint_step for name, attempt in attempts.items()}
+        if reports := [{"id": n, "step": s, "score": 0} for n, s in at.items() if s in RUNGS]:
+            yield {"reports": reports}
+        if self.failing in attempts and len(pack) > 1:
+            yield {"done": True, "trouble": "broken"}
+        if self.failing in attempts:
+            attempts[self.failing].fail("broken")
+            yield {"done": True, "reports": [{"id": self.failing, "error": "broken"}]}
+        for step in range(min(at.values()) + 10, STEPS + 1, 10):
+            going = [trial for trial in pack if at[trial.id] < step]
+            for trial in going:
+                attempt, (zero, one) = attempts[trial.id], SCALE[trial.env.id]
+                scores = [zero + (one - zero) * share(trial, seed) for seed in trial.seeds]
+                attempt.add_row(step, {"return": scores, "diverged": [0] * len(scores)})
+                attempt.checkpoint(step, {"at": step}, keep=2)
+                self.trained[trial.id, step] += 1
+                if step == STEPS:
+                    attempt.finish()
+            score = {"score": 0} if step in RUNGS else {}
+            reports = [{"id": name, "step": step} | score for name in ids(going)]
+            yield {"done": step == STEPS, "reports": reports}
 
     def run(self, rng, events=10_000):
         """Whether it came to an end within so many results."""
@@ -78,7 +94,8 @@ class Pool:
                 config = self.queue.suggest(name := next(self.names))
                 if config in (None, Searcher.FINISHED):
                     break
-                results = self.results(self.folder.trials[config["id"]])
+                self.packs.append(config["ids"])
+                results = self.pack_results([self.folder.trials[each] for each in config["ids"]])
                 self.running[name] = SimpleNamespace(config=config), results
             if config == Searcher.FINISHED:
                 self.slots = 0  # Tune never asks again.
@@ -90,7 +107,7 @@ class Pool:
             result = next(results)
             if result.get("done") or self.asha.on_trial_result(None, trial, result) == "STOP":
                 self.asha.on_trial_complete(None, trial, result)
-                self.queue.on_trial_complete(name)
+                self.queue.on_trial_complete(name, result)
                 del self.running[name]
         return False
 
@@ -186,3 +203,34 @@ def test_optuna_tunes_each_method_in_turn_on_the_suites_score(tmp_path):
     assert len(pool.folder.trials) == len(points) * len(SCALE)
     # After 10 random ones it goes where the scaled mean is high, and the raw mean low.
     assert np.mean([trial.config["gamma"] for trial in points[22:]]) > 0.7
+
+
+DEEP = SUITE | {"algorithm": "DeepQ", "env": "FrozenLake-v1", "objective": "return"}
+DEEP |= {"seeds_per_trial": None, "config": {"epsilon": SUITE["config"]["gamma"]}}
+
+
+def test_the_rest_of_a_pack_go_on_without_those_that_are_pruned(tmp_path):
+    pool = Pool(tmp_path, DEEP, slots=1)
+    assert pool.run(random.Random(0))
+    assert list(pool.ends().values()) == EXPECTED
+    assert set(pool.trained.values()) == {1}
+    steps = [step for ((_, step),) in EXPECTED]
+    assert list(map(len, pool.packs)) == [sum(s >= rung for s in steps) for rung in (10, 20, 40)]
+
+
+def test_a_pack_in_trouble_is_halved_until_one_trial_fails(tmp_path):
+    pool = Pool(tmp_path, DEEP, slots=1)
+    pool.failing = list(pool.folder.trials)[4]
+    assert pool.run(random.Random(0))
+    assert [len(pack) for pack in pool.packs if pool.failing in pack] == [6, 3, 2, 1]
+    assert [name for name, end in pool.ends().items() if end == {("failed", 0)}] == ["c004"]
+    assert all(each.is_settled or each.error for each in pool.folder.read(ended=True).trials)
+
+
+@pytest.mark.parametrize(("setting", "size"), [("epsilon", 3), ("gamma", 1)])
+def test_optuna_proposes_several_at_a_time_only_if_they_pack(tmp_path, setting, size):
+    sweep = DEEP | {"config": {setting: {"uniform": [0.1, 0.9]}}}
+    pool = Pool(tmp_path, sweep | {"search": {"method": "optuna", "samples": 24}}, slots=2)
+    assert not pool.run(random.Random(0), 1)
+    assert list(map(len, pool.packs)) == [size, size]
+    assert len(pool.folder.trials) == 2 * size

@@ -100,7 +100,7 @@ def watched(tmp_path, monkeypatch):
     (tmp_path / "error.txt").write_text(f"Failure # 1\n{KILLED}")
     trials = [
         SimpleNamespace(
-            config={"id": trial},
+            config={"ids": [trial]},
             status="RUNNING",
             error_file=tmp_path / "error.txt",
             run_metadata=SimpleNamespace(num_failures=1),
@@ -114,7 +114,7 @@ def test_a_trial_that_stands_still_is_pointed_out_with_its_place(tmp_path, monke
     watcher, (trial, _), told = watched
     monkeypatch.setattr(traces, "STALL_S", 0)
     monkeypatch.setattr(reporter, "_LOOK_EVERY_S", 0)
-    with contextlib.closing(traces.Traces(tmp_path, trial.config["id"])) as left:
+    with contextlib.closing(traces.Traces(tmp_path, trial.config["ids"][0])) as left:
         left.at(1500, 2000)
         while not told or "stands at" not in told[-1]["say"]:
             time.sleep(0.05)
@@ -127,7 +127,7 @@ def test_a_trial_that_stands_still_is_pointed_out_with_its_place(tmp_path, monke
 def test_exhausted_memory_counts_against_the_trial_that_holds_it(tmp_path, watched):
     watcher, trials, told = watched
     for trial, memory in zip(trials, (10**8, 9 * 10**9), strict=True):
-        (tmp_path / f"{trial.config['id']}.place").write_text(f'{{"memory": {memory}}}')
+        (tmp_path / f"{trial.config['ids'][0]}.place").write_text(f'{{"memory": {memory}}}')
     for trial in trials:
         watcher.on_trial_recover(trial, trials)
     assert [trial.run_metadata.num_failures for trial in trials] == [0, 1]

@@ -141,7 +141,7 @@ def test_each_member_takes_torchs_own_clipped_adamw_steps(decay, resets):
             optimisers[1].state.clear()
         # The first member's gradients are clipped on odd steps, and the second's never.
         x = torch.randn(2, 5, 3) * torch.tensor([30.0 ** (step % 2), 0.1])[:, None, None]
-        ours.descend(layer(ours.online, x).square().sum() / 10, torch.tensor(0.1))
+        ours.descend(layer(ours.online, x).square().sum() / 10, torch.full((len(x), 1), 0.1))
         for (weight, bias), optimiser, own in zip(twins, optimisers, x, strict=True):
             optimiser.zero_grad()
             (own @ weight + bias).square().mean().backward()

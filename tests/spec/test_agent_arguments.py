@@ -56,7 +56,7 @@ def test_a_setting_with_an_alias_reaches_the_trial():
     plan = plan_sweep(stored.SWEEP | MINE)
     kind = algorithm_class(plan.spec.algorithm)
     arguments = agent_arguments(Mine, plan.spec, plan.trials[0], Path(), {})
-    assert kind(kind.get_default_config().of_trial(*arguments)).evaluate()["return"] == 0.9
+    assert kind(kind.get_default_config().of_trials([arguments])).evaluate()["return"] == 0.9
 
 
 def test_a_changed_default_is_never_pooled_with_the_old_results(tmp_path, monkeypatch):

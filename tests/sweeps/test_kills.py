@@ -45,24 +45,30 @@ def test_kills_of_the_driver_a_worker_and_everything_change_no_row(lab):
     lab.mirrored()
 
 
-def test_a_deep_run_stopped_by_sigterm_ends_bit_identical(lab):
+def test_a_deep_pack_that_crashes_raises_and_is_stopped_by_sigterm_ends_bit_identical(lab):
     config = {"hidden": [16], "batch_size": 8, "warmup_steps": 100, "replay_capacity": 500}
+    values = {"grid_search": [0.001, 0.002, 0.003, 0.004]}
+    config["step_size"] = {"kind": "custom", "function": "mine:rate", "value": values}
     lab.write(
-        algorithm="mine:DeepMDP",
+        algorithm="DeepMDP",
         env="CartPole-v1",
         objective="return",
         seeds=2,
         steps=4000,
         config=config,
     )
-    lab.touch("hold")
+    lab.touch("hold-0.003", "crash-0.001", "raise-0.002")
     driver = lab.start()
-    lab.until(lambda: checkpoint_step(lab, 0) > 200, driver)
+    lab.until(lambda: "failed:" in driver.said(), driver)
+    lab.until(lambda: checkpoint_step(lab, 2) > 200, driver)
     driver.terminate()
-    lab.ends(driver, 143)
+    said = lab.ends(driver, 143).said()
     assert not lab.leftovers()
-    assert {run.info.status for run in lab.mirrored().values()} == {"KILLED"}
-    lab.remove("hold")
+    assert "lost its worker (its process crashed: Segmentation fault). It is split" in said
+    assert "my own mistake. It is split" in said
+    assert [each.status for each in lab.trials()][:2] == ["finished", "failed"]
+    assert lab.mirrored()[lab.trials()[2].trial.id].info.status == "KILLED"
+    lab.remove("hold-0.003", "raise-0.002")
     lab.run()
     lab.assert_uninterrupted()
     lab.mirrored()

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,14 +10,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from qsweep_algos.agent import Agent, Description, State, Task
+from qsweep_algos.agent import Description, State, Task
 from qsweep_algos.deep.description import built_in_metrics, describe, exact_probe, refuse_taken
 from qsweep_algos.deep.loop import Folders, TrainingLoop
+from qsweep_algos.deep.members import Members
+from qsweep_algos.deep.packing import packing_of
 from qsweep_algos.deep.plan import LearnerPlan
 from qsweep_algos.envs.atari.scores import random_and_human
 from qsweep_algos.evaluation import Evaluator
 from qsweep_algos.nn import device
 from qsweep_algos.nn.layers import Weights
+from qsweep_algos.pack import PackAgent, Packing, Trials, Values
 
 Floats = NDArray[np.float64]
 
@@ -27,19 +30,25 @@ _OWN_KEY = re.compile(r"([\w.-]+)/(\d+)/(\w+)")  # folder/member/name
 _DIVERGED = {"diverged": ("diverged", "its weights or values are no longer finite")}
 
 
-class NetworkAgent(Agent):
+class NetworkAgent(PackAgent):
     _plan_type: ClassVar[Any]  # a `LearnerPlan`, made from the settings and the task
 
     @classmethod
     def describe(cls, settings: Any, task: Task) -> Description:
         return describe(cls._plan_type(settings, task))
 
-    def __init__(self, settings: Any, task: Task) -> None:
-        super().__init__(settings, task)
+    @classmethod
+    def packing(cls, settings: Any, task: Task) -> Packing | None:
+        return packing_of(cls._plan_type(settings, task))
+
+    def __init__(self, settings: Any, task: Task, trials: Trials = ()) -> None:
+        super().__init__(settings, task, trials)
         self._device = device.choose(task.gpu)
         device.keep_freed_memory()
-        plan = self._plan_type(settings, task)
-        self._plan: LearnerPlan = plan
+        plans = [self._plan_type(*trial) for trial in self._trials]
+        self._plans: list[Any] = [own for own in plans for _ in own.task.seeds]  # by member
+        self._plan: LearnerPlan = plans[0]
+        plan = self._plan
         self._built_in, self._metrics = {*built_in_metrics(plan)}, describe(plan).metrics
         self._warnings = {name: x for loss in plan.losses for name, x in loss.warnings.items()}
         self.observation_space = plan.env.observation_space
@@ -50,13 +59,14 @@ class NetworkAgent(Agent):
         # One member's convolutions fill a CPU's cache, so there the seeds are faster in turn.
         together = task.gpu or plan.packer.kind != "image"
         self._loop_size = size = len(seeds) if together else 1
-        self._loops = self._make_loops([seeds[i : i + size] for i in range(0, len(seeds), size)])
+        cuts = [slice(first, first + size) for first in range(0, len(seeds), size)]
+        self._loops = self._make_loops([Members(self._plans[cut], seeds[cut]) for cut in cuts])
         masked = settings.action_mask
         self._evaluator = Evaluator(task.env, task.evaluation, masked, plan.clears_stack)
-        self._told: set[tuple[str, int]] = set()
+        self._told: set[tuple[str, int]] = set()  # events, and the members that they befell
 
     @abstractmethod
-    def _make_loops(self, groups: list[tuple[int, ...]]) -> list[TrainingLoop]: ...
+    def _make_loops(self, groups: list[Members]) -> list[TrainingLoop]: ...
 
     @property
     def _steps(self) -> int:
@@ -67,32 +77,41 @@ class NetworkAgent(Agent):
             for loop in self._loops:
                 loop.train(steps)
 
-    def evaluate(self) -> dict[str, Floats]:
+    def evaluate_trials(self) -> list[Values]:
         with device.computing(self.task.threads):
-            parts = [self._evaluate(loop) for loop in self._loops]
-        results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        self.notes += self._evaluator.take_notes()
-        for member in np.flatnonzero(results["diverged"] == 0).tolist():
+            parts, capped = zip(*map(self._evaluate, self._loops), strict=True)
+        everyones = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        self._note_cuts(np.concatenate(capped), self._steps, self._evaluator.rules)
+        return [self._results(trial, everyones) for trial in range(len(self._trials))]
+
+    def _results(self, trial: int, everyones: Values) -> Values:
+        members = self._members[trial]
+        results = {name: values[members] for name, values in everyones.items()}
+        for index in np.flatnonzero(results["diverged"] == 0).tolist():
+            member = members.start + index
             for name, value in (self._exact(member) | self._hooks_metrics(member)).items():
-                results.setdefault(name, np.full(len(self.task.seeds), np.nan))[member] = value
+                results.setdefault(name, np.full(len(results["diverged"]), np.nan))[index] = value
         if "human_normalised" in results and (scale := random_and_human(self.task.env.id)):
             results["human_normalised"] = (results["return"] - scale[0]) / (scale[1] - scale[0])
         for name, (event, detail) in (_DIVERGED | self._warnings).items():
-            self._tell(event, results[name], detail)
+            self._tell(trial, event, results[name], detail)
         unlisted = self._warnings.keys() - self._metrics.keys()
         return {name: values for name, values in results.items() if name not in unlisted}
 
-    def _evaluate(self, loop: TrainingLoop) -> dict[str, Floats]:
+    def _evaluate(self, loop: TrainingLoop) -> tuple[Values, NDArray[np.int64]]:
+        """Also counts each member's episodes that reached the cap."""
         names = [*self._metrics, *self._warnings]
         values = {name: np.full(len(loop.seeds), np.nan) for name in names} | loop.measure()
         diverged = ~loop.parameters.finite().numpy(force=True)
         if loop.updates:
             diverged |= ~(np.abs(values["q_mean"]) < _RUNAWAY_Q)
+        capped = np.zeros(len(loop.seeds), np.int64)
         if not diverged.all():
             values["return"] = self._evaluator.returns(loop.policy, loop.seeds, loop.steps).mean(1)
+            capped = self._evaluator.capped * ~diverged
         values["train_return"] = loop.collector.recent_returns()
         values = {name: np.where(diverged, np.nan, values[name]) for name in names}
-        return values | {"diverged": diverged.astype(np.float64)}
+        return values | {"diverged": diverged.astype(np.float64)}, capped
 
     def _exact(self, member: int) -> dict[str, float]:
         if not (probe := exact_probe(self._plan)):
@@ -115,13 +134,13 @@ class NetworkAgent(Agent):
             outputs["latents"] = self.latents(observations, member)
         return outputs
 
-    def _tell(self, event: str, flags: Floats, detail: str) -> None:
+    def _tell(self, trial: int, event: str, flags: Floats, detail: str) -> None:
         """Notes an event once for each seed that it befalls."""
-        flagged = (seed for seed, flag in zip(self.task.seeds, flags, strict=True) if flag == 1)
-        if seeds := [seed for seed in flagged if (event, seed) not in self._told]:
-            self._told.update((event, seed) for seed in seeds)
-            who = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
-            self.notes.append(f"{event} in {who} by step {self._steps:,}: {detail}")
+        flagged = (np.flatnonzero(flags == 1) + self._members[trial].start).tolist()
+        if new := [member for member in flagged if (event, member) not in self._told]:
+            self._told.update((event, member) for member in new)
+            who = f"seed{'s' * (len(new) > 1)} {', '.join(str(self.task.seeds[m]) for m in new)}"
+            self._notes_of(trial).append(f"{event} in {who} by step {self._steps:,}: {detail}")
 
     def act(self, observations: Any, member: int = 0, masks: Any = None) -> NDArray[np.int64]:
         """`masks` (N, actions) says which actions are allowed."""
@@ -162,28 +181,41 @@ class NetworkAgent(Agent):
         loop, index = divmod(member, self._loop_size)
         return self._loops[loop], index
 
-    def get_state(self) -> State:
+    def _spans(self, trial: int) -> list[tuple[TrainingLoop, slice, slice]]:
+        """Each loop that has members of the trial, with their places in it and in the trial."""
+        members, size, spans = self._members[trial], self._loop_size, []
+        for number, loop in enumerate(self._loops):
+            start = number * size
+            first, last = max(members.start, start), min(members.stop, start + size)
+            if first < last:
+                own = slice(first - members.start, last - members.start)
+                spans.append((loop, slice(first - start, last - start), own))
+        return spans
+
+    def trial_state(self, trial: int) -> State:
         """The same keys however the seeds were split into loops, so on any device."""
-        parts = [loop.parameters.get_state() for loop in self._loops]
+        parts = [loop.parameters.get_state(there) for loop, there, _ in self._spans(trial)]
         state: State = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
         state["updates"] = self._loops[0].updates
-        for member in range(len(self.task.seeds)):
+        for number, member in enumerate(range(len(self.task.seeds))[self._members[trial]]):
             loop, index = self._locate(member)
             for name, folder in (loop.get_state(index) | loop.hooks.get_state(index)).items():
-                state |= {f"{name}/{member}/{key}": value for key, value in folder.items()}
+                state |= {f"{name}/{number}/{key}": value for key, value in folder.items()}
         return state
 
-    def set_state(self, state: State) -> None:
+    def set_trial_states(self, states: Sequence[State]) -> None:
         members: list[Folders] = [{} for _ in self.task.seeds]
-        for key, value in state.items():
-            if found := _OWN_KEY.fullmatch(key):
-                folder, member, name = found.groups()
-                members[int(member)].setdefault(folder, {})[name] = value
+        for trial, (own, state) in enumerate(zip(self._members, states, strict=True)):
+            for key, value in state.items():
+                if found := _OWN_KEY.fullmatch(key):
+                    folder, number, name = found.groups()
+                    members[own.start + int(number)].setdefault(folder, {})[name] = value
+            for loop, there, here in self._spans(trial):
+                loop.parameters.set_state(state, here, there)
         size, resumed = self._loop_size, []
         for number, loop in enumerate(self._loops):
             own = slice(number * size, (number + 1) * size)
-            loop.parameters.set_state(state, own)
-            loop.updates = int(state["updates"])
+            loop.updates = int(states[0]["updates"])
             for index, folders in enumerate(members[own]):
                 loop.hooks.set_state(index, folders)
             resumed.append(loop.set_state(members[own]))

@@ -14,7 +14,8 @@ from qsweep_algos.agent import State
 from qsweep_algos.deep.exploration.explorers import Explorers
 from qsweep_algos.deep.fused.learner import make_learner
 from qsweep_algos.deep.hooks.runner import HookRunner, Reach
-from qsweep_algos.deep.plan import MEASURED_BATCH_SIZE, LearnerPlan
+from qsweep_algos.deep.members import Members
+from qsweep_algos.deep.plan import MEASURED_BATCH_SIZE
 from qsweep_algos.deep.replay.batch import Batch, Masks
 from qsweep_algos.deep.replay.collector import Collector
 from qsweep_algos.deep.streams import Stream
@@ -27,16 +28,16 @@ _NO_NOISE = torch.zeros(0, dtype=torch.float64)
 
 
 class TrainingLoop(ABC):
-    def __init__(
-        self, plan: LearnerPlan, seeds: tuple[int, ...], device: torch.device, collector: Collector
-    ) -> None:
+    def __init__(self, members: Members, device: torch.device, collector: Collector) -> None:
+        self._members, plan, seeds = members, members.plans[0], members.seeds
         self._plan, self.seeds, self._device, self.collector = plan, seeds, device, collector
-        self.learner = learner = make_learner(plan, seeds, device)
+        self.learner = learner = make_learner(members, device)
         self.parameters, self.updates = learner.parameters, 0
         self._update = graphed(learner.update, device, eager=plan.unbatched)
         self._noise = [Stream(seeds, name, plan.batch_size, n) for name, n in learner.noise.items()]
         self._measured_horizon = max(loss.horizon for loss in plan.losses)
-        self._explorers = plan.exploration and Explorers(plan.exploration, seeds, collector.firsts)
+        rules = [own.exploration for own in members.plans if own.exploration]
+        self._explorers = Explorers(rules, seeds, collector.firsts) if rules else None
         total_steps = plan.task.total_steps
         reach = Reach(
             plan.network, self.parameters, total_steps, self._replayed, self._restart_annealing
@@ -93,10 +94,16 @@ class TrainingLoop(ABC):
         return act
 
     def _scheduled(self, steps: ArrayLike) -> Tensor:
-        """The learner's schedules, along a last axis."""
-        gamma, total = self._plan.settings.gamma, self._plan.task.total_steps
-        values = [schedule.at(steps, gamma, total) for schedule in self.learner.schedules.values()]
-        return torch.from_numpy(np.stack(values, -1).astype(np.float32))
+        """The values that an update reads, along two last axes: (schedules, members)."""
+        values = [
+            self._members.values(lambda plan, name=name: plan.schedules[name], steps)
+            for name in self._plan.schedules
+        ]
+        return torch.from_numpy(np.stack(values, -2).astype(np.float32))
+
+    def _epsilons(self, steps: ArrayLike) -> NDArray[np.float64]:
+        """(steps, members)"""
+        return self._members.values(lambda plan: plan.settings.epsilon, steps)
 
     def _descend(self, scheduled: Tensor, batch: Batch) -> None:
         noise = _NO_NOISE

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,6 +91,8 @@ class LearnerPlan(ABC):
         if not self.terms:
             message = "every loss has weight 0, so nothing would be learnt"
             raise InputError(message, ("config", "q_loss_weight"))
+        self.schedules = {"step_size": settings.step_size, **self.terms}  # that an update reads
+        self.schedules |= {n: each for loss in self.losses for n, each in loss.schedules.items()}
 
         self.exploration = settings.exploration and exploration_part(
             settings.exploration, self.value, self.actions, settings.action_mask
@@ -147,13 +150,16 @@ class LearnerPlan(ABC):
         for module in self.modules:
             module.to(device)
 
-    def parameters(self, seeds: tuple[int, ...], device: torch.device) -> Parameters:
+    def parameters(
+        self, seeds: tuple[int, ...], device: torch.device, trial_sizes: Sequence[int] = ()
+    ) -> Parameters:
         settings, parts = self.settings, {"encoder", *self.terms}
         optimiser = Optimiser(
             settings.adam_epsilon,
             settings.max_gradient_norm,
             settings.weight_decay,
             bool(self.hooks),
+            tuple(trial_sizes),
         )
         dtype = self.network.dtype
         return Parameters(self.layers, parts, seeds, dtype, device, optimiser, self.has_target)

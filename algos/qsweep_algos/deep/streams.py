@@ -27,8 +27,11 @@ class Stream:
     def __getitem__(self, index: int) -> NDArray[np.float64]:
         block, row = divmod(index, self._shape[0])
         if block != self._block:
-            generators = (seeding.generator(seed, self._name, block) for seed in self._seeds)
-            draws = (each.standard_normal if self._normal else each.random for each in generators)
-            self._numbers = np.stack([draw(self._shape) for draw in draws], 1)
+            drawn = {seed: self._draw(seed, block) for seed in set(self._seeds)}
+            self._numbers = np.stack([drawn[seed] for seed in self._seeds], 1)
             self._block = block
         return self._numbers[row]
+
+    def _draw(self, seed: int, block: int) -> NDArray[np.float64]:
+        random = seeding.generator(seed, self._name, block)
+        return (random.standard_normal if self._normal else random.random)(self._shape)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qsweep_algos.deep.losses.batch import LossBatch
+from qsweep_algos.deep.members import Members
 from qsweep_algos.deep.networks.augmentation import brighten, shift
 from qsweep_algos.deep.networks.q_network import QNetwork
-from qsweep_algos.deep.plan import LearnerPlan
 from qsweep_algos.deep.replay.batch import Batch
 from qsweep_algos.nn.device import graphed
 from qsweep_algos.nn.layers import Weights
@@ -20,13 +20,14 @@ _SHARED_NOISE = {"noise": 5}  # uniforms a sample: two shifts of two offsets, an
 
 
 class Learner:
-    """An update is given its `schedules`' values in one tensor, and its `noise` streams' uniforms
-    side by side in another.
+    """An update is given the plan's schedules in one tensor, (schedules, members), and its `noise`
+    streams' uniforms side by side in another.
     """
 
-    def __init__(self, plan: LearnerPlan, seeds: tuple[int, ...], device: torch.device) -> None:
-        self._plan, settings = plan, plan.settings
-        self.parameters = parameters = plan.parameters(seeds, device)
+    def __init__(self, members: Members, device: torch.device) -> None:
+        self._plan = plan = members.plans[0]
+        settings, seeds = plan.settings, members.seeds
+        self.parameters = parameters = plan.parameters(seeds, device, members.trial_sizes)
         self._lagging = [pair for module in plan.modules for pair in module.lagging]
         self.errors: Tensor | None = None  # in Q, of the last update's samples
         if plan.prioritised:
@@ -35,8 +36,6 @@ class Learner:
         trained = [loss for loss in plan.losses if loss.weights]
         self.needs_next = any(loss.needs_next for loss in trained)
         self.horizon = max(loss.horizon for loss in trained)
-        self.schedules = {"step_size": settings.step_size, **plan.terms}
-        self.schedules |= {n: each for loss in plan.losses for n, each in loss.schedules.items()}
         shared = any(loss.needs_noise for loss in trained) or settings.shift_pixels > 0
         augments = settings.shift_pixels or settings.brightness_noise
         widths = {name: width for loss in trained for name, width in loss.noise.items()}
@@ -120,7 +119,7 @@ class Learner:
         return self._q(torch.from_numpy(packed), normals).numpy(force=True)
 
     def _named(self, scheduled: Tensor) -> dict[str, Tensor]:
-        return dict(zip(self.schedules, scheduled.unbind(), strict=True))
+        return dict(zip(self._plan.schedules, scheduled.unsqueeze(2).unbind(), strict=True))
 
 
 def _split(noise: Tensor, widths: dict[str, int]) -> dict[str, Tensor]:

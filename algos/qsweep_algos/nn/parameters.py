@@ -28,6 +28,7 @@ class Optimiser:
     max_gradient_norm: float | None = None
     weight_decay: float = 0.0
     resets: bool = False  # whether a member may start afresh, and so needs a count of its own
+    sharing: tuple[int, ...] = ()  # how many members in a row share a step size. By default all
 
 
 class Parameters:
@@ -58,8 +59,13 @@ class Parameters:
         ]
         self._gradients = list(self._views(self._gradient).values())
         self._adam_steps = torch.zeros(len(seeds), device=device)
-        self._stepped = [flat.unbind() if optimiser.resets else [flat] for flat in flats]
-        self._counts = self._adam_steps.unbind()[: len(self._stepped[0])]
+        self._groups = []  # torch's Adam takes one step size a call
+        ends = itertools.accumulate(optimiser.sharing or [len(seeds)], initial=0)
+        for first, last in itertools.pairwise(ends):
+            own = [flat[first:last] for flat in flats]
+            stepped = [flat.unbind() if optimiser.resets else [flat] for flat in own]
+            counts = self._adam_steps[first:last].unbind()[: len(stepped[0])]
+            self._groups.append((first, stepped, counts))
 
         self._decay = torch.zeros(1, self._starts[-1] * (optimiser.weight_decay > 0), device=device)
         for name, decay in self._views(self._decay).items():
@@ -99,17 +105,18 @@ class Parameters:
             if start < flat.shape[1]
         }
 
-    def descend(self, loss: Tensor, step_size: Tensor) -> None:
-        """One step of AdamW down `loss`, the sum of the members' own losses."""
+    def descend(self, loss: Tensor, step_sizes: Tensor) -> None:
+        """One step of AdamW down `loss`, the sum of the members' own. Sizes are (members, 1)."""
         gradients = torch.autograd.grad(loss, self._leaves, materialize_grads=True)
         copy_each(self._gradients, gradients)
         if (max_norm := self.optimiser.max_gradient_norm) is not None:
             norms = torch.linalg.vector_norm(self._gradient, dim=1, keepdim=True)
             self._gradient.mul_(norms.reciprocal_().mul_(max_norm).clamp_(max=1.0))
         if self.optimiser.weight_decay:
-            self._flat.mul_(1 - step_size * self._decay)
+            self._flat.mul_(1 - step_sizes * self._decay)
         self._adam_steps.add_(1.0)
-        fused_adam(self._stepped, self._counts, step_size, self.optimiser.epsilon)
+        for first, stepped, counts in self._groups:
+            fused_adam(stepped, counts, step_sizes[first, 0], self.optimiser.epsilon)
         self._lower()
 
     def reset_optimiser(self, member: int) -> None:
@@ -164,15 +171,16 @@ class Parameters:
         }
         return {f"{group}/{n}": w for group, weights in groups.items() for n, w in weights.items()}
 
-    def get_state(self) -> State:
+    def get_state(self, members: slice = slice(None)) -> State:
         """Every array leads with the member's axis."""
         state = self._stored() | {"adam/steps": self._adam_steps}
-        return {key: value.cpu().numpy() for key, value in state.items()}
+        return {key: value[members].cpu().numpy() for key, value in state.items()}
 
-    def set_state(self, state: State, members: slice) -> None:
-        """In place, because a captured CUDA graph holds these tensors' addresses."""
-        self._adam_steps.copy_(torch.tensor(state["adam/steps"][members]))
-        for key, tensor in self._stored().items():
+    def set_state(self, state: State, members: slice, into: slice = slice(None)) -> None:
+        """From the state's `members`. In place, because a CUDA graph holds these addresses."""
+        self._adam_steps[into].copy_(torch.tensor(state["adam/steps"][members]))
+        for key, whole in self._stored().items():
+            tensor = whole[into]
             if key in state and state[key].shape[1:] == tensor.shape[1:]:
                 tensor.copy_(torch.tensor(state[key][members]))
             elif key.startswith("adam/"):  # A head whose loss weight was 0 in the state's run.

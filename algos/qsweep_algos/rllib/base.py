@@ -7,7 +7,7 @@ RLlib's learner doubles the cost of a small update and syncs with the host.
 import logging
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow.fs
@@ -20,6 +20,7 @@ from ray.tune import PlacementGroupFactory, Trainable
 
 from qsweep_algos.agent import Agent, State
 from qsweep_algos.checkpoint import read_checkpoint, write_checkpoint
+from qsweep_algos.pack import PackAgent
 from qsweep_algos.rllib.config import AgentConfig
 from qsweep_algos.rllib.rllib_private import BareAlgorithm
 from qsweep_algos.upgrade import upgraded_rllib_config
@@ -68,9 +69,11 @@ class AgentAlgorithm(BareAlgorithm):
         return True
 
     def _start(self) -> None:
-        settings, task = self.config.settings(), self.config.task()
-        self.agent_type().describe(settings, task)
-        self.agent = self.agent_type()(settings, task)
+        kind, trials = self.agent_type(), self.config.trials()
+        kind.describe(*trials[0])
+        # A lone trial goes by the contract of `Agent`, any part of which a user may override.
+        self._pack = cast(PackAgent, kind).of_trials(trials) if len(trials) > 1 else None
+        self.agent = self._pack or kind(*trials[0])
         self.steps = 0
         self.steps_per_iteration = int(self.config.min_sample_timesteps_per_iteration)
         self.callbacks = [callback() for callback in force_list(self.config.callbacks_class)]
@@ -117,6 +120,31 @@ class AgentAlgorithm(BareAlgorithm):
         result["env_runners"] = {"episode_return_mean": result.get("return", np.nan)}
         self._call("on_evaluate_end", evaluation_metrics=result)
         return result
+
+    def evaluate_trials(self) -> list[dict[str, list[float]]]:
+        """For each trial, every seed's value of each metric."""
+        if self._pack is None:
+            return [self.evaluate()["per_seed"]]
+        each = self._pack.evaluate_trials()
+        return [{n: own[n].tolist() for n in ("diverged", *own)} for own in each]
+
+    def take_notes(self) -> list[list[str]]:
+        """For each trial."""
+        shared, own = self.agent.notes, self._pack.trial_notes if self._pack else [[]]
+        taken = [shared + notes for notes in own]
+        for notes in (shared, *own):
+            notes.clear()
+        return taken
+
+    def trial_state(self, trial: int) -> State:
+        return self._pack.trial_state(trial) if self._pack else self.agent.get_state()
+
+    def set_trial_states(self, steps: int, states: list[State]) -> None:
+        if self._pack is None:
+            self.set_state({"steps": steps, "agent": states[0]})
+        else:
+            self.steps = steps
+            self._pack.set_trial_states(states)
 
     def get_auto_filled_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Trims `config`, of which RLlib would copy 12 KB into every result."""

@@ -11,6 +11,7 @@ from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.fields import Count, Model, Seeds
+from qsweep_algos.pack import Trials
 from qsweep_algos.rllib.rllib_private import BOOKKEEPING, registered_env
 from qsweep_algos.validation import validated
 
@@ -41,7 +42,7 @@ _HONOURED = {
     "__stdout_file__",
     "__stderr_file__",
 }
-_OWN = ("_settings_type", "_agent_settings", "_given", "_trial")
+_OWN = ("_settings_type", "_agent_settings", "_given", "_trials")
 _INSTEAD = {
     "_model_config": "A deep agent's network is set by `hidden` and `encoder`.",
     "num_gpus": "Write .learners(num_gpus_per_learner=...).",
@@ -62,6 +63,7 @@ class AgentConfig(AlgorithmConfig):
     env: Any
     evaluation_interval: Any
     evaluation_config: Any
+    _trials: Trials = ()  # of a sweep's pack
 
     def __init__(self, algo_class: Any) -> None:
         super().__init__(algo_class)
@@ -75,7 +77,6 @@ class AgentConfig(AlgorithmConfig):
         self.lr = None  # type: ignore[assignment]
         self._settings_type: type[Settings] = agent.settings_type
         self._agent_settings: dict[str, Any] = {}  # for names that AlgorithmConfig has methods for
-        self._trial: tuple[Settings, Task] | None = None
         self._given: list[str] = []  # by name: these override a preset even at their defaults
         self._set(_defaults(self._settings_type))
 
@@ -88,10 +89,13 @@ class AgentConfig(AlgorithmConfig):
         self._given = [*self._given, *settings]
         return self
 
-    def of_trial(self, settings: Settings, task: Task) -> Self:
+    def of_trials(self, trials: Trials) -> Self:
         """For a sweep, which has checked these already, and evaluates at steps of its own."""
-        self._trial, self.evaluation_interval = (settings, task), None
-        return self.environment(task.env.id)
+        self._trials, self.evaluation_interval = trials, None
+        return self.environment(trials[0][1].env.id)
+
+    def trials(self) -> Trials:
+        return self._trials or [(self.settings(), self.task())]
 
     def update_from_dict(self, config_dict: dict[str, Any]) -> Self:
         # RLlib would hand its `model` and `optimizer` to `training`, even at their defaults.
@@ -143,8 +147,8 @@ class AgentConfig(AlgorithmConfig):
         return {name: values[name] for name in names if name in values}
 
     def settings(self) -> Settings:
-        if self._trial:
-            return self._trial[0]
+        if self._trials:
+            return self._trials[0][0]
         defaults, fields = _defaults(self._settings_type), self._settings_type.model_fields
         values = self._attributes()
         # These two change other defaults, so a value that equals the usual one may be meant.
@@ -161,8 +165,8 @@ class AgentConfig(AlgorithmConfig):
         return validated(self._settings_type, given)
 
     def task(self, env: EnvSpec | None = None) -> Task:
-        if self._trial:
-            return self._trial[1]
+        if self._trials:
+            return self._trials[0][1]
         population = validated(_Population, {name: self[name] for name in _Population.model_fields})
         first = (self.seed or 0) if isinstance(self.seeds, int) else 0
         evaluation = {"episodes": self.evaluation_duration, **(self.evaluation_config or {})}

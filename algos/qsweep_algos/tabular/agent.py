@@ -1,18 +1,21 @@
 """Q-learning and soft Q-learning with one table for each seed."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qsweep_algos.agent import Agent, Description, Settings, State, Task
+from qsweep_algos.agent import Description, Settings, State, Task
 from qsweep_algos.errors import InputError
 from qsweep_algos.mdp import FiniteMDP, q_error, regret, solve
 from qsweep_algos.metrics import RETURN, TRAIN_RETURN, Metric
+from qsweep_algos.pack import PackAgent, Packing, Trials, Values
 from qsweep_algos.schedules import BaseSchedule
 from qsweep_algos.tabular.layout import (
     ACTOR,
     EXACT_SLOT_BITS,
+    LANES,
     OUTCOME,
     RECENT_EPISODES,
     SLOT_BITS,
@@ -29,6 +32,8 @@ from qsweep_algos.truth.values import exact_metrics
 __all__ = ["SoftQAgent", "TabularQAgent"]
 
 _CHUNK_STEPS = 2**15  # the length of a schedule's table, and so of one call to a kernel
+_MOST_PACKED_SEEDS = 256
+_CACHED_PAIRS = 2**15  # of all the seeds that step together. With more, each step is slower.
 _ACTOR_STATE = ("state", "length", "score", "episodes", "recent")
 
 
@@ -50,17 +55,17 @@ def _metrics(settings: TabularQSettings, problem: Problem) -> dict[str, Metric]:
     return metrics
 
 
-class TabularQAgent(Agent):
+class TabularQAgent(PackAgent):
     settings_type: ClassVar[type[Settings]] = TabularQSettings
     spacing = "log"
     settings: TabularQSettings
 
-    def __init__(self, settings: TabularQSettings, task: Task) -> None:
+    def __init__(self, settings: TabularQSettings, task: Task, trials: Trials = ()) -> None:
         # These import Numba, which takes longer than all of `qsweep check`.
         from qsweep_algos.tabular.simulated import SimulatedWorld, stream_keys
         from qsweep_algos.tabular.stepped import SteppedWorld
 
-        super().__init__(settings, task)
+        super().__init__(settings, task, trials)
         self._metrics = self.describe(settings, task).metrics
         self._problem = problem = problem_of(task.env, settings.action_mask)
         self.observation_space, self.action_space = problem.observation_space, problem.action_space
@@ -118,6 +123,14 @@ class TabularQAgent(Agent):
             },
         )
 
+    @classmethod
+    def packing(cls, settings: TabularQSettings, task: Task) -> Packing:
+        """The seeds of one configuration: the kernels have one table for each schedule."""
+        problem = problem_of(task.env, settings.action_mask)
+        cached = _CACHED_PAIRS // (problem.states * problem.actions)
+        most = cached if cached < LANES else _MOST_PACKED_SEEDS
+        return Packing(settings.model_dump_json(), most)
+
     def train(self, steps: int) -> None:
         end = self._steps + steps
         rule, by_step = self._rule(), self.settings.kernel_schedules(by_visits=False)
@@ -128,10 +141,10 @@ class TabularQAgent(Agent):
             self._world.advance(rule._replace(first_step=self._steps, steps=len(n), **tables))
             self._steps += len(n)
 
-    def evaluate(self) -> dict[str, NDArray[np.float64]]:
+    def evaluate_trials(self) -> list[Values]:
         q, mdp = self._estimate(), self._problem.mdp
-        returns = self._world.returns(q, self._steps)
-        self.notes += self._world.take_notes()
+        returns, capped = self._world.returns(q, self._steps)
+        self._note_cuts(capped, self._steps, self._world.rules)
         values: dict[str, Any] = {"return": returns.mean(axis=1)}
         if mdp is not None:
             values |= self._exact(mdp, q)
@@ -139,7 +152,8 @@ class TabularQAgent(Agent):
             values |= self._experience()
         diverged: Any = ~np.isfinite(q).all(axis=(1, 2))
         values = {name: np.where(diverged, np.nan, values[name]) for name in self._metrics}
-        return values | {"diverged": diverged.astype(np.float64)}
+        values["diverged"] = diverged.astype(np.float64)
+        return [{name: each[own] for name, each in values.items()} for own in self._members]
 
     def act(self, observations: Any, member: int = 0, masks: Any = None) -> NDArray[Any]:
         """`masks` (N, actions) says which are legal. With `action_mask`, a model has its own."""
@@ -152,24 +166,28 @@ class TabularQAgent(Agent):
         """(N, actions)"""
         return self._estimate((member, list(map(self._problem.state_of, observations))))
 
-    def get_state(self) -> State:
-        return {"steps": self._steps, **self._arrays(), **self._world.get_state()}
+    def trial_state(self, trial: int) -> State:
+        members = self._members[trial]
+        return {"steps": self._steps, **self._arrays(members), **self._world.get_state(members)}
 
-    def set_state(self, state: State) -> None:
-        for key, array in self._arrays().items():
-            if key not in state or state[key].shape != array.shape:
-                raise InputError(f"the saved {key} is for another env, variant or number of seeds")
-        for key, array in self._arrays().items():
-            array[...] = state[key]
-        self._steps = int(state["steps"])
+    def set_trial_states(self, states: Sequence[State]) -> None:
+        for trial, (members, state) in enumerate(zip(self._members, states, strict=True)):
+            arrays = self._arrays(members)
+            for key, array in arrays.items():
+                if key not in state or state[key].shape != array.shape:
+                    message = f"the saved {key} is for another env, variant or number of seeds"
+                    raise InputError(message)
+            for key, array in arrays.items():
+                array[...] = state[key]
+            self._steps = int(state["steps"])
+            self._notes_of(trial).extend(self._world.set_state(members, state))
         self._visit_tables.forget()
-        self.notes += self._world.set_state(state)
 
     def close(self) -> None:
         self._world.close()
 
-    def _arrays(self) -> dict[str, NDArray[Any]]:
-        population = self._population
+    def _arrays(self, members: slice) -> dict[str, NDArray[Any]]:
+        population = self._population.part(members)
         tables = {
             "weights/q": population.q,
             "weights/other_q": population.other_q,

@@ -19,14 +19,10 @@ from qsweep_algos.tabular.intrinsics import (
     on_stack,
     part,
 )
-from qsweep_algos.tabular.layout import Floats, Ints, Population, Records, Rule, Sampler
+from qsweep_algos.tabular.layout import LANES, Floats, Ints, Population, Records, Rule, Sampler
 from qsweep_algos.tabular.parts import COIN, COLDEST, STEP, Pointer
 
 Backup = Literal["hard", "double", "soft", "any"]
-
-# One seed's steps form a chain, each waiting for the last. So this many seeds take each stage of
-# a step together: their chains overlap in the CPU, and the stages without branches become SIMD.
-LANES = 32
 
 _kernel: Any = functools.partial(compiled, **OPTIONS)
 
@@ -251,12 +247,13 @@ def play(
     epsilon: float,
     cap: int,
     returns: Floats,
-) -> int:
+    capped: Ints,
+) -> None:
     """Fills `returns` (seeds, episodes) by following `policies` (seeds, S).
 
-    `legal` is (S, A), or empty if all is. Returns how many episodes reached the cap.
+    `legal` is (S, A), or empty if all is. `capped` counts each seed's episodes that reach the cap.
     """
-    actions, capped = (len(sampler.indptr) - 2) // policies.shape[1], 0
+    actions = (len(sampler.indptr) - 2) // policies.shape[1]
     for member in range(len(keys)):
         key, step = keys[member], 0
         for episode in range(returns.shape[1]):
@@ -276,6 +273,5 @@ def play(
                 if outcome.terminated:
                     break
             else:
-                capped += 1
+                capped[member] += 1
             returns[member, episode] = score
-    return capped

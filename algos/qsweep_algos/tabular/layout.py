@@ -11,6 +11,10 @@ Records = NDArray[Any]
 
 RECENT_EPISODES = 100
 
+# One seed's steps form a chain, each waiting for the last. So this many seeds take each stage of
+# a step together: their chains overlap in the CPU, and the stages without branches become SIMD.
+LANES = 32
+
 ACTOR = np.dtype(
     [
         ("key", np.uint64),  # of this seed's random stream

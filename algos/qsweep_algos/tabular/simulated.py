@@ -8,7 +8,7 @@ import numpy as np
 
 from qsweep_algos import seeding
 from qsweep_algos.agent import State, Task
-from qsweep_algos.evaluation import cap_note, evaluation_rules
+from qsweep_algos.evaluation import evaluation_rules
 from qsweep_algos.mdp import FiniteMDP
 from qsweep_algos.tabular import kernels
 from qsweep_algos.tabular.layout import OUTCOME, Floats, Ints, Population, Rule, Sampler, greedy
@@ -23,9 +23,7 @@ class SimulatedWorld:
         self._task, self._population, self._synchronous = task, population, synchronous
         self._sampler = sampler_of(mdp)
         self._legal = mdp.legal
-        self._rules = evaluation_rules(task.env, task.evaluation, mdp.legal is not None)
-        self._notes: list[str] = []
-        self._told = False
+        self.rules = evaluation_rules(task.env, task.evaluation, mdp.legal is not None)
 
     def advance(self, rule: Rule) -> None:
         seeds = len(self._task.seeds)
@@ -47,27 +45,22 @@ class SimulatedWorld:
             return
         kernels.walk(actions, *_fastest_form(rule, actions))(rule, population, self._sampler, spare)
 
-    def returns(self, q: Floats, step: int) -> Floats:
-        """(seeds, episodes), drawn from the model under the rules that stepped episodes have."""
-        rules, policies = self._rules, greedy(q, self._legal)
+    def returns(self, q: Floats, step: int) -> tuple[Floats, Ints]:
+        """As `SteppedWorld`'s, drawn from the model under the rules that stepped episodes have."""
+        rules, policies = self.rules, greedy(q, self._legal)
         legal = np.zeros((0, 0)) if self._legal is None else self._legal.astype(np.float64)
         keys = stream_keys(self._task.seeds, "evaluation", step)
         returns = np.empty((len(keys), self._task.evaluation.episodes))
-        capped = kernels.play(
-            self._sampler, legal, policies, keys, float(rules.epsilon), rules.cap, returns
+        capped = np.zeros(len(keys), np.int64)
+        kernels.play(
+            self._sampler, legal, policies, keys, float(rules.epsilon), rules.cap, returns, capped
         )
-        if capped and rules.cuts_short and not self._told:
-            self._notes, self._told = [cap_note(capped, returns.size, step, rules)], True
-        return returns
+        return returns, capped
 
-    def take_notes(self) -> list[str]:
-        notes, self._notes = self._notes, []
-        return notes
-
-    def get_state(self) -> State:
+    def get_state(self, members: slice) -> State:
         return {}
 
-    def set_state(self, state: State) -> list[str]:
+    def set_state(self, members: slice, state: State) -> list[str]:
         return []
 
     def close(self) -> None:

@@ -12,7 +12,7 @@ from qsweep_algos.envs.vector.factory import make_vector_env
 from qsweep_algos.evaluation import Evaluator
 from qsweep_algos.stepping import STRAYED
 from qsweep_algos.tabular import kernels
-from qsweep_algos.tabular.layout import OUTCOME, Floats, Population, Rule, greedy
+from qsweep_algos.tabular.layout import OUTCOME, Floats, Ints, Population, Rule, greedy
 from qsweep_algos.tabular.problem import Problem
 from qsweep_algos.tabular.settings import TabularQSettings
 
@@ -31,6 +31,7 @@ class SteppedWorld:
         self._settings = settings
         self._lanes = make_vector_env(task.env, len(task.seeds), settings.action_mask)
         self._evaluator = Evaluator(task.env, task.evaluation, settings.action_mask)
+        self.rules = self._evaluator.rules
         self._first_action = int(problem.action_space.start)
         self._actions: list[list[int]] = [[] for _ in task.seeds]
         for member in range(len(task.seeds)):
@@ -73,30 +74,28 @@ class SteppedWorld:
         weights = self._settings.among_legal(rule.weights[states], legal)
         return rule._replace(weights=weights, weights_by_member=True)
 
-    def returns(self, q: Floats, step: int) -> Floats:
-        """(seeds, episodes)"""
+    def returns(self, q: Floats, step: int) -> tuple[Floats, Ints]:
+        """(seeds, episodes), and how many of each seed's reached the cap."""
         each = zip(q, self._task.seeds, strict=True)
-        return np.vstack([self._returns(table, seed, step) for table, seed in each])
+        returns, capped = zip(*(self._returns(*own, step) for own in each), strict=True)
+        return np.vstack(returns), np.hstack(capped)
 
-    def _returns(self, q: Floats, seed: int, step: int) -> Floats:
+    def _returns(self, q: Floats, seed: int, step: int) -> tuple[Floats, Ints]:
         def policy(_: list[int], observations: Sequence[Any], masks: Any = None) -> Any:
             rows = q[list(map(self._problem.state_of, observations))]
             return (greedy(rows, masks) + self._first_action).tolist()
 
-        return self._evaluator.returns(lambda: policy, [seed], step)
+        return self._evaluator.returns(lambda: policy, [seed], step), self._evaluator.capped
 
-    def take_notes(self) -> list[str]:
-        return self._evaluator.take_notes()
-
-    def get_state(self) -> State:
+    def get_state(self, members: slice) -> State:
         """The seeds' actions end to end; their actors' `length` says where each stops."""
-        return {"episode_actions": np.fromiter(itertools.chain(*self._actions), np.int32)}
+        return {"episode_actions": np.fromiter(itertools.chain(*self._actions[members]), np.int32)}
 
-    def set_state(self, state: State) -> list[str]:
+    def set_state(self, members: slice, state: State) -> list[str]:
         """Replays the episodes in progress. Returns what the user should be told."""
         actors, strayed = self._population.actors, False
-        episodes = np.split(state["episode_actions"], np.cumsum(actors["length"])[:-1])
-        for member, actions in enumerate(episodes):
+        episodes = np.split(state["episode_actions"], np.cumsum(actors["length"][members])[:-1])
+        for member, actions in enumerate(episodes, members.start):
             self._actions[member] = actions.tolist()
             if self._replay(member) != actors["state"][member]:
                 self._begin_episode(member)

@@ -4,8 +4,9 @@ import json
 import shlex
 from collections.abc import Iterator
 
+from qsweep.engine.packs import PackPlanner
 from qsweep.ranking.scores.scale import fixed_scale
-from qsweep.ranking.text.wording import STATISTICS, count
+from qsweep.ranking.text.wording import STATISTICS, count, some_of
 from qsweep.spec.file.model import Asha, Pbt, SweepSpec
 from qsweep.spec.file.space import brief
 from qsweep.spec.planning.methods import MethodPlan
@@ -13,6 +14,8 @@ from qsweep.spec.planning.plan import Plan
 from qsweep.spec.planning.steps import decision_steps, report_steps
 from qsweep.spec.user_code.reads import MOST_KEPT_BYTES
 from qsweep.spec.user_code.sources import known_files
+
+_PACKS_SHOWN = 8
 
 
 def plan_lines(plan: Plan) -> Iterator[str]:
@@ -41,6 +44,21 @@ def plan_lines(plan: Plan) -> Iterator[str]:
         yield ""
         yield "The tuning budgets differ, which favours the methods that try more configurations."
     yield from _files(plan)
+
+
+def pack_lines(plan: Plan, places: int, memory_bytes: float) -> Iterator[str]:
+    """Of the search, from its start. Nothing if each trial trains alone."""
+    planner = PackPlanner(plan.spec, plan.folder, memory_bytes)
+    packs = [pack for pack in planner.packs(plan.trials, places) if len(pack) > 1]
+    if packs:
+        yield f"{sum(map(len, packs)):,} trials train in {count(len(packs), 'pack')}, each as one:"
+    for pack in packs[:_PACKS_SHOWN]:
+        seeds, names = sum(len(t.seeds) for t in pack), dict.fromkeys(t.config_id for t in pack)
+        yield f"  {seeds} seeds on {pack[0].env.label}: {some_of([*names], 12)}"
+    if len(packs) > _PACKS_SHOWN:
+        yield f"  and {len(packs) - _PACKS_SHOWN:,} more"
+    if (suggestions := planner.suggestions(plan, places)) > 1:
+        yield f"Optuna proposes {suggestions} configurations at a time, which train in packs."
 
 
 def _files(plan: Plan) -> Iterator[str]:

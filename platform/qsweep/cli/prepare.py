@@ -49,8 +49,8 @@ def _files_of(example: Path) -> list[Path]:
 
 def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAULT_STORAGE) -> None:
     """Validates a sweep file, tries your envs and agents, and prints the plan, without Ray."""
-    from qsweep.cli.plan_text import plan_lines
-    from qsweep.engine.capacity import slots, this_machine, trial_need
+    from qsweep.cli.plan_text import pack_lines, plan_lines
+    from qsweep.engine.capacity import pack_bytes, slots, this_machine, trial_need
     from qsweep.ranking.text.wording import count
     from qsweep.ranking.verdict.foresight import notes_before_training
     from qsweep.spec.planning.plan import plan_sweep
@@ -71,8 +71,11 @@ def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAU
         say(f"warning: {folder.storage.location} has only {size(int(free))} free")
     try:
         folder.check_is_free()
-        room = slots(need, [this_machine(need)], "this machine")
+        room = slots(need, [machine := this_machine(need)], "this machine")
         print(f"A trial needs {need}. This machine can run {room} at a time.")
+        places = min(room, plan.spec.max_concurrent or room)
+        for line in pack_lines(plan, places, pack_bytes(machine, places)):
+            print(line)
         if folder.header:
             trials = extend(plan, folder).trials
             added = sum(trial.id not in folder.trials for trial in trials)

@@ -22,7 +22,8 @@ class JournaledAsha(FIFOScheduler):
     """Judges a configuration once all its trials have reached the rung.
 
     Those that come earlier leave Tune and are held in the queue, so they take up no slot. If one
-    fails, the configuration cannot be judged, and the others go on.
+    fails, the configuration cannot be judged, and the others go on. A pack that loses a trial
+    ends there, and the rest go on from their checkpoints in new packs.
     """
 
     def __init__(
@@ -75,15 +76,24 @@ class JournaledAsha(FIFOScheduler):
     def on_trial_result(
         self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]
     ) -> str:
-        ours = self._folder.trials[trial.config["id"]]
-        if "score" in result and ours.config_id not in self._pruned:
-            rung = self._at[ours.id] = result["step"]
-            if rung > self._passed[ours.config_id] and not self._decide(ours, rung):
+        pack = [self._folder.trials[name] for name in trial.config["ids"]]
+        rungs = {each["id"]: each["step"] for each in result["reports"] if "score" in each}
+        self._at |= rungs
+        leaving = set()
+        for ours in pack:
+            rung, config = rungs.get(ours.id, 0), ours.config_id
+            is_due = rung > self._passed[config] and config not in self._pruned
+            if is_due and not self._decide(ours, rung):
                 self._queue.held[ours.id] = ours
-                return self.STOP
-        if ours.config_id not in self._pruned:
+                leaving.add(ours.id)
+            elif config in self._pruned and (rungs or len(pack) == 1):
+                self._folder.mark_pruned(ours.id)
+                leaving.add(ours.id)
+        if not leaving:
             return self.CONTINUE
-        self._folder.mark_pruned(ours.id)
+        for report in result["reports"]:
+            report["done"] = report["id"] in leaving
+        self._queue.go_on(ours for ours in pack if ours.id not in leaving)
         return self.STOP
 
     def _decide(self, trial: Trial, rung: int) -> bool:
@@ -115,10 +125,12 @@ class JournaledAsha(FIFOScheduler):
     def on_trial_complete(
         self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]
     ) -> None:
-        if "error" in result:
+        if any("error" in report for report in result.get("reports", ())):
             self.on_trial_error(tune_controller, trial)
 
     def on_trial_error(self, tune_controller: Any, trial: TuneTrial) -> None:
-        ours = self._folder.trials[trial.config["id"]]
+        if len(trial.config["ids"]) > 1:  # A pack is split, and none of its trials has failed.
+            return
+        ours = self._folder.trials[trial.config["ids"][0]]
         self._passed[ours.config_id] = np.inf
         self._queue.release(self._siblings(ours))

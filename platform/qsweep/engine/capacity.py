@@ -32,6 +32,11 @@ def trial_need(resources: Resources, memory_bytes: int) -> Amounts:
     return Amounts(resources.cpu, resources.gpu, memory_bytes + WORKER_BYTES)
 
 
+def pack_bytes(node: Amounts, places: int) -> float:
+    """What the trials of one pack may take, where so many places share a node's memory."""
+    return node.memory / places - WORKER_BYTES
+
+
 def this_machine(need: Amounts) -> Amounts:
     (cpus, memory), gpus = cpus_and_memory(), 0
     if need.gpu:

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from qsweep.child import Child, Message
 from qsweep.engine import ray_start
-from qsweep.engine.capacity import slots, this_machine, trial_need
+from qsweep.engine.capacity import pack_bytes, slots, this_machine, trial_need
+from qsweep.engine.packs import PackPlanner
 from qsweep.engine.progress import SweepProgress
 from qsweep.engine.stages.search import trials_to_propose
 from qsweep.engine.stored_plan import Edits, prepare
@@ -72,7 +73,7 @@ def run_sweep(
             if record.status == "finished":
                 say(f"{folder.name} is already finished: there is nothing to run.")
             else:
-                driver.tune(record, {**order, "start": start})
+                driver.tune(record, {**order, "start": start, "packings": _packings(plan, record)})
                 record = folder.read(ended=True)
             driver.conclude(record, show)
     return RunResult(record, driver.signal)
@@ -92,11 +93,21 @@ def _order(plan: Plan, address: str | None) -> Message:
     if room < supply.cpu // need.cpu:
         say(f"Trials run {room} at a time: each needs {need}, and this machine has {supply}.")
     room = min(room, spec.max_concurrent or room)
+    spare = pack_bytes(supply, room)
     # Ray is given room for that many and no more, which also spares it idle workers.
     supply = dataclasses.replace(
         supply, cpu=math.ceil(room * need.cpu), memory=(room + 0.5) * need.memory
     )
-    return order | {"supply": dataclasses.asdict(supply)}
+    return order | {"supply": dataclasses.asdict(supply), "pack_bytes": spare}
+
+
+def _packings(plan: Plan, record: SweepRecord) -> Message:
+    """Asked here, where planning has loaded the agents already."""
+    planner = PackPlanner(record.spec, plan.folder)
+    for each in record.trials:
+        if not each.is_settled:
+            planner.packing(each.trial)
+    return planner.known
 
 
 def _remaining(record: SweepRecord) -> int:

@@ -49,9 +49,10 @@ class JournaledPbt(PopulationBasedTraining):
     def on_trial_result(
         self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]
     ) -> str:
-        if "score" not in result:
+        (report,) = result["reports"]  # PBT's members are never packed.
+        if "score" not in report:
             return self.CONTINUE
-        self._insides.note(trial, result)
+        self._insides.note(trial, report)
         tune_controller.pause_trial(trial, should_checkpoint=False)
         return self.NOOP
 
@@ -71,7 +72,7 @@ class JournaledPbt(PopulationBasedTraining):
         for trial in lower:
             source = random.choice(upper)
             values = self._perturbed(source)
-            moves[trial.config["id"]] = Move(source=source.config["id"], values=values)
+            moves[trial.config["ids"][0]] = Move(source=source.config["ids"][0], values=values)
         write_round(self._files, step, moves)
         self._insides.next_round = step + 1
 

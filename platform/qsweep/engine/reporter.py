@@ -47,27 +47,31 @@ class Reporter(tune.Callback):
 
     @property
     def busy(self) -> set[str]:
-        return set(_running(self._trials))
+        return {name for trial in _running(self._trials) for name in trial.config["ids"]}
 
     def on_trial_start(self, trial: TuneTrial, **_: Any) -> None:  # type: ignore[override]
-        self._paces[trial.config["id"]] = _Pace(trial.last_result.get("step", 0))
+        self._paces[_name(trial)] = _Pace(_furthest(trial.last_result, "step"))
+        if len(trial.config["ids"]) > 1:
+            trial.max_failures = 0  # The queue splits a pack that loses its worker.
 
     def on_trial_result(  # type: ignore[override]
         self, trial: TuneTrial, result: dict[str, Any], **_: Any
     ) -> None:
-        trial_id = trial.config["id"]
-        if result.get("checkpoint_step", 0) > trial.last_result.get("checkpoint_step", 0):
+        if _furthest(result, "checkpoint_step") > _furthest(trial.last_result, "checkpoint_step"):
             trial.run_metadata.num_failures = 0
         if "fatal" in result:
             tell(fatal=result["fatal"])
             self._stop.set()
-        elif "step" in result or "error" in result:
-            tell(trial=trial_id, **{key: result[key] for key in _SHOWN if key in result})
-            pace = self._paces.setdefault(trial_id, _Pace())
-            now = _Pace(result.get("step", 0), result.get("printed"))
+        elif "trouble" in result:
+            tell(say=f"{self._title(trial)} raised {result['trouble']}. It is split in two.")
+        elif reports := result.get("reports"):
+            for report in reports:
+                tell(trial=report["id"], **{key: report[key] for key in _SHOWN if key in report})
+            pace = self._paces.setdefault(_name(trial), _Pace())
+            now = _Pace(_furthest(result, "step"), reports[0].get("printed"))
             if (now.step, now.printed) != (pace.step, pace.printed):
                 self._longest_s = max(self._longest_s, now.moved - pace.moved)
-                self._paces[trial_id] = now
+                self._paces[_name(trial)] = now
 
     def on_step_end(self, trials: list[TuneTrial], **_: Any) -> None:  # type: ignore[override]
         self._trials = trials
@@ -75,34 +79,37 @@ class Reporter(tune.Callback):
             return
         self._looked = time.monotonic()
         self.now_and_then()
-        for trial_id in _running(trials):
-            pace = self._paces.setdefault(trial_id, _Pace())
+        for trial in _running(trials):
+            pace = self._paces.setdefault(_name(trial), _Pace())
             still = self._looked - pace.moved
             if still > max(traces.STALL_S, 3 * self._longest_s, 4 * pace.pointed_out_s):
                 pace.pointed_out_s = still
-                place = traces.place_of(self._scratch, trial_id)
+                place = traces.place_of(self._scratch, _name(trial))
                 step = place.get("between", [pace.step])[0]
                 stack = f" It stands at:\n{place['stack'].rstrip()}" if place.get("stack") else ""
                 since = f"has made no progress for {duration(still)}, since step {step:,}"
-                tell(say=f"warning: {self._title(trial_id)} {since}.{stack}")
+                tell(say=f"warning: {self._title(trial)} {since}.{stack}")
 
     def on_trial_recover(  # type: ignore[override]
         self, trial: TuneTrial, trials: list[TuneTrial], **_: Any
     ) -> None:
         if self._stop.is_set():
             return
-        trial_id, cause = trial.config["id"], self._loss(trial)[0]
+        cause = self._loss(trial)[0]
         if _is_out_of_memory(trial):
-            largest = max([trial_id, *_running(trials)], key=self._memory)
-            if largest != trial_id:  # Ray ends the youngest worker first, not the largest.
+            largest = max([trial, *_running(trials)], key=self._memory)
+            if largest is not trial:  # Ray ends the youngest worker first, not the largest.
                 trial.run_metadata.num_failures -= 1
                 cause = f"{self._title(largest)} used up the memory"
-        tell(say=f"{self._title(trial_id)} lost its worker ({cause}), and is tried again.")
+        tell(say=f"{self._title(trial)} lost its worker ({cause}), and is tried again.")
 
     def on_trial_error(self, trial: TuneTrial, **_: Any) -> None:  # type: ignore[override]
         if self._stop.is_set():
             return
-        trial_id, (cause, details) = trial.config["id"], self._loss(trial)
+        trial_id, (cause, details) = _name(trial), self._loss(trial)
+        if len(trial.config["ids"]) > 1:
+            tell(say=f"{self._title(trial)} lost its worker ({cause}). It is split in two.")
+            return
         error = f"Its worker was lost {RETRIES + 1} times, as {cause}.\n{details}".rstrip()
         attempt = Attempt(self._folder.files, trial_id, self._start)
         attempt.fail(error, traces.place_of(self._scratch, trial_id).get("between"))
@@ -112,24 +119,33 @@ class Reporter(tune.Callback):
 
     def _loss(self, trial: TuneTrial) -> tuple[str, str]:
         """Why its worker ended, in a few words, and then in full."""
-        trial_id = trial.config["id"]
         if _is_out_of_memory(trial):
-            held = f", holding {size(memory)}" if (memory := self._memory(trial_id)) else ""
+            held = f", holding {size(memory)}" if (memory := self._memory(trial)) else ""
             cure = "If its memory keeps growing, it leaks. If not, lower `max_concurrent`."
             return f"it ran out of memory{held}", cure
-        if crash := traces.crash_in(traces.last_output(self._scratch, trial_id)):
+        if crash := traces.crash_in(traces.last_output(self._scratch, _name(trial))):
             return f"its process crashed: {crash[0]}", crash[1]
         return "its process ended or was killed", _last_failure(trial)
 
-    def _memory(self, trial_id: str) -> int:
-        return traces.place_of(self._scratch, trial_id).get("memory", 0)
+    def _memory(self, trial: TuneTrial) -> int:
+        return traces.place_of(self._scratch, _name(trial)).get("memory", 0)
 
-    def _title(self, trial_id: str) -> str:
-        return self._folder.trials[trial_id].title
+    def _title(self, trial: TuneTrial) -> str:
+        title, size = self._folder.trials[_name(trial)].title, len(trial.config["ids"])
+        return f"A pack of {size} trials (the first is {title})" if size > 1 else title
 
 
-def _running(trials: list[TuneTrial]) -> list[str]:
-    return [trial.config["id"] for trial in trials if trial.status == TuneTrial.RUNNING]
+def _name(trial: TuneTrial) -> str:
+    """What Tune calls a trial is a pack, whose traces go by its first trial's id."""
+    return trial.config["ids"][0]
+
+
+def _running(trials: list[TuneTrial]) -> list[TuneTrial]:
+    return [trial for trial in trials if trial.status == TuneTrial.RUNNING]
+
+
+def _furthest(result: dict[str, Any], key: str) -> int:
+    return max((report.get(key, 0) for report in result.get("reports", ())), default=0)
 
 
 def _last_failure(trial: TuneTrial) -> str:

@@ -1,4 +1,4 @@
-"""What Tune runs on a worker: one trial after another, each in the user's folder.
+"""What Tune runs on a worker: one pack of trials after another, in the user's folder.
 
 A trial resumes from its own journal, so Tune's checkpoints and snapshots are never needed.
 """
@@ -18,7 +18,8 @@ from ray.tune import Trainable
 from qsweep.child import load_cheaply
 from qsweep.engine import ray_private
 from qsweep.engine.ray_start import unseen
-from qsweep.engine.training import Training, Worker, training_of
+from qsweep.engine.training import Training, training_of
+from qsweep.engine.trial_run import Worker
 from qsweep.spec.trial import Trial
 from qsweep.spec.user_code import reads
 from qsweep.store.attempt import ReplacedError
@@ -41,8 +42,9 @@ class TrialContext:
 
 
 class SweepTrial(Trainable):
-    """Its results are `step` and `checkpoint_step`, `score` where a scheduler decides, `error`
-    when it fails, and `fatal` with a message when the whole sweep must stop."""
+    """A result has `reports`, or `trouble` if its pack must be split, or `fatal` with a message
+    when the whole sweep must stop. A report is of one trial: its `id`, `done`, `step` and
+    `checkpoint_step`, `score` where a scheduler decides, and `error` when it fails."""
 
     def setup(self, config: dict[str, Any], context: TrialContext) -> None:  # type: ignore[override]
         load_cheaply()
@@ -86,14 +88,15 @@ class SweepTrial(Trainable):
                     on_cluster,
                 )
             if self._training is None:
-                trial = Trial.model_validate_json(self.config["trial"])
-                self._training = training_of(self._worker, trial)
+                pack = list(map(Trial.model_validate_json, self.config["trials"]))
+                self._training = training_of(self._worker, pack)
             result = self._training.advance()
         except ReplacedError:
             return {"done": True}
         except StorageError as error:
             return {"done": True, "fatal": str(error)}
-        self._gpu_failed = "error" in result and context.header.spec.resources.gpu > 0
+        failed = any("error" in report for report in result.get("reports", ()))
+        self._gpu_failed = failed and context.header.spec.resources.gpu > 0
         return result
 
     def cleanup(self) -> None:

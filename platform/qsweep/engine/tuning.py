@@ -18,7 +18,8 @@ from ray.tune.search import ConcurrencyLimiter
 from qsweep.child import Message, listen, tell
 from qsweep.engine import ray_private, ray_start
 from qsweep.engine.asha import JournaledAsha
-from qsweep.engine.capacity import Amounts
+from qsweep.engine.capacity import Amounts, pack_bytes
+from qsweep.engine.packs import PackPlanner
 from qsweep.engine.pbt import JournaledPbt
 from qsweep.engine.reporter import RETRIES, Reporter
 from qsweep.engine.searcher import TrialQueue
@@ -52,6 +53,8 @@ class _Engine:
         self._folder, self._start = SweepFolder(order["storage"], order["name"]), order["start"]
         self._spec, self._need = self._folder.current.spec, Amounts(**order["need"])
         self._on_cluster, user_files = bool(order["address"]), None
+        user_folder, room = Path(self._folder.current.folder), order.get("pack_bytes", 0)
+        self._planner = PackPlanner(self._spec, user_folder, room, order["packings"])
         if order["address"]:
             self._slots = ray_start.join(
                 order["address"], self._need, self._folder.files, self._start
@@ -127,22 +130,32 @@ class _Engine:
     def _at_once(self, stage: Stage) -> int:
         """Follows the cluster as it grows and shrinks."""
         if self._on_cluster:
-            self._slots = max(1, sum(n.holds(self._need) for n in ray_start.nodes().values()))
+            nodes = [(node, node.holds(self._need)) for node in ray_start.nodes().values()]
+            self._slots = max(1, sum(places for _, places in nodes))
+            rooms = [pack_bytes(node, places) for node, places in nodes if places]
+            self._planner.memory_bytes = min(rooms, default=0)
         # No proposal is made before a slot is free, so that each uses all results so far,
         # but for one that asks an autoscaler for more.
         waiting = int(self._grows) if stage.is_adaptive else self._waiting
         return self._spec.max_concurrent or self._slots + waiting
 
+    def _places(self, stage: Stage) -> int:
+        """How many packs could run at once, with those that an autoscaler would find room for."""
+        at_once = self._at_once(stage)
+        return at_once if self._grows else min(at_once, self._slots)
+
     def _run(self, stage: Stage, trials: list[Trial]) -> None:
         at_once, options = functools.partial(self._at_once, stage), self._scheduler_of(stage)
+        places = functools.partial(self._places, stage)
         if stage.is_adaptive:
             propose = functools.partial(self._take, stage, stage.propose, self._start)
-            queue = TrialQueue(trials, propose)
+            queue = TrialQueue(trials, self._planner, places, propose)
+            queue.suggestions = self._planner.suggestions(self._plan, places())
         elif options:
-            queue = TrialQueue(trials)
+            queue = TrialQueue(trials, self._planner, places)
         else:  # Later rounds go to the same Tuner, and so to workers that are already up.
             next_round = functools.partial(self._next_round, plain_only=True)
-            queue = TrialQueue(trials, next_round=next_round)
+            queue = TrialQueue(trials, self._planner, places, next_round=next_round)
         # ASHA's trials save when their worker lets go of them. A cluster has other uses for it.
         spare = 0 if self._on_cluster or isinstance(options, Asha) else self._slots
         with ray_private.keeping_workers(spare):

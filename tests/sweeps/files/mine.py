@@ -54,6 +54,19 @@ class Strings:
         return super().get_state()
 
 
+def rate(n, value):
+    """A step size on strings, for one of our own agents: only those train in packs."""
+    if "qsweep.engine.training" in sys.modules and n.max() > 100:
+        if (HERE / f"crash-{value}").exists():
+            (HERE / f"crash-{value}").unlink()
+            ctypes.string_at(0)
+        if (HERE / f"raise-{value}").exists():
+            raise ZeroDivisionError("my own mistake")
+        if (HERE / f"hold-{value}").exists():
+            time.sleep(min(n.size / 500, 1))
+    return value
+
+
 def __getattr__(name):
     """`mine:TabularQ` is TabularQ on strings, and so on."""
     if name not in AGENTS:

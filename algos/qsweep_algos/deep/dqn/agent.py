@@ -11,6 +11,7 @@ from qsweep_algos.deep.dqn.loop import DQNLoop
 from qsweep_algos.deep.dqn.plan import DeepMDPPlan, DQNPlan
 from qsweep_algos.deep.dqn.settings import DeepMDPSettings, DeepQSettings
 from qsweep_algos.deep.loop import TrainingLoop
+from qsweep_algos.deep.members import Members
 from qsweep_algos.deep.replay.frames import replay_bytes
 from qsweep_algos.nn import device
 from qsweep_algos.nn.layers import Weights
@@ -22,18 +23,19 @@ class DeepQAgent(NetworkAgent):
     settings_type: ClassVar[type[Settings]] = DeepQSettings
     _plan_type: ClassVar[Any] = DQNPlan
     _plan: DQNPlan
+    _plans: list[DQNPlan]
 
-    def _make_loops(self, groups: list[tuple[int, ...]]) -> list[TrainingLoop]:
+    def _make_loops(self, groups: list[Members]) -> list[TrainingLoop]:
         plan, task = self._plan, self.task
         replay = replay_bytes(self.settings.replay_capacity, plan.packer)
         needed_bytes = len(task.seeds) * (plan.learner_bytes() + replay)
         place, note = device.for_replay(self._device, task.gpu, needed_bytes)
         if note:
             self.notes.append(note)
-        return [DQNLoop(plan, seeds, self._device, place) for seeds in groups]
+        return [DQNLoop(members, self._device, place) for members in groups]
 
     def _probed(self, observations: Any, member: int) -> dict[str, Any]:
-        outputs, settings = super()._probed(observations, member), self._plan.settings
+        outputs, settings = super()._probed(observations, member), self._plans[member].settings
         if settings.temperature is not None:  # A soft learner has its own fixed point.
             temperature = self._plan.value(settings.temperature, max(self._steps, 1))
             outputs |= {"temperature": temperature or None, "form": settings.form}

@@ -1,5 +1,7 @@
 """DQN's training loop: act, step, store, sample, update. Each seed has one env and one replay."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
@@ -8,6 +10,7 @@ from torch import Tensor
 from qsweep_algos.deep.dqn.plan import DQNPlan
 from qsweep_algos.deep.exploration.epsilon_greedy import epsilon_greedy
 from qsweep_algos.deep.loop import Folders, TrainingLoop
+from qsweep_algos.deep.members import Members
 from qsweep_algos.deep.replay.batch import Batch
 from qsweep_algos.deep.replay.collector import Collector
 from qsweep_algos.deep.replay.frames import Replay
@@ -18,20 +21,16 @@ _STEPS_AT_ONCE = 1024  # whose schedules are looked up together
 
 
 class DQNLoop(TrainingLoop):
-    def __init__(
-        self,
-        plan: DQNPlan,
-        seeds: tuple[int, ...],
-        device: torch.device,
-        replay_device: torch.device,
-    ) -> None:
+    def __init__(self, members: Members, device: torch.device, replay_device: torch.device) -> None:
+        plan, seeds = cast(DQNPlan, members.plans[0]), members.seeds
         self._settings = settings = plan.settings
         capacity, mask_size = settings.replay_capacity, plan.actions * settings.action_mask
         self.replay = Replay(len(seeds), capacity, plan.packer, replay_device, mask_size)
-        super().__init__(plan, seeds, device, Collector(plan, seeds, self.replay))
+        super().__init__(members, device, Collector(plan, seeds, self.replay))
         self._priorities: Priorities | None = None
         if priority := settings.priority:
             self._priorities = Priorities(self.replay, len(seeds), capacity, priority.alpha)
+        self._betas: dict[int, NDArray[np.float64]] = {}  # of the steps in hand
         self._errors_unread = False
         self._anneals_from = np.zeros(len(seeds), np.int64)  # an update's number
         self._no_q = np.zeros((len(seeds), 1, plan.actions), np.float32)
@@ -52,10 +51,14 @@ class DQNLoop(TrainingLoop):
         while self.steps < end:
             last = min(end, self.steps + _STEPS_AT_ONCE, self.hooks.next_due(self.steps))
             counts = np.arange(self.steps, int(last)) + 1
-            epsilons = settings.epsilon.at(counts, settings.gamma, self._plan.task.total_steps)
             # Actions are uniform during the warm-up, when the network knows nothing.
-            epsilons = np.where(counts <= settings.warmup_steps, 1.0, epsilons)
+            epsilons = np.where(
+                counts[:, None] <= settings.warmup_steps, 1.0, self._epsilons(counts)
+            )
             rows = counts.tolist(), epsilons[:, None], self._scheduled(counts).numpy()
+            if self._priorities:
+                betas = self._members.values(lambda plan: plan.settings.priority.beta, counts)
+                self._betas = dict(zip(rows[0], betas, strict=True))
             for step, epsilon, scheduled in zip(*rows, strict=True):
                 actions = self._act(step, epsilon)
                 if self._overlaps and step > 1:
@@ -72,7 +75,7 @@ class DQNLoop(TrainingLoop):
         uniforms, masks, q = self._exploration[step], self.collector.masks, self._no_q
         masks = None if masks is None else masks[:, None]
         explorers = self._explorers if step > self._settings.warmup_steps else None
-        if explorers or any(coin >= epsilon[0] for coin in uniforms[:, 0, 0]):
+        if explorers or np.count_nonzero(uniforms[:, 0, 0] >= epsilon[0]):
             normals = _floats(self._acting_normals[step]) if self._settings.noisy else None
             q = self.q_values(self.collector.observations[:, None], masks, normals)
         if explorers:
@@ -90,10 +93,9 @@ class DQNLoop(TrainingLoop):
     def _sample(self, step: int) -> Batch:
         settings, learner = self._settings, self.learner
         uniforms, importance = self._sampling[self.updates], None
-        if self._priorities and settings.priority:
+        if self._priorities:
             self._read_errors()
-            beta = self._plan.value(settings.priority.beta, step)
-            uniforms, importance = self._priorities.draw(uniforms, beta)
+            uniforms, importance = self._priorities.draw(uniforms, self._betas[step])
             self._errors_unread = True
         batch = self.replay.sample(
             uniforms, *self._annealed(), with_next=learner.needs_next, horizon=learner.horizon

@@ -12,7 +12,7 @@ def epsilon_greedy(q: Any, masks: Any, uniforms: Any, epsilons: Any, first: int)
     """Actions and the largest Q, (members, n), for as many lanes from `first` on as have an ε.
 
     `q` is (members, lanes, actions), and −∞ where `masks` forbid. Those may be None. `uniforms`
-    (members, 2, lanes) decide whether to explore, and how.
+    (members, 2, lanes) decide whether to explore, and how. `epsilons` is (n, members).
     """
     members, lanes, count = q.shape
     actions = np.zeros((members, min(len(epsilons), lanes - first)), np.int64)
@@ -24,7 +24,7 @@ def epsilon_greedy(q: Any, masks: Any, uniforms: Any, epsilons: Any, first: int)
                 value = q[m, lane, a]  # A diverged seed's NaN is allowed, where −∞ is not.
                 best = a if value > q[m, lane, best] or np.isnan(value) else best
             values[m, i], choice = q[m, lane, best], uniforms[m, 1, lane]
-            if uniforms[m, 0, lane] >= epsilons[i]:
+            if uniforms[m, 0, lane] >= epsilons[i, m]:
                 actions[m, i] = best
             elif masks is None:
                 actions[m, i] = int(choice * count)

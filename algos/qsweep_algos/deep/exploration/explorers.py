@@ -2,6 +2,7 @@
 
 import json
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,16 @@ _REHEARSED_STEPS = 200
 
 
 class Explorers:
-    """`firsts` says which lanes have begun an episode since they last acted, member by member."""
+    """`parts` has each member's. `firsts` says which lanes have begun an episode since they last
+    acted, member by member.
+    """
 
-    def __init__(self, part: Part, seeds: tuple[int, ...], firsts: NDArray[np.bool_]) -> None:
-        self._part, self._firsts, self._lanes = part, firsts, len(firsts) // len(seeds)
+    def __init__(
+        self, parts: Sequence[Part], seeds: tuple[int, ...], firsts: NDArray[np.bool_]
+    ) -> None:
+        self._parts, self._firsts, self._lanes = parts, firsts, len(firsts) // len(seeds)
         keys = [(seed, lane) for seed in seeds for lane in range(self._lanes)]
-        self._rules = [Instance(part, *key) for key in keys]
+        self._rules = [Instance(parts[i // self._lanes], *key) for i, key in enumerate(keys)]
         self._randoms = [seeding.generator(seed, "exploration rule", k) for seed, k in keys]
 
     def act(self, q: NDArray[np.float32], step: int, first_lane: int = 0) -> NDArray[np.int64]:
@@ -38,8 +43,9 @@ class Explorers:
         actions, rows = np.empty(q.shape[:2], np.int64), q.astype(np.float64)
         legal, sound = q != -np.inf, q < np.inf
         for i in range(q.shape[1]):
-            scheduled = self._part.values_at(step + i)
-            for m in range(len(q)):
+            for m, part in enumerate(self._parts):
+                if m == 0 or part is not self._parts[m - 1]:
+                    scheduled = part.values_at(step + i)
                 lane = m * self._lanes + first_lane + i
                 if not (sound[m, i].all() and legal[m, i].any()):  # It has diverged.
                     actions[m, i] = legal[m, i].argmax()
@@ -47,17 +53,8 @@ class Explorers:
                 rule, first = self._rules[lane].object, bool(self._firsts[lane])
                 vars(rule).update(scheduled)
                 chosen = rule.act(rows[m, i], self._randoms[lane], first)
-                actions[m, i], self._firsts[lane] = self._checked(chosen, legal[m, i]), False
+                actions[m, i], self._firsts[lane] = _checked(part, chosen, legal[m, i]), False
         return actions
-
-    def _checked(self, chosen: Any, legal: NDArray[np.bool_]) -> int:
-        if hasattr(chosen, "__index__") and 0 <= (action := operator.index(chosen)) < len(legal):
-            if legal[action]:
-                return action
-            problem = "an illegal action. Their Q is −inf: choose among np.flatnonzero(q > -np.inf)"
-        else:
-            problem = f"which is no whole number from 0 to {len(legal) - 1}"
-        raise InputError(f"{self._part.reference}.act returned {chosen!r}, {problem}")
 
     def get_state(self, lane: int) -> State:
         random = json.dumps(self._randoms[lane].bit_generator.state)
@@ -68,6 +65,16 @@ class Explorers:
         self._firsts[lane] = state.get("first", True)
         if state:
             self._randoms[lane].bit_generator.state = json.loads(state["random"])
+
+
+def _checked(part: Part, chosen: Any, legal: NDArray[np.bool_]) -> int:
+    if hasattr(chosen, "__index__") and 0 <= (action := operator.index(chosen)) < len(legal):
+        if legal[action]:
+            return action
+        problem = "an illegal action. Their Q is −inf: choose among np.flatnonzero(q > -np.inf)"
+    else:
+        problem = f"which is no whole number from 0 to {len(legal) - 1}"
+    raise InputError(f"{part.reference}.act returned {chosen!r}, {problem}")
 
 
 def exploration_part(settings: PartSettings, value: Value, actions: int, masked: bool) -> Part:
@@ -88,10 +95,10 @@ def _rehearse(part: Part, actions: int, masked: bool) -> None:
 
     def played(resume_at: int) -> list[int]:
         firsts, taken = np.ones(1, np.bool_), []
-        explorers = Explorers(part, (0,), firsts)
+        explorers = Explorers([part], (0,), firsts)
         for step, values in enumerate(q, 1):
             if step == resume_at:
-                state, explorers = explorers.get_state(0), Explorers(part, (0,), firsts)
+                state, explorers = explorers.get_state(0), Explorers([part], (0,), firsts)
                 explorers.set_state(0, state)
             firsts |= step % 37 == 0
             taken.append(explorers.act(values, step).item())

@@ -19,6 +19,7 @@ from qsweep_algos.nn.kernels.chains import (
     as_columns,
     blank,
     forward,
+    forward_through,
     output,
     pull_back,
     push_forward,
@@ -30,7 +31,7 @@ _SHORTEST = np.float32(1e-12)  # as in torch's `normalize`
 
 @compiled
 def update(
-    parts: Any, batch: Any, weights: Any, options: Any, optimiser: Any, errors: Any, support: Any
+    parts: Any, batch: Any, now: Any, options: Any, optimiser: Any, errors: Any, support: Any
 ) -> None:
     """Takes each member through its whole update in turn, while its weights are in cache.
 
@@ -38,21 +39,28 @@ def update(
     """
     encoder, q_head, reward_head, transition_head = parts
     seen, following, bootstrap, actions, rewards, returns, discounts, importance, noise = batch
-    q_weight, reward_weight, transition_weight, penalty_weight = weights
-    huber, double, square, detach, one_sided, lipschitz = options
+    q_scale, huber, double, square, detach, one_sided, lipschitz, one_step = options
     flat, first, second, counts, decay, gradient, numbers = optimiser
     for m in range(len(seen)):
+        step_size, q_weight = _scheduled(now, 0, m), q_scale * _scheduled(now, 1, m)
+        reward_weight, transition_weight = _scheduled(now, 2, m), _scheduled(now, 3, m)
+        penalty_weight = _scheduled(now, 4, m)
         taken, scale = actions[m], importance[m] / np.float32(actions.shape[1])
         tape = forward(encoder[_ONLINE], m, as_columns(seen[m]))
         latents, back = output(encoder[_ONLINE], tape), blank(encoder[_ONLINE], tape)
         into_latents = output(encoder[_ONLINE], back)
+        ahead, ahead_tape = latents, tape
+        if len(bootstrap):
+            ahead = as_columns(bootstrap[m])
+            if double:
+                ahead_tape = forward(encoder[_ONLINE], m, ahead)
+        ahead_latents = output(encoder[_ONLINE], ahead_tape)
 
         if support is not None:
-            ahead = as_columns(bootstrap[m])
             masses = _q(encoder[_TARGET], q_head[_TARGET], m, ahead)
             choosing = expectations(masses, support)
             if double:
-                choosing = expectations(_q(encoder[_ONLINE], q_head[_ONLINE], m, ahead), support)
+                choosing = expectations(_outputs(q_head[_ONLINE], m, ahead_latents), support)
             samples = taken, returns[m], discounts[m], masses, _best(choosing), scale * q_weight
             pull_cross_entropy(
                 q_head[_ONLINE],
@@ -67,10 +75,9 @@ def update(
         else:
             targets = returns[m].copy()
             if len(bootstrap):
-                ahead = as_columns(bootstrap[m])
                 values = choosing = _q(encoder[_TARGET], q_head[_TARGET], m, ahead)
                 if double:
-                    choosing = _q(encoder[_ONLINE], q_head[_ONLINE], m, ahead)
+                    choosing = _outputs(q_head[_ONLINE], m, ahead_latents)
                 best = _best(choosing)
                 for b in range(len(targets)):
                     targets[b] += discounts[m, b] * values[best[b], b]
@@ -90,7 +97,9 @@ def update(
             _finish(reward_head, m, head, leaving, into_latents)
 
         if transition_head.shape[1]:
-            next_tape = forward(encoder[_ONLINE], m, as_columns(following[m]))
+            next_tape = ahead_tape
+            if not (double and one_step):
+                next_tape = forward(encoder[_ONLINE], m, as_columns(following[m]))
             next_back = blank(encoder[_ONLINE], next_tape)
             head, leaving, predicted, arriving = _begin(transition_head, m, latents)
             next_latents = output(encoder[_ONLINE], next_tape), output(encoder[_ONLINE], next_back)
@@ -110,12 +119,25 @@ def update(
 
         _descend(encoder, m, tape, back, 1)
         counts[m] += 1
-        adam(flat[m], first[m], second[m], gradient, decay, (np.float64(counts[m]), *numbers))
+        own = np.float64(counts[m]), step_size, *numbers
+        adam(flat[m], first[m], second[m], gradient, decay, own)
+
+
+@inlined
+def _scheduled(now: Any, which: int, m: int) -> float:
+    """`now` is the (schedules, members) values, and the row of each that we read, or else −1."""
+    values, rows = now
+    return np.float64(values[rows[which], m]) if rows[which] >= 0 else 0.0
 
 
 @inlined
 def _q(encoder: Any, head: Any, m: int, x: Any) -> Any:
-    return output(head, forward(head, m, output(encoder, forward(encoder, m, x))))
+    return _outputs(head, m, _outputs(encoder, m, x))
+
+
+@inlined
+def _outputs(chain: Any, m: int, x: Any) -> Any:
+    return output(chain, forward(chain, m, x))
 
 
 @compiled
@@ -144,9 +166,33 @@ def _descend(part: Any, m: int, tape: Any, gradients: Any, first: int) -> None:
 @inlined
 def _finish(part: Any, m: int, tape: Any, gradients: Any, into_latents: Any) -> None:
     _descend(part, m, tape, gradients, 0)
-    for j in range(len(into_latents)):
-        for b in range(into_latents.shape[1]):
-            into_latents[j, b] += gradients[0, j, b]
+    _add(gradients[0], into_latents)
+
+
+@compiled
+def _add(values: Any, sums: Any) -> None:
+    for j in range(len(sums)):
+        for b in range(sums.shape[1]):
+            sums[j, b] += values[j, b]
+
+
+@compiled
+def _scale(values: Any, factors: Any) -> None:
+    for j in range(len(values)):
+        for b in range(len(factors)):
+            values[j, b] *= factors[b]
+
+
+@compiled
+def _to_taken(values: Any, sign: Any, actions: Any, outputs: Any) -> None:
+    """Into the rows of each sample's own action, and 0 into the others'. It vectorises so."""
+    size = len(values)
+    for a in range(len(outputs) // size):
+        for j in range(size):
+            source, target = values[j], outputs[a * size + j]
+            for b in range(len(actions)):
+                value = sign * source[b]
+                target[b] = value if actions[b] == a else ZERO
 
 
 @compiled
@@ -170,16 +216,17 @@ def _transition(
     square: bool,
 ) -> None:
     size = len(following)
-    for j in range(size):
-        for b, action in enumerate(actions):
-            into_following[j, b] = following[j, b] - predicted[action * size + j, b]
+    for a in range(len(predicted) // size):
+        for j in range(size):
+            real, guess, errors = following[j], predicted[a * size + j], into_following[j]
+            for b in range(len(actions)):
+                error, other = real[b] - guess[b], errors[b]
+                errors[b] = error if actions[b] == a else other
     factors = _lengths(into_following)
     for b in range(len(actions)):
         factors[b] = scale[b] * weight * (2 if square else 1 / max(factors[b], _SHORTEST))
-    for j in range(size):
-        for b, action in enumerate(actions):
-            into_following[j, b] *= factors[b]
-            into_predicted[action * size + j, b] = -into_following[j, b]
+    _scale(into_following, factors)
+    _to_taken(into_following, -ONE, actions, into_predicted)
 
 
 @compiled
@@ -187,15 +234,15 @@ def _between(latents: Any, noise: Any, directions: Any) -> Any:
     """Points on the chord from each latent to the one before it. Fills in its direction."""
     points, count = latents.copy(), len(noise)
     for j in range(len(latents)):
+        directions[j, 0] = latents[j, count - 1] - latents[j, 0]
+        for b in range(count - 1):
+            directions[j, b + 1] = latents[j, b] - latents[j, b + 1]
         for b in range(count):
-            directions[j, b] = latents[j, b - 1 if b else count - 1] - latents[j, b]
             points[j, b] += noise[b] * directions[j, b]
     lengths = _lengths(directions)
     for b in range(count):
         lengths[b] = ONE / max(lengths[b], _SHORTEST)
-    for j in range(len(latents)):
-        for b in range(count):
-            directions[j, b] *= lengths[b]
+    _scale(directions, lengths[:count])
     return points
 
 
@@ -207,10 +254,9 @@ def _penalty(
 
     Between its kinks a ReLU network is linear, so the slope's own gradient is one pass more.
     """
-    tape, gradients, _, arriving = _begin(part, m, points)
-    for j in range(len(along)):
-        for b, action in enumerate(actions):
-            arriving[action * len(along) + j, b] = along[j, b]
+    tape = forward_through(part[_ONLINE], m, points, part.shape[1] - 1)  # The last has no kink.
+    gradients = blank(part[_ONLINE], tape)
+    _to_taken(along, ONE, actions, output(part[_ONLINE], gradients))
     pull_back(part[_ONLINE], m, tape, gradients, np.int64(0))
     slopes = gradients[0][: len(points)]
     factors, steep = _lengths(slopes), False
@@ -219,8 +265,6 @@ def _penalty(
         factors[b] = 2 * (1 - free / length) * scale[b] * weight if length > free else ZERO
         steep |= length > free
     if steep:
-        for j in range(len(slopes)):
-            for b in range(len(factors)):
-                slopes[j, b] *= factors[b]
+        _scale(slopes, factors)
         changes = push_forward(part[_ONLINE], m, tape, slopes)
         accumulate(part[_SUMS], changes, gradients, np.bool_(False))

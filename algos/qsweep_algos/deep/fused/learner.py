@@ -16,6 +16,7 @@ from qsweep_algos.deep.dqn.settings import DeepMDPSettings
 from qsweep_algos.deep.fused import gradients
 from qsweep_algos.deep.losses.deepmdp import DeepMDPLoss
 from qsweep_algos.deep.losses.temporal_difference import ReturnRegression, TemporalDifference
+from qsweep_algos.deep.members import Members
 from qsweep_algos.deep.networks.heads import CategoricalHead, ScalarHead
 from qsweep_algos.deep.networks.q_network import QNetwork
 from qsweep_algos.deep.plan import LearnerPlan
@@ -44,9 +45,10 @@ _COVERED = frozenset(
 )
 
 
-def make_learner(plan: LearnerPlan, seeds: tuple[int, ...], device: torch.device) -> Learner:
+def make_learner(members: Members, device: torch.device) -> Learner:
+    plan = members.plans[0]
     fuses = device.type == "cpu" and not plan.unbatched and _covered(plan)
-    return (FusedLearner if fuses else Learner)(plan, seeds, device)
+    return (FusedLearner if fuses else Learner)(members, device)
 
 
 def _covered(plan: LearnerPlan) -> bool:
@@ -83,8 +85,9 @@ def _chain(layers: list[Layer], weights: Weights) -> Any:
 class FusedLearner(Learner):
     """It changes the same tensors as its base does, so checkpoints and measurements are shared."""
 
-    def __init__(self, plan: LearnerPlan, seeds: tuple[int, ...], device: torch.device) -> None:
-        super().__init__(plan, seeds, device)
+    def __init__(self, members: Members, device: torch.device) -> None:
+        super().__init__(members, device)
+        plan, seeds = self._plan, members.seeds
         settings, current, target = plan.settings, self.parameters.current, self.parameters.target
         self._network, arrays = plan.network, self.parameters.arrays()
         gradient = np.zeros_like(arrays[0][0])  # Laid out as one member's weights.
@@ -102,8 +105,10 @@ class FusedLearner(Learner):
         one_sided = model.penalty_form == "one_sided"
         head, value_loss = self._network.head, plan.losses[0]
         kind = head.kind if isinstance(head, ScalarHead) else None
-        self._q_scale = 2.0 if kind == "mse" else 1.0
+        names = [*plan.schedules]
+        self._rows = tuple(names.index(n) if n in names else -1 for n in ("step_size", *_TERMS))
         self._options = (
+            2.0 if kind == "mse" else 1.0,
             kind == "huber",
             isinstance(value_loss, TemporalDifference) and value_loss.double,
             model.square_transition_loss,
@@ -132,8 +137,6 @@ class FusedLearner(Learner):
 
     def update(self, scheduled: Tensor, noise: Tensor, *tensors: Tensor | None) -> None:
         settings, sampled = self._plan.settings, Batch._make(tensors)
-        now = dict(zip(self.schedules, scheduled.tolist(), strict=True))
-        now["q"] *= self._q_scale
         seen = sampled.observation, sampled.next_observation, sampled.bootstrap_observation
         numbers = sampled.action, sampled.reward, sampled.n_step_return, sampled.discount
         batch = (
@@ -143,12 +146,12 @@ class FusedLearner(Learner):
             noise.numpy()[..., 4].astype(np.float32) if self.noise else self._ones,
         )
         max_norm = settings.max_gradient_norm or math.inf
-        adam = now["step_size"], settings.adam_epsilon, max_norm
+        adam = settings.adam_epsilon, max_norm
         gradients.update(
             self._parts,
             batch,
-            tuple(now.get(name, 0.0) for name in _TERMS),
-            self._options,
+            (scheduled.numpy(), self._rows),
+            (*self._options, sampled.next_observation is sampled.bootstrap_observation),
             (*self._optimiser, adam),
             self._errors,
             self._support,

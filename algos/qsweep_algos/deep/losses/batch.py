@@ -21,7 +21,7 @@ class LossBatch:
     sampled: Batch
     network: QNetwork
     parameters: Parameters
-    scheduled: dict[str, Tensor]  # each schedule's present value
+    scheduled: dict[str, Tensor]  # each schedule's present values, (members, 1)
     noise: dict[str, Tensor]  # (members, batch, width) uniforms, by stream
     errors: Tensor | None = None  # (members, batch), for the value loss to fill in
 

@@ -34,9 +34,7 @@ class BatchedModule(StackedModule, ABC):
     def run(self, weights: Weights, scheduled: Weights, inputs: Weights) -> Tensor:
         first = next(iter(inputs.values()))
         own = self.own(weights)
-        own |= {
-            n: scheduled[f"{self.part.name}.{n}"].expand(len(first)) for n in self.part.schedules
-        }
+        own |= {n: scheduled[f"{self.part.name}.{n}"][:, 0] for n in self.part.schedules}
         # A `torch.arange(n)` in the module is then made where its batch is.
         placed: Any = contextlib.nullcontext() if first.is_cpu else first.device
         with placed:

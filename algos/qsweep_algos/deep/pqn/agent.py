@@ -5,6 +5,7 @@ from typing import ClassVar
 from qsweep_algos.agent import Settings
 from qsweep_algos.deep.agent import NetworkAgent
 from qsweep_algos.deep.loop import TrainingLoop
+from qsweep_algos.deep.members import Members
 from qsweep_algos.deep.pqn.loop import PQNLoop
 from qsweep_algos.deep.pqn.plan import PQNPlan
 from qsweep_algos.deep.pqn.settings import PQNSettings
@@ -17,5 +18,5 @@ class PQNAgent(NetworkAgent):
     _plan_type = PQNPlan
     _plan: PQNPlan
 
-    def _make_loops(self, groups: list[tuple[int, ...]]) -> list[TrainingLoop]:
-        return [PQNLoop(self._plan, seeds, self._device) for seeds in groups]
+    def _make_loops(self, groups: list[Members]) -> list[TrainingLoop]:
+        return [PQNLoop(members, self._device) for members in groups]

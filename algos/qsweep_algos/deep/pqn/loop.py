@@ -1,6 +1,7 @@
 """PQN's training loop: a rollout on every lane, then some epochs over it."""
 
 import math
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from qsweep_algos import seeding
 from qsweep_algos.deep.exploration.epsilon_greedy import epsilon_greedy
 from qsweep_algos.deep.loop import Folders, TrainingLoop
+from qsweep_algos.deep.members import Members
 from qsweep_algos.deep.plan import MEASURED_BATCH_SIZE
 from qsweep_algos.deep.pqn.plan import PQNPlan
 from qsweep_algos.deep.replay.batch import Batch
@@ -33,11 +35,12 @@ def rectification(update: int) -> float:
 class PQNLoop(TrainingLoop):
     _plan: PQNPlan
 
-    def __init__(self, plan: PQNPlan, seeds: tuple[int, ...], device: torch.device) -> None:
+    def __init__(self, members: Members, device: torch.device) -> None:
+        plan, seeds = cast(PQNPlan, members.plans[0]), members.seeds
         self._settings = settings = plan.settings
         lanes, mask_size = settings.lanes, plan.actions * settings.action_mask
         self._rollout = Rollout(len(seeds), lanes, settings.rollout_size, plan.packer, mask_size)
-        super().__init__(plan, seeds, device, Collector(plan, seeds, self._rollout, lanes))
+        super().__init__(members, device, Collector(plan, seeds, self._rollout, lanes))
         self._lanes = np.arange(len(seeds) * lanes).reshape(len(seeds), -1)
         self._exploration = Stream(seeds, "exploration", 2, lanes)
         self._measured: Arrays = {}  # some of the last whole rollout
@@ -48,11 +51,10 @@ class PQNLoop(TrainingLoop):
         return self._rollouts * self._rollout.size + self._rollout.filled
 
     def train(self, steps: int) -> None:
-        rollout, settings, end = self._rollout, self._settings, self.steps + steps
+        rollout, end = self._rollout, self.steps + steps
         while (start := self.steps) < end:
             last = min(end, start + rollout.size - rollout.filled, self.hooks.next_due(start))
-            counts = np.arange(start, int(last)) + 1
-            epsilons = settings.epsilon.at(counts, settings.gamma, self._plan.task.total_steps)
+            epsilons = self._epsilons(np.arange(start, int(last)) + 1)
             while self.steps < last:
                 self._play(epsilons[self.steps - start :])
             if rollout.filled == rollout.size:
@@ -86,8 +88,10 @@ class PQNLoop(TrainingLoop):
         if (target := self._plan.target) is None:
             return q.max(2)
         first_step, device = self._rollouts * self._rollout.size + 1, self._device
-        now = {n: self._plan.value(each, first_step) for n, each in target.schedules.items()}
-        scheduled = {name: torch.full((), value, device=device) for name, value in now.items()}
+        scheduled = {}
+        for name in target.schedules:
+            values = self._members.values(lambda own, n=name: own.target.schedules[n], first_step)
+            scheduled[name] = torch.from_numpy(values[:, None].astype(np.float32)).to(device)
         inputs = dict.fromkeys(("q", "target_q"), torch.from_numpy(q).to(device))
         return target.run(self.parameters.current, scheduled, inputs).float().numpy(force=True)
 
@@ -100,11 +104,11 @@ class PQNLoop(TrainingLoop):
         )
         randoms = [seeding.generator(seed, "sampling", self._rollouts) for seed in self.seeds]
         self._rollouts += 1
-        step_size, needs = float(scheduled[0]), (learner.horizon, learner.needs_next)
+        step_sizes, needs = scheduled[0].double(), (learner.horizon, learner.needs_next)
         for _ in range(settings.epochs):
             order = np.stack([random.permutation(size) for random in randoms])
             for places in np.split(order, settings.minibatches, 1):
-                scheduled[0] = step_size * rectification(self.updates + 1)
+                scheduled[0] = step_sizes * rectification(self.updates + 1)
                 self._descend(
                     scheduled, as_batch(select(everything, places, settings.lanes, *needs))
                 )

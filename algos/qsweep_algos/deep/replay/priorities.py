@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from qsweep_algos.agent import State
 from qsweep_algos.compiling import compiled
@@ -29,15 +29,20 @@ class Priorities:
         self._tree = np.zeros((members, self._starts[-1]))
         self._largest = np.ones(members)  # so far: a new transition's priority
         self._known = np.zeros((members, 2), np.int64)  # the replay's oldest and added, last seen
+        self._betas = np.zeros(members)
         self._drawn = np.zeros((members, 0), np.int64)
 
     def draw(
-        self, uniforms: NDArray[np.float64], beta: float
+        self, uniforms: NDArray[np.float64], beta: ArrayLike
     ) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
-        """Uniforms for `Replay.sample` that choose by priority, and the importance weights."""
+        """Uniforms for `Replay.sample` that choose by priority, and the importance weights.
+
+        `beta` is a number, or one for each member.
+        """
         self._catch_up()
+        self._betas[:] = beta
         self._drawn, places, weights = _draw(
-            self._tree, self._starts, self._known, self._capacity, uniforms, beta
+            self._tree, self._starts, self._known, self._capacity, uniforms, self._betas
         )
         return places, weights
 
@@ -114,7 +119,7 @@ def _follow(
 
 
 @compiled
-def _draw(trees: Any, starts: Any, known: Any, capacity: int, uniforms: Any, beta: float) -> Any:
+def _draw(trees: Any, starts: Any, known: Any, capacity: int, uniforms: Any, betas: Any) -> Any:
     members, size = uniforms.shape
     slots = np.zeros((members, size), np.int64)
     places, weights = np.empty((members, size)), np.empty((members, size), np.float32)
@@ -140,7 +145,7 @@ def _draw(trees: Any, starts: Any, known: Any, capacity: int, uniforms: Any, bet
         for b in range(size):
             age = node[b] - start + (capacity if node[b] < start else 0)
             places[m, b] = (age + 0.5) / count
-            weights[m, b] = _power(least / tree[node[b]], beta)
+            weights[m, b] = _power(least / tree[node[b]], betas[m])
     return slots, places, weights
 
 

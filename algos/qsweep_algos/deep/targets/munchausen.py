@@ -17,6 +17,6 @@ class MunchausenTarget(SoftTarget):
         reward, ahead = super().__call__(batch, values, q)
         network, temperature = batch.network, batch.scheduled["temperature"].clamp(min=COLDEST)
         here = network.head.expectation(network.outputs(batch.target, batch.target_latent))
-        log_policy = allowed(here / temperature, batch.sampled.mask).log_softmax(-1)
+        log_policy = allowed(here / temperature[..., None], batch.sampled.mask).log_softmax(-1)
         bonus = (temperature * chosen(log_policy, batch.sampled.action)).clamp(self._clip, 0)
         return reward + self._alpha * bonus, ahead

@@ -33,7 +33,7 @@ def soft_policy(
     The bonus is τ times π's entropy, or minus τ times its KL divergence from the uniform prior.
     Keeping the two apart lets one network choose π and another value it, as in double Q.
     """
-    log_policy = allowed(q / temperature.clamp(min=COLDEST), mask).log_softmax(-1)
+    log_policy = allowed(q / temperature.clamp(min=COLDEST)[..., None], mask).log_softmax(-1)
     policy = log_policy.exp()
     if mask is not None:
         log_policy = log_policy.where(mask, 0)

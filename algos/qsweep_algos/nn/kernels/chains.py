@@ -74,11 +74,17 @@ def _new_tape(chain: Any, x: Any) -> Any:
     return tape
 
 
-@compiled
+@inlined
 def forward(chain: Any, member: int, x: Any) -> Any:
     """The tape. A norm's input is left standardised, with 1/deviation in the row below it."""
+    return forward_through(chain, member, x, len(chain))
+
+
+@compiled
+def forward_through(chain: Any, member: int, x: Any, layers: int) -> Any:
+    """A tape that is filled in for the first so many layers."""
     tape = _new_tape(chain, x)
-    for i in range(len(chain)):
+    for i in range(layers):
         inputs, outputs = chain[i, _INPUTS], chain[i, _OUTPUTS]
         bias, y = _numbers(chain, i, _BIAS, member, outputs), tape[i + 1][:outputs]
         if chain[i, _KIND] == _NORM:
@@ -114,11 +120,14 @@ def _normalise(x: Any, gain: Any, bias: Any, y: Any) -> None:
             y[j, b] = ZERO if value < 0 else value
 
 
-@inlined
+@compiled
 def blank(chain: Any, tape: Any) -> Any:
     """Room for the gradients of a tape. Put that of the chain's output into its `output`."""
     gradients = np.empty_like(tape)
-    output(chain, gradients)[:] = 0
+    last = output(chain, gradients)
+    for j in range(len(last)):
+        for b in range(last.shape[1]):
+            last[j, b] = ZERO
     return gradients
 
 

@@ -19,6 +19,7 @@ _ROWS, _WIDEST = (4, 64) if binding.get_host_cpu_features().get("avx512f") else 
 _PANEL = 8192  # floats of the right matrix that stay in cache while the rows go by
 _CACHED = 2**17  # floats: a larger right matrix comes from memory
 _BYTES = 4
+_SQUARE = 8  # the side of the blocks that are transposed in registers
 
 intrinsic: Any = extending.intrinsic  # Its stubs count the typing context as an argument.
 
@@ -41,7 +42,13 @@ def _copy(rows: int, columns: int, source: Any, target: Any) -> None:
         for i in range(rows):
             for j in range(columns):
                 write[i * target[1] + j] = read[i * source[1] + j]
-    else:  # Transposed or narrow: the long, contiguous direction is down the columns.
+    elif source[1] == 1 and min(rows, columns) >= _SQUARE:
+        for i in range(0, rows, _SQUARE):
+            for j in range(0, columns, _SQUARE):
+                top, left = min(i, rows - _SQUARE), min(j, columns - _SQUARE)  # The last overlap.
+                here, there = _at(source, top, left), _at(target, top, left)
+                _transpose((here[0], here[2], there[0], there[1]))
+    else:  # Strided or narrow: the long, contiguous direction is down the columns.
         for j in range(columns):
             for i in range(rows):
                 write[i * target[1] + j] = read[i * source[1] + j * source[2]]
@@ -56,6 +63,31 @@ def floats(typing_context: Any, address: Any) -> Any:
         return builder.inttoptr(values[0], context.get_value_type(pointer))
 
     return pointer(address), generate
+
+
+@intrinsic
+def _transpose(typing_context: Any, arguments: Any) -> Any:
+    """Of one block, from an address and its stride to another. Each round interleaves halves."""
+    vector, half = ir.VectorType(ir.FloatType(), _SQUARE), _SQUARE // 2
+    woven = [k + side for k in range(_SQUARE) for side in (0, _SQUARE)]
+    orders = [ir.VectorType(ir.IntType(32), _SQUARE)(woven[k : k + _SQUARE]) for k in (0, _SQUARE)]
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, source_stride, target, target_stride = cgutils.unpack_tuple(builder, values[0])
+
+        def line(address: Any, stride: Any, i: int) -> Any:
+            address = builder.add(address, builder.mul(stride, stride.type(i * _BYTES)))
+            return builder.inttoptr(address, vector.as_pointer())
+
+        lines = [builder.load(line(source, source_stride, i), align=_BYTES) for i in range(_SQUARE)]
+        for _ in range(half.bit_length()):
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [builder.shuffle_vector(a, b, order) for a, b in pairs for order in orders]
+        for i, value in enumerate(lines):
+            builder.store(value, line(target, target_stride, i), align=_BYTES)
+        return context.get_dummy_value()
+
+    return types.none(arguments), generate
 
 
 @intrinsic(prefer_literal=True)

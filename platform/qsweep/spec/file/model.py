@@ -217,6 +217,7 @@ class SweepSpec(Model):
     evaluation: EvaluationPlan = EvaluationPlan()
     seeds_per_trial: Count | None = None
     max_concurrent: Count | None = None
+    max_pack: Count | None = None
     time_limit_s: Positive | None = None
     checkpoint_every_s: Positive = 30
 

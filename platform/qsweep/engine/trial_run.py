@@ -1,0 +1,118 @@
+"""One trial's own part in a pack: its settings, its journal and its checkpoints."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from qsweep.ranking.scores.seeds import search_score
+from qsweep.spec.file.secrets import without_secrets
+from qsweep.spec.planning.agent_arguments import agent_arguments
+from qsweep.spec.planning.steps import decision_steps
+from qsweep.spec.trial import Trial
+from qsweep.spec.user_code.sources import Sources
+from qsweep.store.attempt import Attempt
+from qsweep.store.files import Files
+from qsweep.store.journal import Cache, curves, last_step
+from qsweep.store.record import Header
+from qsweep.store.rounds import read_round
+from qsweep.store.versions import store_copies
+from qsweep_algos.agent import Agent, Settings, State, Task
+
+
+@dataclass
+class Worker:
+    """What outlasts a trial."""
+
+    files: Files
+    start: int
+    header: Header
+    folder: Path  # of the user's files
+    scratch: Path
+    node: str = ""
+    device: str = "cpu"
+    on_cluster: bool = False
+    journals: dict[str, Cache] = field(default_factory=dict)  # of PBT's members, which come back
+    copied: set[str] = field(default_factory=set)  # the digests of the files that are stored
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(self.header.spec, self.folder)
+
+
+class TrialRun:
+    def __init__(self, worker: Worker, trial: Trial) -> None:
+        self._worker, self.trial, self._spec = worker, trial, worker.header.spec
+        self.last = last_step(self._spec, trial)
+        searching = trial.phase == "search"
+        self.decisions = decision_steps(self._spec, worker.header.report_steps) if searching else []
+        self.is_pbt = self._spec.scheduler.kind == "pbt"
+        journals = worker.journals if self.is_pbt else None
+        self.attempt = Attempt(worker.files, trial.id, worker.start, journals)
+        self.state: State | None = None  # at its checkpoint, until an agent has taken it
+
+    def resume(self) -> bool:
+        """Returns whether the scheduler has yet to judge the step that it resumes at."""
+        attempt, worker = self.attempt, self._worker
+        self.note_code()
+        self.state = attempt.resume(worker.node, worker.device)
+        step = attempt.checkpoint_step
+        if self.is_pbt:
+            attempt.lineage = attempt.lineage or [(0, self.trial.swept)]
+            if step in self.decisions and (moves := read_round(worker.files, step)) is not None:
+                if move := moves.get(self.trial.id):
+                    self.state = attempt.adopt(move["source"]) or self.state
+                    attempt.lineage = [*attempt.lineage, (step, move["values"])]
+                return False
+        return step in self.decisions
+
+    def begin_again(self) -> None:
+        self.attempt.begin_again(self._worker.node, self._worker.device)
+        self.state = None
+        self.note_code()
+
+    def arguments(self, agent_type: type[Agent]) -> tuple[Settings, Task]:
+        spec, folder, live = self._spec, self._worker.folder, self._live_values()
+        gpu = spec.resources.gpu
+        settings, task = agent_arguments(agent_type, spec, self.trial, folder, live, gpu)
+        return settings, dataclasses.replace(task, total_steps=self.last)
+
+    def _live_values(self) -> dict[str, float]:
+        return self.attempt.lineage[-1][1] if self.attempt.lineage else {}
+
+    def add_row(self, step: int, values: dict[str, list[float]]) -> None:
+        for name, value in self._live_values().items():
+            values[f"live_{name}"] = [value] * len(self.trial.seeds)
+        self.attempt.add_row(step, values)
+
+    def note_code(self) -> None:
+        worker, code = self._worker, self._worker.sources.of(self.trial)
+        copies = {
+            version.digest: version.content
+            for version in code.values()
+            if version.content is not None and version.digest not in worker.copied
+        }
+        store_copies(worker.files, copies)
+        worker.copied.update(copies)
+        self.attempt.ran({name: version.digest for name, version in code.items()})
+
+    def report(self, step: int, *, judged: bool) -> dict[str, Any]:
+        """If the step is to be `judged`, it has a `score`."""
+        told = {"id": self.trial.id, "step": step, "checkpoint_step": self.attempt.checkpoint_step}
+        if not judged:
+            return told | {"done": step == self.last}
+        objective, chunks = self._spec.objective, self.attempt.chunks.values()
+        rows = curves(chunks, len(self.trial.seeds), (objective.metric, "diverged"))
+        values = list(self._live_values().items())
+        return told | {"done": False, "score": search_score(objective, *rows), "values": values}
+
+    def checkpoint(self, step: int, state: State) -> None:
+        # The one before the newest is kept in case that is torn. Under PBT, others may still
+        # have to copy the state at either of the last two rounds.
+        spare = [s for s in self.decisions if s <= step][-2:] if self.is_pbt else []
+        self.attempt.checkpoint(step, state, 1 if step == self.last else 2, spare)
+
+    def keep_output(self, output: str) -> str | None:
+        """Returns where, unless nothing was printed."""
+        return self.attempt.keep("output.txt", without_secrets(output).encode()) if output else None
