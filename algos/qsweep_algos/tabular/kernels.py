@@ -19,14 +19,10 @@ from qsweep_algos.tabular.intrinsics import (
     on_stack,
     part,
 )
-from qsweep_algos.tabular.layout import Floats, Ints, Population, Records, Rule, Sampler
+from qsweep_algos.tabular.layout import LANES, Floats, Ints, Population, Records, Rule, Sampler
 from qsweep_algos.tabular.parts import COIN, COLDEST, STEP, Pointer
 
 Backup = Literal["hard", "double", "soft", "any"]
-
-# One seed's steps form a chain, each waiting for the last. So this many seeds take each stage of
-# a step together: their chains overlap in the CPU, and the stages without branches become SIMD.
-LANES = 32
 
 _kernel: Any = functools.partial(compiled, **OPTIONS)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from qsweep_algos import seeding
 from qsweep_algos.agent import State, Task
-from qsweep_algos.evaluation import cap_note, evaluation_rules
+from qsweep_algos.evaluation import evaluation_rules
 from qsweep_algos.mdp import FiniteMDP
 from qsweep_algos.tabular import kernels
 from qsweep_algos.tabular.layout import OUTCOME, Floats, Ints, Population, Rule, Sampler, greedy
@@ -25,8 +25,6 @@ class SimulatedWorld:
         self._sampler = sampler_of(mdp)
         self._legal = mdp.legal
         self.rules = evaluation_rules(task.env, task.evaluation, mdp.legal is not None)
-        self._notes: list[str] = []
-        self._told = False
 
     def advance(self, rule: Rule) -> None:
         seeds = len(self._task.seeds)
@@ -58,21 +56,15 @@ class SimulatedWorld:
         kernels.play(
             self._sampler, legal, policies, keys, float(rules.epsilon), rules.cap, returns, capped
         )
-        if capped.any() and rules.cuts_short and not self._told:
-            self._notes, self._told = [cap_note(int(capped.sum()), returns.size, step, rules)], True
         return returns, capped
 
     def statistics(self, member: int) -> dict[str, Any]:
         return {}
 
-    def take_notes(self) -> list[str]:
-        notes, self._notes = self._notes, []
-        return notes
-
-    def get_state(self) -> State:
+    def get_state(self, members: slice) -> State:
         return {}
 
-    def set_state(self, state: State) -> list[str]:
+    def set_state(self, members: slice, state: State) -> list[str]:
         return []
 
     def close(self) -> None:

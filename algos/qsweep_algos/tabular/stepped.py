@@ -94,22 +94,21 @@ class SteppedWorld:
     def statistics(self, member: int) -> dict[str, Any]:
         return self._lanes.statistics(member)
 
-    def take_notes(self) -> list[str]:
-        return self._evaluator.take_notes()
-
-    def get_state(self) -> State:
+    def get_state(self, members: slice) -> State:
         """The seeds' actions end to end; their actors' `length` says where each stops."""
-        saved = [self._lanes.saved_statistics(lane) for lane in range(len(self._actions))]
+        saved = [self._lanes.saved_statistics(lane) for lane in range(len(self._actions))[members]]
         state: State = {"statistics": saved} if any(saved) else {}
-        return state | {"episode_actions": np.fromiter(itertools.chain(*self._actions), np.int32)}
+        return state | {
+            "episode_actions": np.fromiter(itertools.chain(*self._actions[members]), np.int32)
+        }
 
-    def set_state(self, state: State) -> list[str]:
+    def set_state(self, members: slice, state: State) -> list[str]:
         """Replays the episodes in progress. Returns what the user should be told."""
         actors, strayed = self._population.actors, False
-        episodes = np.split(state["episode_actions"], np.cumsum(actors["length"])[:-1])
-        for member, saved in enumerate(state.get("statistics", ())):
+        for member, saved in enumerate(state.get("statistics", ()), members.start):
             self._lanes.load_statistics(member, saved)
-        for member, actions in enumerate(episodes):
+        episodes = np.split(state["episode_actions"], np.cumsum(actors["length"][members])[:-1])
+        for member, actions in enumerate(episodes, members.start):
             self._actions[member] = actions.tolist()
             if self._replay(member) != actors["state"][member]:
                 self._begin_episode(member)
