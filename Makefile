@@ -28,7 +28,7 @@ bench: install
 
 # Clusters: see docs/clusters.md.
 .PHONY: cluster-tools test-manifests test-cluster test-slurm image test-image
-IMAGE ?= qsweep:0.2.0
+IMAGE ?= qsweep:0.3.0
 BUILDER ?= buildah bud --layers
 
 .tools/bin/bwrap:

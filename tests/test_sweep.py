@@ -32,4 +32,4 @@ def test_the_agent_is_the_best_configurations_or_the_chosen_seeds(sweep):
 
 def test_a_notebook_shows_the_table_and_the_verdict(sweep):
     html = sweep._repr_html_()
-    assert "<table" in html and "c002" in html and "no winner is claimed" in html
+    assert "<table" in html and "c002" in html and "share their history" in html

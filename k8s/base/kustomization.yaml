@@ -7,7 +7,7 @@ namespace: qsweep
 images:
   - name: qsweep
     newName: qsweep
-    newTag: 0.2.0
+    newTag: 0.3.0
 
 resources:
   - namespace.yaml

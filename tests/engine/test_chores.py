@@ -14,6 +14,8 @@ import qsweep
 from qsweep.cli import app
 from qsweep.engine.pace import seconds_left
 from qsweep.engine.progress import SweepProgress
+from qsweep.ranking.leaderboard import leaderboard
+from qsweep.ranking.verdict.reasons import GO_ON
 from qsweep.store import lock
 from qsweep.store.folder import SweepFolder
 from qsweep_algos import InputError
@@ -31,7 +33,16 @@ def test_status_and_evaluate_speak_of_methods(tmp_path):
     stored = run(tmp_path, **LAKE, methods=METHODS, config={"epsilon": 1})
     storage = tmp_path / "runs"
     answer = json.loads(command(storage, "status", "s", "--json").stdout)
-    assert list(answer) == ["status", "outcome", "winner", "leader", "bound", "runs"]
+    assert list(answer) == [
+        "status",
+        "outcome",
+        "winner",
+        "leader",
+        "bound",
+        "reasons",
+        "notes",
+        "runs",
+    ]
     assert (answer["status"], answer["leader"]) == ("finished", "Learns")
     assert answer["runs"] == sum(len(each.trial.seeds) for each in stored.trials)
     size = sum(path.stat().st_size for path in (storage / "s").rglob("*") if path.is_file())
@@ -47,12 +58,13 @@ def test_status_and_evaluate_speak_of_methods(tmp_path):
 
 def test_a_race_shows_its_round_and_its_answer(tmp_path, capsys):
     sizes = {"step_size": {"grid_search": [0, 0.5, 0.6]}, "epsilon": 1}
-    until = {"max_seeds": 32, "within": 0.1}
+    until = {"max_seeds": 40, "within": 0.1}
     stored = run(tmp_path, **LAKE, config=sizes, until=until, evaluation={"points": 1})
     answer = json.loads(command(tmp_path / "runs", "status", "s", "--json").stdout)
     race = [each.trial for each in stored.trials if each.trial.race]
     assert answer.pop("leader") in ("c001", "c002")  # Both always reach the goal.
     assert 0 <= answer.pop("bound") <= 0.1
+    assert (answer.pop("reasons"), answer.pop("notes")) == ([], leaderboard(stored).warnings)
     runs = 3 * 3 + sum(len(each.seeds) for each in race)
     assert answer == {"status": "finished", "outcome": "within", "winner": None, "runs": runs}
 
@@ -67,6 +79,8 @@ def test_a_sweep_with_no_row_yet_has_an_answer_too(tmp_path):
     start(tmp_path)
     assert json.loads(command(tmp_path, "status", "s", "--json").stdout) == {
         "status": "interrupted",
+        "reasons": [{"kind": "unfinished", "text": f"the search is unfinished. {GO_ON}"}],
+        "notes": [],
         "outcome": "undecided",
         **dict.fromkeys(("winner", "leader", "bound")),
         "runs": 0,

@@ -39,7 +39,7 @@ def test_users_text_stays_text_and_a_figure_saves(opened):
     ]
     trials[0].notes.append(MARKUP)
     page = opened(report_page(record(trials)).html())
-    assert f"2{MARKUP} wins" in page.inner_text("#verdict")
+    assert f"2{MARKUP} leads" in page.inner_text("#verdict")
     assert page.locator("script").count() == 1 and page.locator("img").count() == 0
     with page.expect_download() as download:
         page.get_by_text("Save as SVG").first.click()

@@ -9,7 +9,7 @@ import pytest
 from harness import ROOT
 from released.surface import MODULES
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")]
 WRITTEN = {
     "docs/first-sweep.md": ("the runs/pole/best.yaml", "The race on fresh seeds"),
     "docs/my-method.md": ("my sweeps/paper/methods.tex", "Tuning budgets"),
@@ -48,7 +48,7 @@ def test_the_readme_shows_the_walk_throughs_own_files():
 def test_every_public_name_is_on_its_page():
     listed = set(re.findall(r"`(?:qsweep\.)?(\w+)", (ROOT / "docs/python.md").read_text()))
     public = {name for module in MODULES for name in importlib.import_module(module).__all__}
-    assert public - listed == {"main"}  # the command's entry point
+    assert public <= listed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
