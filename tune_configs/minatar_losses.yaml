@@ -31,10 +31,9 @@ methods:  # four configurations each
   DeepMDP:
     algorithm: DeepMDP
     config:
-      detach_transition_target: false
       grid_search:
-        - {reward_loss_weight: 0.03, transition_loss_weight: 0.003}
-        - {reward_loss_weight: 0.3, transition_loss_weight: 0.03}
+        - {reward_loss_weight: 0.03, transition_loss_weight: 0.003, detach_transition_target: false}
+        - {reward_loss_weight: 0.3, transition_loss_weight: 0.03, detach_transition_target: false}
   Reconstruction:
     config:
       losses: {decoder: {class: reconstruction, hidden: 32, weight: {grid_search: [3, 30]}}}
