@@ -94,11 +94,18 @@ def test_arrays_of_one_value_give_the_numbers_of_scalars(algorithm):
 
 @both
 def test_a_cap_that_cuts_episodes_is_noted_once_with_the_key_that_raises_it(algorithm):
-    agent = learner(algorithm, quirk("Marathon"))
-    assert [agent.evaluate()["return"][0] for _ in range(2)] == [1_000, 1_000]
+    agent = learner(algorithm, quirk("Marathon", length=10**6))
+    assert [agent.evaluate()[name][0] for name in ("return", "cut_at")] == [1_000, 1_000]
     (note,) = agent.notes
     assert "4 of 4 evaluation episodes" in note and "raise evaluation.max_episode_steps" in note
-    agent = learner(algorithm, quirk("Marathon"), evaluation={"max_episode_steps": 5_000})
+    agent = learner(algorithm, quirk("Marathon"), evaluation={"max_episode_steps": 1_100})
+    results = agent.evaluate()
+    assert results["return"].tolist() == [1_100, 1_100] and "cut_at" not in results
+
+
+@both
+def test_an_episode_may_run_as_long_as_the_envs_are_seen_to(algorithm):
+    agent = learner(algorithm, quirk("Marathon"))
     assert (agent.evaluate()["return"].tolist(), agent.notes) == ([1_200, 1_200], [])
 
 
@@ -114,7 +121,7 @@ def test_an_env_with_a_table_keeps_its_own_time_limit(algorithm, length):
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Taxi-v3", "qsweep/PixelGrid-v0", "ALE/Pong-v5"])
 def test_a_stock_env_is_not_played(env_id, monkeypatch):
     monkeypatch.setattr(dry_run, "subprocess", None)
-    monkeypatch.setattr(dry_run, "habits", None)
+    monkeypatch.setattr(dry_run, "random_play", None)
     assert dry_run.try_env(EnvSpec(id=env_id)).notes == []
 
 
