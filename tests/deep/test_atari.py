@@ -163,7 +163,7 @@ def test_the_protocol_is_logged_and_the_memory_is_stated_without_a_gpu():
     assert described.facts["atari_protocol"].startswith("sticky: ")
     assert described.facts["encoder"] == "nature"
     assert 2 * 7.056e9 < described.memory_bytes < 2 * 7.8e9
-    assert evaluation_rules(task.env, task.evaluation) == Rules(0.001, 27_000)
+    assert evaluation_rules(task.env, task.evaluation) == Rules(0.001, 27_000, is_default=True)
 
 
 @pytest.mark.parametrize(
