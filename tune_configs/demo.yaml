@@ -5,7 +5,7 @@ env: FrozenLake-v1
 seeds: 5
 steps: 5e5
 objective: q_error # the largest distance from the exact Q*
-until: {max_seeds: 640}
+until: {max_seeds: 1280}
 config:
   gamma: 0.95
   epsilon: 1

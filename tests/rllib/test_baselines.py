@@ -85,7 +85,7 @@ def test_a_stored_baseline_begins_again_if_its_replay_is_or_was_lost(tmp_path, c
         record = stored.run(
             tmp_path, edits, **keys, steps=steps, evaluation={"points": 1, "episodes": 1}
         )
-        return record.trials[0], lost_replay(record.spec, record.trials[0])
+        return record.trials[0], lost_replay(record.trials[0])
 
     old, _ = run(16)
     with Path(old.checkpoint).open("r+b") as file:  # as format 2 had it

@@ -21,8 +21,8 @@ def test_wrapped_and_untidy_envs_give_their_right_scores(bare_lab):
 
     *lakes, paid, long = (each.values for each in lab.trials())
     assert [(lake["regret"] > 0).all() for lake in lakes] == [True, True]
-    assert (paid["return"].tolist(), long["return"].tolist()) == ([[5, 5]], [[1_000, 1_000]])
-    assert "raise evaluation.max_episode_steps" in done.printed() + done.said()
+    assert (paid["return"].tolist(), long["return"].tolist()) == ([[5, 5]], [[1_200, 1_200]])
+    assert "evaluation.max_episode_steps" not in done.printed() + done.said()
     assert "paying" not in done.printed()
     played = lab.run("evaluate", "s", "--env", "my_envs:ReadsPay", "--json", cwd=lab.root)
     assert json.loads(played.printed())["return"] == 5
