@@ -44,7 +44,7 @@ def slurm(folder):
     (folder / "hosts").write_text(f"127.0.0.1 localhost\n{ADDRESS} node\n")
     socket.sethostname("node")
     # Slurm resolves names only on a machine that has an address besides 127.0.0.1.
-    subprocess.run(["ip", "address", "add", f"{ADDRESS}/8", "dev", "lo"], check=True)
+    subprocess.run(["ip", "address", "replace", f"{ADDRESS}/8", "dev", "lo"], check=True)
     subprocess.run(["mount", "--bind", folder / "hosts", "/etc/hosts"], check=True)
     (folder / "slurm.conf").write_text(CONFIGURATION.format(host="node", folder=folder))
     (folder / "gres.conf").write_text(GPUS.format(folder=folder))
