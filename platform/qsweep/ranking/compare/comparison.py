@@ -21,7 +21,7 @@ from qsweep.ranking.text import notes, wording
 from qsweep.ranking.text.notes import metric_name
 from qsweep.ranking.verdict import advice
 from qsweep.ranking.verdict.edits import edits_between
-from qsweep.ranking.verdict.gate import reasons_against, verdict_on, without_value
+from qsweep.ranking.verdict.gate import reasons_against, verdict_on
 from qsweep.ranking.verdict.reasons import GO_ON, Reason, may_be_tested
 from qsweep.ranking.verdict.sentences import sentence
 from qsweep.spec.file.model import Objective
@@ -130,7 +130,7 @@ def comparison_of(
     reasons = _unfinished(records) + reasons_against(contenders, objective, records) + across
     scale = scale_for(objective, envs, contenders, records)
     ranking = rank(contenders, scale, test=may_be_tested(reasons), looks=looks)
-    verdict = verdict_on(ranking, reasons + without_value(ranking))
+    verdict = verdict_on(ranking, reasons)
     is_tie = not verdict.reasons and ranking.marked("tied")
     how = advice.how_many_seeds(ranking) if is_tie else ""
     metric = records[0].metrics[objective.metric] if records else None

@@ -9,7 +9,7 @@ from qsweep.ranking.scores.ranking import Ranking, rank
 from qsweep.ranking.scores.standings import COMPARED, Pair, Standing
 from qsweep.ranking.text import notes, wording
 from qsweep.ranking.verdict import advice
-from qsweep.ranking.verdict.gate import Verdict, reasons_against, verdict_on, without_value
+from qsweep.ranking.verdict.gate import Verdict, reasons_against, verdict_on
 from qsweep.ranking.verdict.race import Race, current_race, race_trials
 from qsweep.ranking.verdict.reasons import GO_ON, Reason, may_be_tested
 from qsweep.ranking.verdict.search import RankedSearch
@@ -84,7 +84,7 @@ def _said(
     search: RankedSearch, ranking: Ranking, reasons: list[Reason], setting: str
 ) -> tuple[Verdict, str]:
     spec, how = search.record.spec, ""
-    verdict = verdict_on(ranking, reasons + without_value(ranking))
+    verdict = verdict_on(ranking, reasons)
     entrants = ranking if search.compares_methods else search.ranking
     if not verdict.reasons and ranking.marked("tied") and entrants.pairs("tied", "behind"):
         places = (each.trial.race for each in race_trials(search))
@@ -156,7 +156,7 @@ def _by_race(search: RankedSearch, race: Race, reasons: list[Reason]) -> Decisio
     elif search.compares_methods and not reasons:
         reasons = _passed_over(search, ranking)
     within = race.within if race.outcome == "within" else None
-    verdict = verdict_on(ranking, reasons + without_value(ranking), within)
+    verdict = verdict_on(ranking, reasons, within)
     standings = {name: ranking.by_name[name] for name in race.configurations}
     said = _race_sentence(search, race, verdict)
     return Decision(verdict, said, "race", cautions, race.configurations, standings, race)

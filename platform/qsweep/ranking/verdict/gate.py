@@ -40,7 +40,7 @@ def verdict_on(ranking: Ranking, reasons: Sequence[Reason], within: float | None
 
     `within` is given by a race that found no rival to be better by more.
     """
-    leader, found = ranking.leader, list(reasons)
+    leader, found = ranking.leader, [*reasons, *_without_value(ranking)]
     if leader and ranking.is_tested:
         found += _one_seed(ranking)
         if not any(reason.kind == "unfinished" for reason in found):  # More runs may settle these.
@@ -76,7 +76,7 @@ def reasons_against(
     ]
 
 
-def without_value(ranking: Ranking) -> list[Reason]:
+def _without_value(ranking: Ranking) -> list[Reason]:
     """A run with no value may be the best of all, such as one whose first episode never ends."""
     if not (lacking := [standing.contender for standing in ranking.marked("no value")]):
         return []
