@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TESTS := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-wheel lint bench faults schema
+.PHONY: install demo test test-quick test-wheel lint bench faults schema
 
 install: .venv/.installed
 
@@ -14,7 +15,10 @@ demo: install
 	$(BIN)/qsweep run tune_configs/demo.yaml
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(TESTS)
+
+test-quick: install
+	$(TESTS) -m 'not services'
 
 lint: install
 	$(BIN)/ruff check .
@@ -28,7 +32,7 @@ bench: install
 
 # Clusters: see docs/clusters.md.
 .PHONY: cluster-tools test-manifests test-cluster test-slurm image test-image
-IMAGE ?= qsweep:0.3.0
+IMAGE ?= qsweep:0.4.0
 BUILDER ?= buildah bud --layers
 
 .tools/bin/bwrap:

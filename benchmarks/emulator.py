@@ -15,11 +15,11 @@ from benchmarks.table import Row, show
 from qsweep_algos import EnvSpec, Evaluation, Task
 from qsweep_algos.deep import DeepQAgent, DeepQSettings
 from qsweep_algos.deep.dqn.plan import DQNPlan
+from qsweep_algos.deep.members import Members
 from qsweep_algos.deep.replay.collector import Collector
 from qsweep_algos.deep.replay.frames import Replay
 from qsweep_algos.envs.atari.game import GameRules
 from qsweep_algos.evaluation import Evaluator
-from qsweep_algos.nn import device
 
 SEEDS = tuple(range(5))
 TRAINING_STEPS, TURN_STEPS, PEER_STEPS = 4_000, 100, 50  # of each seed
@@ -62,8 +62,8 @@ def training(game: str) -> Iterator[Row]:
             peer.follow(TURN_STEPS * len(SEEDS))
         yield peer.row("5 seeds into DeepQ's replay, in turn as on a CPU")
     plan = DQNPlan(NO_LEARNING, task)
-    replay = Replay(len(SEEDS), 10_000, plan.packer, device.choose(0))
-    with closing(Collector(plan, SEEDS, replay)) as collector:
+    replay = Replay(len(SEEDS), 10_000, plan.packer)
+    with closing(Collector(Members([plan] * len(SEEDS), SEEDS, plan), replay)) as collector:
         peer = Peer(game)
         for actions in random.integers(4, size=(TRAINING_STEPS, len(SEEDS))):
             collector.step(actions)

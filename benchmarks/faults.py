@@ -40,12 +40,15 @@ SWEEPS = [
         **_COMMON,
         "algorithm": "DeepMDP",
         "env": "CartPole-v1",
-        "steps": 1e4,
+        "steps": 6e3,
+        "evaluation": _COMMON["evaluation"] | {"points": 40},
         "config": {
             "replay_capacity": 5000,
             "step_size": {"grid_search": [3e-4, 1e-3]},
             "transition_loss_weight": {"grid_search": [0, 0.1, 1]},
+            "hooks": {"reset": {"class": "reset", "period_steps": 1500}},
         },
+        "test": {"env": "Acrobot-v1", "steps": 5e3},
     },
     {
         **_COMMON,
@@ -141,7 +144,7 @@ def _faults(storage: Path, name: str, reference: str) -> Counter[str]:
     from mlflow import MlflowClient
 
     killed, alone = (qsweep.load(each, storage=storage) for each in (name, reference))
-    ours, right = killed.results(), alone.results()
+    ours, right = (each.results().drop(columns="train_seconds") for each in (killed, alone))
     faults = Counter(rows=len(right), repeated=int(ours.duplicated(KEYS).sum()))
     faults["lost"] = len(right) - len(right[KEYS].merge(ours[KEYS].drop_duplicates()))
     faults["differing"] = len(ours) - len(ours.merge(right))

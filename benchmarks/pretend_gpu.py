@@ -1,17 +1,18 @@
 """A stand-in for a GPU: tensors that say they are on `meta`, and keep their values on the CPU.
 
 It raises where CUDA would, or would go wrong in silence: on mixed devices, on a read or a host
-tensor during a capture, and on a sum by atomic adds. A graph is the captured operations, run again
-on the same memory. It cannot show that CUDA's own kernels work, or how fast they are.
+tensor during a capture, and on sums and writes in no fixed order. A graph is the captured
+operations, run again on the same memory. It cannot show that CUDA's own kernels work, or how fast
+they are.
 """
 
 import contextlib
+import functools
 from collections import Counter
 from unittest import mock
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from qsweep_algos.nn import device
 
@@ -46,29 +47,69 @@ class Graph:
 
     def replay(self):
         self.gpu.counts.update(graphs=1, captured=len(self.calls))
-        for operation, args, kwargs, outputs in self.calls:
-            for output, new in zip(outputs, _tensors(operation(*args, **kwargs)), strict=True):
-                if output is not new:
-                    output.copy_(new)
+        with _disable_current_modes():
+            for operation, args, kwargs, outputs in self.calls:
+                for output, new in zip(outputs, _tensors(operation(*args, **kwargs)), strict=True):
+                    if output is not new:
+                        output.copy_(new)
 
 
 def _tensors(tree):
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+    if isinstance(tree, torch.Tensor):
+        return [tree]
+    found = []
+    for each in tree if isinstance(tree, (list, tuple)) else ():
+        if isinstance(each, torch.Tensor):
+            found.append(each)
+        elif isinstance(each, (list, tuple)):
+            found += _tensors(each)
+    return found
+
+
+def _mapped(function, tree):
+    """Over an operation's arguments or results. Torch's own `tree_map` is several times slower."""
+    if type(tree) in (list, tuple):
+        return type(tree)([_mapped(function, each) for each in tree])
+    return function(tree)
+
+
+def _lowered(x):
+    return x.held if isinstance(x, OnDevice) else CPU if x is META else x
+
+
+@functools.cache
+def _writable(operation):
+    """The places and names of the arguments that it writes to."""
+    declared = enumerate(operation._schema.arguments)
+    return [(i, a.name) for i, a in declared if a.alias_info and a.alias_info.is_write]
 
 
 def _written(operation, args, kwargs):
-    declared = operation._schema.arguments
-    given = dict(zip((argument.name for argument in declared), args, strict=False)) | kwargs
-    return _tensors([given.get(a.name) for a in declared if a.alias_info and a.alias_info.is_write])
+    return _tensors([args[i] if i < len(args) else kwargs.get(n) for i, n in _writable(operation)])
 
 
 def _check_order(operation, args):
-    """CUDA adds to a place that is named twice in no fixed order."""
+    """CUDA adds or writes to a place that is named twice in no fixed order."""
     name = operation.overloadpacket.__name__.rstrip("_")
     if name in ("scatter_add", "index_add"):
         ordered = args[2].sort(args[1] if name == "scatter_add" else 0).values
         steps = ordered.diff(dim=args[1] if name == "scatter_add" else 0)
         assert steps.all(), f"{operation} would not repeat to the bit"
+    elif name == "scatter" and isinstance(args[3], torch.Tensor):
+        written = args[0].scatter(*args[1:4]).gather(*args[1:3])
+        same = (written == args[3]) | written.isnan()
+        assert same.all(), f"{operation} would not repeat to the bit"
+    elif name == "index_put" and len(args[1]) == 1:
+        places = args[1][0]
+        assert len(places.unique()) == places.numel(), f"{operation} would not repeat to the bit"
+    elif name == "cumsum":
+        assert not args[0].is_floating_point(), f"{operation} would not repeat to the bit"
+
+
+def _reads(operation, args):
+    """Indexing by a mask has to count it first."""
+    indexes = operation.overloadpacket in (aten.index, aten.index_put, aten.index_put_)
+    return operation in READS or (indexes and any(x.dtype == torch.bool for x in _tensors(args[1])))
 
 
 class Gpu(TorchDispatchMode):
@@ -78,9 +119,14 @@ class Gpu(TorchDispatchMode):
         super().__init__()
         self.counts, self._capturing = Counter(), None
 
+    @classmethod
+    def _should_skip_dynamo(cls):
+        """Nothing here is compiled, and hiding from Dynamo would take seconds to import it."""
+        return False
+
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        given = _tensors((args, kwargs))
+        given = _tensors((*args, *kwargs.values()))
         here = [tensor for tensor in given if isinstance(tensor, OnDevice)]
         if not here and kwargs.get("device") != META:
             return operation(*args, **kwargs)
@@ -88,7 +134,7 @@ class Gpu(TorchDispatchMode):
         mixed = any(tensor.ndim for tensor in hosted) and operation not in TRANSFERS
         assert not mixed, f"{operation} mixes devices"
         leaves = kwargs.get("device") == CPU or (operation in TRANSFERS and args[0].is_cpu and here)
-        waits = bool(leaves) or operation in READS
+        waits = bool(leaves) or _reads(operation, args)
         if operation in TRANSFERS and hosted:  # CUDA waits for a blocking copy to the device too.
             waits |= not (kwargs.get("non_blocking") or (len(args) > 2 and args[2]))
         if self._capturing:
@@ -96,10 +142,8 @@ class Gpu(TorchDispatchMode):
             assert not (hosted and operation in TRANSFERS), "a graph would read stale host memory"
         self.counts["syncs"] += waits
 
-        def lower(x):
-            return x.held if isinstance(x, OnDevice) else CPU if x is not None and x is META else x
-
-        real, options = tree_map(lower, (args, kwargs))
+        real = _mapped(_lowered, args)
+        options = {name: _mapped(_lowered, each) for name, each in kwargs.items()}
         options |= {"device": CPU} if options.get("device") else {}
         _check_order(operation, real)
         written = _written(operation, real, options)
@@ -115,8 +159,13 @@ class Gpu(TorchDispatchMode):
         if leaves:
             return result
         same = {id(tensor.held): tensor for tensor in here} if written else {}
-        wrap = lambda x: same[id(x)] if id(x) in same else OnDevice(x)  # noqa: E731
-        return tree_map_only(torch.Tensor, wrap, result)
+
+        def wrapped(x):
+            if not isinstance(x, torch.Tensor):
+                return x
+            return same[id(x)] if id(x) in same else OnDevice(x)
+
+        return _mapped(wrapped, result)
 
     @contextlib.contextmanager
     def capture(self, graph, stream):

@@ -18,3 +18,9 @@ def qsweep(*args, cwd=None, env=None, timeout=600):
         timeout=timeout,
         check=False,
     )
+
+
+def untimed(results):
+    """What `qsweep results` printed, without the one column that differs from run to run."""
+    assert results.partition("\n")[0].endswith(",train_seconds")
+    return "\n".join(line.rpartition(",")[0] for line in results.splitlines())

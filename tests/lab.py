@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import shutil
 import subprocess
 import time
@@ -25,7 +24,7 @@ PATIENCE_S = 600
 
 
 class Lab:
-    def __init__(self, root, empty_database):
+    def __init__(self, root, empty_database, environment):
         self.root, self.folder, self.storage = root, root / "my sweeps", root / "the runs"
         for name in ("my sweeps", "home", "guard"):
             (root / name).mkdir()
@@ -35,7 +34,7 @@ class Lab:
         self.uri = f"sqlite:///{self.storage}/mlflow.db"
         # Without the tests' own switches: the product must turn the outbound defaults off.
         ours = ("RAY_", "MLFLOW_", "PYTEST_", "CI", "DO_NOT_TRACK")
-        self.env = {key: value for key, value in os.environ.items() if not key.startswith(ours)}
+        self.env = {key: value for key, value in environment.items() if not key.startswith(ours)}
         self.env |= {
             "HOME": str(root / "home"),
             "MPLCONFIGDIR": str(root.parent / "matplotlib"),
@@ -147,6 +146,13 @@ class Lab:
                     for metric, values in agent.evaluate().items():
                         np.testing.assert_array_equal(each.values[metric][row], values, metric)
 
+    def leaderboard_rows(self):
+        """Each one's status in MLflow and its configuration, the first rank first."""
+        client = MlflowClient(self.uri)
+        found = client.get_experiment_by_name("s leaderboard")
+        runs = client.search_runs([found.experiment_id], order_by=["metrics.rank"]) if found else []
+        return [(run.info.status, run.data.tags["config_id"]) for run in runs]
+
     def mirrored(self, uri=None):
         """Checks that MLflow equals the journal, and returns its runs by trial."""
         client, record = MlflowClient(uri or self.uri), self.record()
@@ -169,8 +175,8 @@ class Lab:
 
 
 @pytest.fixture
-def bare_lab(tmp_path, empty_database):
-    lab = Lab(tmp_path, empty_database)
+def bare_lab(tmp_path, empty_database, ray_environment):
+    lab = Lab(tmp_path, empty_database, ray_environment)
     yield lab
     for process in lab.started:
         if process.poll() is None:

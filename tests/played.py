@@ -7,6 +7,7 @@ from stored import SWEEP, resume, start
 
 from qsweep.engine.stages import stages_of
 from qsweep.spec.planning.plan import plan_sweep
+from qsweep.store.journal import evaluated_at
 
 
 def played(storage, score, *, noise=1.0, **keys):
@@ -26,7 +27,7 @@ def played(storage, score, *, noise=1.0, **keys):
 def _play(folder, number, trial, outcome, noise):
     attempt, _ = resume(folder, number, list(folder.trials).index(trial.id))
     header, is_score = folder.current, not isinstance(outcome, str)
-    metric, steps = header.spec.objective.metric, header.report_steps
+    metric, steps = header.spec.objective.metric, evaluated_at(header, trial)
     streams = (f"{trial.config_id} {trial.env.label} {seed}".encode() for seed in trial.seeds)
     luck = np.array([np.random.default_rng(zlib.crc32(name)).normal() for name in streams])
     for step in steps if is_score else steps[:1]:

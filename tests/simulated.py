@@ -6,6 +6,7 @@ import stored
 from qsweep.engine.stages import stages_of
 from qsweep.spec.planning.plan import plan_sweep
 from qsweep.store.attempt import Attempt
+from qsweep.store.journal import last_step
 from qsweep_algos import seeding
 
 BASE = {"seeds": 5, "evaluation": {"points": 1}}
@@ -41,7 +42,7 @@ def run(storage, score=noisy, *, most_trials=np.inf, **keys):
 
 
 def _train(folder, number, trial, scores):
-    attempt, steps = Attempt(folder.files, trial.id, number), folder.current.spec.steps
+    attempt, steps = Attempt(folder.files, trial.id, number), last_step(folder.current.spec, trial)
     attempt.resume("node", "cpu")
     if None in scores:
         attempt.fail("OSError: the disk broke")

@@ -1,4 +1,4 @@
-# Do DeepMDP's losses, or its rivals', help on the 26 games of Atari 100k? Four trials share a GPU.
+# Do DeepMDP's losses, or its rivals', help on the 26 games of Atari 100k? A pack of games fills each GPU.
 # The base agent is DrQ(ε), whose published IQM is 0.280 (Agarwal et al. 2021).
 name: atari100k-losses
 algorithm: DeepQ
@@ -31,11 +31,12 @@ env:
   - {id: ALE/UpNDown-v5, protocol: atari100k}
 seeds: 5
 steps: 100_000
-resources: {cpu: 1, gpu: 0.25}
+resources: {cpu: 8, gpu: 1, memory: 48GB}  # On a cluster, each 7GB allow a pack one more trial
 evaluation: {points: 2, episodes: 100}
 until: {max_seeds: 40, within: 0.05}  # of a human's score
 config:
   preset: drq
+  precision: bf16
   replay_capacity: 100_000
   step_size: {grid_search: [1e-4, 2e-4]}
 methods:  # four configurations each

@@ -11,7 +11,7 @@ env:
   - {id: qsweep/RandomDense-v0, mdp_seed: 4}
 seeds: 4
 steps: 1e7
-objective: {metric: q_error, normalise: none} # the five MDPs share one scale
+objective: {metric: q_error, aggregate: iqm, normalise: none} # the five MDPs share one scale
 config:
   gamma: 0.7
   epsilon: 1 # uniform actions

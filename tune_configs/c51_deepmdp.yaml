@@ -1,4 +1,4 @@
-# Do DeepMDP's losses, or its rivals', improve C51 over 200 million frames? A GPU and 8 GB a seed, for days.
+# Do DeepMDP's losses, or its rivals', improve C51 over 200 million frames? 8 GB of a GPU a seed, for days.
 # After Gelada et al. (2019), who add the two losses to C51 with 51 atoms on ±10. The loss weights are ours.
 name: c51-losses
 algorithm: DeepQ
@@ -6,11 +6,12 @@ env: [ALE/Asterix-v5, ALE/Breakout-v5, ALE/Qbert-v5, ALE/Seaquest-v5, ALE/SpaceI
 seeds: 3
 seeds_per_trial: 1
 steps: 50e6
-resources: {cpu: 2, gpu: 1}
+resources: {cpu: 8, gpu: 1, memory: 48GB}  # On a cluster, each 8GB allow a pack one more seed
 evaluation: {points: 50, episodes: 30}
 confirm: {seeds: 5}
 config:
   preset: c51
+  precision: bf16
 methods:  # two configurations each
   Plain:
     config: {step_size: {grid_search: [1e-4, 2.5e-4]}}

@@ -2,12 +2,13 @@
 # docs/studies/auxiliary-losses.md has the result.
 name: distraction
 algorithm: DeepQ
-env: {id: qsweep/PixelGrid-v0, size: 6, slip: 0.2, cell_pixels: 2, distractors: {grid_search: [0, 1, 2]}}
+env: {id: qsweep/PixelGrid-v0, size: 6, slip: 0.2, cell_pixels: 2, colours: 12, mosaic: true}
 seeds: 5
 steps: 1_500
-objective: {metric: regret, summary: auc, normalise: none}
+objective: {metric: regret, summary: auc}
 evaluation: {points: 6, episodes: 1}
-until: {max_seeds: 160, within: 0.04}
+baseline: Plain
+until: {max_seeds: 160, within: 0.1}
 config:
   gamma: 0.9
   encoder: mlp

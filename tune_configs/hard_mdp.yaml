@@ -5,7 +5,7 @@ algorithm: TabularQ
 env: {id: qsweep/Hard-v0, gamma: 0.9}
 seeds: 200
 steps: 1e5
-objective: q_error
+objective: {metric: q_error, aggregate: iqm}
 config:
   gamma: 0.9
   sampling: synchronous

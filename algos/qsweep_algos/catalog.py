@@ -20,6 +20,7 @@ AGENTS = {
     "PQN": "qsweep_algos.deep.pqn.agent:PQNAgent",
 }
 SCRIPT = "Script"  # the algorithm of a method that has a `command`
+WITHOUT_TORCH = {"TabularQ", "SoftQ", SCRIPT}
 _RLLIB = "qsweep_algos.rllib.algorithms:algorithm_class"
 
 

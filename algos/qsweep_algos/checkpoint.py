@@ -1,10 +1,12 @@
 """An agent's state as one `.npz` file: arrays and JSON, never a pickle."""
 
+import contextlib
 import io
 import json
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Iterator
 from typing import IO, Any, cast
 
 import numpy as np
@@ -57,14 +59,26 @@ class _InPieces:
             self._file.write(data[first : first + _PIECE_BYTES])
 
 
-def read_checkpoint(file: IO[bytes]) -> tuple[State, dict[str, Any]]:
+@contextlib.contextmanager
+def _opened(file: IO[bytes]) -> Iterator[Any]:
     try:
         # Buffered, or every small read would be a request to the bucket.
         with NpzFile(io.BufferedReader(cast(io.RawIOBase, file), _BUFFER_BYTES)) as archive:
-            arrays = {n.removeprefix("state/"): _array(archive, n) for n in archive if "/" in n}
-            stored = json.loads(archive["json"].tobytes())
+            yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
         raise TornCheckpointError(str(error)) from error
+
+
+def read_about(file: IO[bytes]) -> dict[str, Any]:
+    """The caller's own JSON, without the state's arrays."""
+    with _opened(file) as archive:
+        return json.loads(archive["json"].tobytes())["about"]
+
+
+def read_checkpoint(file: IO[bytes]) -> tuple[State, dict[str, Any]]:
+    with _opened(file) as archive:
+        arrays = {n.removeprefix("state/"): _array(archive, n) for n in archive if "/" in n}
+        stored = json.loads(archive["json"].tobytes())
     if stored["format"] > CHECKPOINT_VERSION:
         raise InputError(
             f"this checkpoint has format {stored['format']}: upgrade qsweep to open it"

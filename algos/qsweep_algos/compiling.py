@@ -6,12 +6,13 @@ import functools
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
 from typing import Any
 
 import numba
 
-from qsweep_algos.numba_private import stamp_cache
+from qsweep_algos.numba_private import event, stamp_cache
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -36,6 +37,29 @@ def vectorised(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled(function, error_model="numpy", fastmath={"reassoc"})
 
 
+class _Compiling(event.Listener):
+    """The CPU time that Numba takes to compile, or to load what it compiled before."""
+
+    seconds, _depth, _began = 0.0, 0, 0.0
+
+    def on_start(self, _: Any) -> None:
+        self._began = self._began if self._depth else time.thread_time()
+        self._depth += 1
+
+    def on_end(self, _: Any) -> None:
+        self._depth -= 1
+        self.seconds += 0 if self._depth else time.thread_time() - self._began
+
+
+_compiling = _Compiling()
+event.register("numba:compiler_lock", _compiling)
+
+
+def running_seconds() -> float:
+    """This process's CPU time, less what it spent on compiling."""
+    return time.process_time() - _compiling.seconds
+
+
 @functools.cache
 def _digest(module: str) -> str:
     """Of its source and all that it imports of its own package. Numba looks at one file alone."""
@@ -48,7 +72,8 @@ def _digest(module: str) -> str:
     return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
 
 
-def _imports(source: str) -> Iterator[str]:
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}", *(f"{node.module}.{each.name}" for each in node.names))
+@functools.cache
+def _imports(source: str) -> list[str]:
+    nodes = [node for node in ast.parse(source).body if isinstance(node, ast.ImportFrom)]
+    members = [f"{node.module}.{each.name}" for node in nodes for each in node.names]
+    return [f"{node.module}" for node in nodes] + members

@@ -140,9 +140,10 @@ class Episodes:
         return actions
 
     def _explored(self, episode: int, greedy: Any, mask: Any = None) -> Any:
-        random, space = self._randoms[episode], self._lanes.action_space
+        random = self._randoms[episode]
         if random.random() >= self._rules.epsilon:
             return greedy
+        space = self._lanes.action_space_of(episode // self._each)
         if isinstance(space, gym.spaces.Discrete):
             legal = np.arange(int(space.n)) if mask is None else np.flatnonzero(mask)
             return int(space.start + legal[random.integers(len(legal))])
@@ -151,11 +152,20 @@ class Episodes:
 
 
 class Evaluator:
-    """Plays whole episodes on lanes of its own, which it keeps between evaluations."""
+    """Plays whole episodes on lanes of its own, which it keeps between evaluations.
+
+    `games` has each seed's, for seeds that play different Atari games under the rules of `env`.
+    """
 
     def __init__(
-        self, env: EnvSpec, evaluation: Evaluation, masked: bool = False, clears_stack: bool = False
+        self,
+        env: EnvSpec,
+        evaluation: Evaluation,
+        masked: bool = False,
+        clears_stack: bool = False,
+        games: Sequence[EnvSpec] = (),
     ) -> None:
+        self._games = games if len(set(games)) > 1 else ()
         self._env, self._evaluation, self._clears_stack = env, evaluation, clears_stack
         self.rules = evaluation_rules(env, evaluation, masked)
         self._lanes: dict[int, VectorEnv] = {}  # by their number
@@ -178,24 +188,29 @@ class Evaluator:
         if step != self._step:
             self._capped, self._played, self._step = 0, 0, step
         rounds = list(self._rounds())
-        count = len(seeds) * max(len(some) // each for some, each in rounds)
-        if count not in self._lanes:
-            # All at once: waking a thread for each of Atari's lanes in turn costs a sixth more.
-            self._lanes[count] = make_vector_env(
-                self._env, count, self.rules.masked, count, clears_stack=self._clears_stack
-            )
+        most = max(len(some) // each for some, each in rounds)
         scores, self.capped = [], np.zeros(len(seeds), np.int64)
         for some, each in rounds:
             lanes_a_seed = len(some) // each
+            lanes = self._lanes_for(len(seeds), lanes_a_seed if self._games else most)
             for lane in range(len(statistics) * lanes_a_seed):
-                self._lanes[count].freeze(lane, statistics[lane // lanes_a_seed])
+                lanes.freeze(lane, statistics[lane // lanes_a_seed])
             randoms = [seeding.generator(s, "evaluation", step, e) for s in seeds for e in some]
-            played = Episodes(self._lanes[count], randoms, self.rules, each).play(new_policy())
+            played = Episodes(lanes, randoms, self.rules, each).play(new_policy())
             scores.append(played.scores.reshape(len(seeds), -1))
             self.capped += played.capped.reshape(len(seeds), -1).sum(1)
             self._capped += int(played.capped.sum())
             self._played += len(randoms)
         return np.hstack(scores)
+
+    def _lanes_for(self, seeds: int, lanes_a_seed: int) -> VectorEnv:
+        if (count := seeds * lanes_a_seed) not in self._lanes:
+            games = [game for game in self._games for _ in range(lanes_a_seed)]
+            # All at once: waking a thread for each of Atari's lanes in turn costs a sixth more.
+            self._lanes[count] = make_vector_env(
+                self._env, count, self.rules.masked, count, "often", self._clears_stack, games
+            )
+        return self._lanes[count]
 
     def take_notes(self) -> list[str]:
         """What the user should be told of the latest evaluation. Each thing is told once."""

@@ -6,7 +6,7 @@ import importlib
 import os
 import sys
 import traceback
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -28,12 +28,14 @@ def cached_until_unload(size: int) -> Callable[[_Function], _Function]:
     return cached
 
 
-def unload(files: Container[Path]) -> None:
+def unload(files: Collection[Path]) -> None:
     """The next import of these files' modules runs them anew, and registers their envs anew."""
     registry = getattr(sys.modules.get("gymnasium"), "registry", {})
+    names = tuple(file.name for file in files)  # Making a path of every module's file is slow.
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        if name != "__main__" and isinstance(file, str) and Path(file).absolute() in files:
+        is_named = isinstance(file, str) and file.endswith(names)
+        if is_named and name != "__main__" and Path(str(file)).absolute() in files:
             del sys.modules[name]
             for entry in list(registry.values()):
                 if getattr(entry.entry_point, "__module__", None) == name:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from numba.core import cgutils as cgutils
+from numba.core import event as event
 from numba.cpython.unsafe import numbers
 
 leading_zeros: Any = numbers.leading_zeros

@@ -19,13 +19,16 @@ Values = dict[str, NDArray[np.float64]]
 class Packing(NamedTuple):
     key: str  # Trials on one env, of one length and with equal keys can share a pack.
     most_seeds: int  # beyond which a pack gains nothing
+    gpu_bytes: int = 0  # for each seed
+    mixes_envs: bool = False  # Then the key says all that the envs must have in common.
 
 
 class PackAgent(Agent):
     """Its members are its trials' seeds, end to end, so a seed's number may come several times.
 
-    A trial's values and state are those that it has alone, to the bit. `settings` are the first
-    trial's, and `evaluate`, `get_state` and `set_state` are for an agent of one trial.
+    A trial's values and state are those that it has alone: to the bit, but for a GPU's rounding.
+    `settings` are the first trial's, and `evaluate`, `get_state` and `set_state` are for an agent
+    of one trial.
     """
 
     def __init__(self, settings: Any, task: Task, trials: Trials = ()) -> None:

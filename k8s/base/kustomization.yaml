@@ -7,7 +7,7 @@ namespace: qsweep
 images:
   - name: qsweep
     newName: qsweep
-    newTag: 0.3.0
+    newTag: 0.4.0
 
 resources:
   - namespace.yaml

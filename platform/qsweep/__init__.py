@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qsweep.ranking.compare.comparison import compare
-    from qsweep.sweep import Sweep, load, run
+    from qsweep.sweep import Sweep, cost, load, run
     from qsweep_algos.errors import InputError
 
-__all__ = ["InputError", "Sweep", "compare", "load", "run"]
+__all__ = ["InputError", "Sweep", "compare", "cost", "load", "run"]
 
 _HOMES = {"compare": "qsweep.ranking.compare.comparison", "InputError": "qsweep_algos.errors"}
 

@@ -4,6 +4,7 @@ Tune and the MLflow mirror each run in one. That keeps their logs, environment v
 handlers out of the user's process, and lets the driver end either, whatever it is waiting for.
 """
 
+import atexit
 import contextlib
 import gc
 import json
@@ -31,11 +32,9 @@ _LOG_BYTES = 10**6
 
 
 class Child:
-    """The driver's end. `on_message` runs on a thread, and gets `{"exit": code}` last."""
+    """The driver's end. The process imports its module at once, and then waits for a message."""
 
-    def __init__(
-        self, module: str, env: Mapping[str, str], on_message: Callable[[Message], None]
-    ) -> None:
+    def __init__(self, module: str, env: Mapping[str, str]) -> None:
         # Ray puts sockets in here, and their paths must be short.
         self._scratch = Path(tempfile.mkdtemp(prefix="qs", dir=os.getenv("RAY_TMPDIR", "/tmp")))
         reader, writer = os.pipe()
@@ -52,6 +51,11 @@ class Child:
                 start_new_session=True,  # so that Ctrl-C reaches the driver alone
             )
         os.close(writer)
+        self._unheard: int | None = reader
+
+    def hear(self, on_message: Callable[[Message], None]) -> None:
+        """`on_message` runs on a thread, and gets `{"exit": code}` last."""
+        reader, self._unheard = self._unheard, None
         threading.Thread(target=self._listen, args=(reader, on_message), daemon=True).start()
 
     def _listen(self, reader: int, on_message: Callable[[Message], None]) -> None:
@@ -75,9 +79,13 @@ class Child:
 
         `logs` is a pattern for more files that they print to, in the process's folder.
         """
+        assert self._process.stdin is not None
+        if self._process.stdin.closed:  # It has ended already, and its id may be another's.
+            return ""
         _kill_session(self._process.pid)
         self._process.wait()
-        assert self._process.stdin is not None
+        if self._unheard is not None:
+            os.close(self._unheard)
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.close()
         others = sorted(self._scratch.glob(logs)) if logs else []
@@ -92,6 +100,7 @@ def load_cheaply() -> None:
     """For a process of our own, before it imports much."""
     # Python's default would spend a fifth of the time that Ray and torch take to load.
     gc.set_threshold(50_000, 10, 10)
+    atexit.register(gc.freeze)  # At the end it would search them for garbage, for a second.
     # NumPy and SciPy each start a thread for every core, which would spin for 0.1 s. In 2ⁿ cycles.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 

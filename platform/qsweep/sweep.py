@@ -5,7 +5,7 @@ import os
 import signal
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -15,6 +15,9 @@ from qsweep.store.folder import SweepFolder
 from qsweep.store.record import SweepRecord
 from qsweep.store.results import results_frame
 from qsweep_algos.agent import Agent
+
+if TYPE_CHECKING:
+    from qsweep.engine.cost import SweepCost
 
 
 class Sweep:
@@ -83,6 +86,12 @@ class Sweep:
         default_to(agent, member)
         return agent
 
+    def export(self, folder: str | Path) -> Path:
+        """Writes there all that is needed to repeat it, and returns the path of the sweep file."""
+        from qsweep.export.writing import export
+
+        return export(SweepFolder.open("", self.location), Path(folder).expanduser())[0]
+
 
 def run(
     sweep: str | Path | Mapping[str, Any],
@@ -106,7 +115,7 @@ def run(
 
     storage = storage_or_default(storage)
     outcome = run_sweep(
-        plan_sweep(sweep, (), stored_in(storage)),
+        functools.partial(plan_sweep, sweep, (), stored_in(storage)),
         storage,
         tracking_uri or os.getenv("MLFLOW_TRACKING_URI"),
         address or os.getenv("RAY_ADDRESS"),
@@ -115,6 +124,19 @@ def run(
     if outcome.signal:
         signal.raise_signal(outcome.signal)  # to the caller's own handler, now that all is saved
     return Sweep(outcome.record)
+
+
+def cost(
+    sweep: str | Path | Mapping[str, Any], *, storage: str | Path | None = None
+) -> "SweepCost":
+    """What `run` would take, from a moment of each method's training. Stores nothing."""
+    from qsweep.engine.cost import cost_of
+    from qsweep.spec.planning.plan import plan_sweep
+    from qsweep.store.extension import stored_in
+
+    storage = storage_or_default(storage)
+    plan = plan_sweep(sweep, (), stored_in(storage))
+    return cost_of(plan, SweepFolder(storage, plan.spec.name))
 
 
 def load(name: str, *, storage: str | Path | None = None) -> Sweep:

@@ -1,11 +1,15 @@
-"""The commands on a sweep that really ran."""
+"""The commands on a sweep that really trained."""
 
 import io
 import json
 
 import pandas as pd
 import pytest
+import stored
 from harness import qsweep
+
+from qsweep.report.outputs import write_outputs
+from qsweep.store.folder import SweepFolder
 
 SWEEP = """\
 name: lake
@@ -33,7 +37,8 @@ def run(tmp_path_factory):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    run("run", "lake.yaml")
+    record = stored.run_file(folder / "lake.yaml", folder / "qsweep-runs")
+    write_outputs(SweepFolder.open(folder / "qsweep-runs", "lake"), record)
     run.folder = folder
     return run
 
@@ -45,7 +50,7 @@ def test_report_writes_the_page_and_its_figures(run):
 
 
 def test_the_best_file_reproduces_the_best_scores_and_so_ties_with_them(run):
-    run("run", "qsweep-runs/lake/best.yaml")
+    stored.run_file(run.folder / "qsweep-runs/lake/best.yaml", run.folder / "qsweep-runs")
     final = pd.read_csv(io.StringIO(run("results", "lake", "--final")))
     best = final[final.config_id == final.groupby("config_id").q_error.mean().idxmin()]
     outside = best.assign(method="outside", score=best.q_error)

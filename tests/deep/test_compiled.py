@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import torch
 from deep.toys import Cues, make, make_mdp, toy
+from torch.nn import functional
 
 from qsweep_algos import EnvSpec, Task
 from qsweep_algos.deep import DeepQAgent, DeepQSettings, PQNAgent, PQNSettings
 from qsweep_algos.deep.dqn.plan import DQNPlan
 from qsweep_algos.deep.fused.learner import FusedLearner
+from qsweep_algos.deep.parts.linear import CompiledLinear
 from qsweep_algos.deep.targets.hard import HardTarget
 from qsweep_algos.deep.update import Learner
 from qsweep_algos.nn import device
@@ -45,6 +47,9 @@ AGENTS = {
     "decayed": lambda: make(
         POLE, SEEDS, **ODD, weight_decay=5, target_tau=0.3, td_loss="mse", act_with_target=True
     ),
+    "soft": lambda: make_mdp(POLE, SEEDS, **MODEL, temperature=0.5, priority=True),
+    "munchausen": lambda: make(POLE, SEEDS, **ODD, munchausen={}),
+    "own_target": lambda: make(POLE, SEEDS, **ODD, target="deep.parts:Max", n_step=2),
     "pqn": pqn,
     "no_norm": lambda: pqn(layer_norm=False),
 }
@@ -80,8 +85,7 @@ def test_it_takes_the_steps_that_torch_takes(name):
         {"dueling": True},
         {"quantiles": 3},
         {"noisy": True},
-        {"temperature": 1},
-        {"munchausen": {}},
+        {"temperature": 1, "atoms": 5},
         {"latent_dim": 2},
         {"hidden": []},
         {"hidden": [512, 512]},
@@ -90,13 +94,16 @@ def test_it_takes_the_steps_that_torch_takes(name):
         {"reconstruction_loss_weight": 1},
         {"losses": {"mico": {"class": "mico"}}},
         {"encoder": "deep.toys:NormedEncoder"},
-        {"target": "deep.parts:Max"},
         {"renormalise": True},
     ],
     ids=str,
 )
 def test_what_it_does_not_cover_runs_on_torch(config):
-    assert type(make_mdp(POLE, **config)._loops[0].learner) is Learner
+    learner = make_mdp(POLE, **config)._loops[0].learner
+    assert type(learner).update is Learner.update
+    seen = np.random.default_rng(0).normal(size=(len(learner.parameters.finite()), 3, 4))
+    seen = seen.astype(np.float32)
+    torch.testing.assert_close(learner.q_values(seen), Learner.q_values(learner, seen))
 
 
 def test_a_subclass_with_another_rule_is_not_passed_over():
@@ -116,6 +123,25 @@ def test_a_subclass_with_another_rule_is_not_passed_over():
         agent = make(POLE, kind=kind, step_size=0.01)
         agent.train(100)
         assert agent.evaluate()["q_mean"] == pytest.approx(1, abs=0.2)  # Plain DQN's is near 4.
+
+
+@pytest.mark.parametrize("shape", [(5,), (7, 5), (2, 3, 5)])
+def test_a_users_linear_layer_is_torchs(shape):
+    def outputs(x, weight, bias):
+        slope = torch.func.grad(lambda x: functional.linear(x, weight, bias).square().sum())
+        plain = functional.linear(x, weight, bias).relu_()
+        return plain * functional.linear(torch.ones(5), weight, bias) + slope(x)[..., :4]
+
+    random = torch.Generator().manual_seed(0)
+    sizes = shape, (4, 5), (4,)
+    leaves = [torch.randn(3, *size, generator=random, requires_grad=True) for size in sizes]
+    with device.computing(1), torch.enable_grad(), torch.profiler.profile() as calls:
+        with CompiledLinear():
+            found = torch.func.vmap(outputs)(*leaves)
+        both = found, torch.stack([outputs(*each) for each in zip(*leaves, strict=True)])
+        ours, theirs = ((y, *torch.autograd.grad(y.sum(), leaves)) for y in both)
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+    assert [each.name for each in calls.events()].count("_Dense") == 1
 
 
 def test_hooks_and_exploration_stay_on_it():

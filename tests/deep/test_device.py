@@ -12,9 +12,10 @@ from benchmarks import launches
 from benchmarks.pretend_gpu import META, pretend_gpu
 from deep.parts import PARTS
 from deep.toys import Cues, assert_same, make_mdp, snapshot, toy
+from torch.utils._python_dispatch import _disable_current_modes
 
 from qsweep_algos import EnvSpec, Evaluation, InputError, Task
-from qsweep_algos.deep import DeepMDPAgent, DeepQAgent, PQNAgent, doctor
+from qsweep_algos.deep import DeepMDPAgent, DeepQAgent, PQNAgent, device_checks, doctor
 from qsweep_algos.deep.losses.adapter import SHIPPED
 from qsweep_algos.nn import device
 from qsweep_algos.nn.device import choose
@@ -70,8 +71,9 @@ def assert_trains_as_on_the_cpu(case, **task):
     with usual.task.env.make() as env:
         observations = [env.reset(seed=seed)[0] for seed in range(6)]
     untrained = usual.q_values(observations, 1)
-    for agent in usual, other:
-        agent.train(40)
+    with _disable_current_modes():  # A pretend GPU would only slow it.
+        usual.train(40)
+    other.train(40)
     expected = usual.q_values(observations, 1)
     tolerance = 0.05 * np.abs(expected - untrained).max()
     np.testing.assert_allclose(other.q_values(observations, 1), expected, atol=tolerance)
@@ -94,6 +96,11 @@ def test_two_threads_train_as_one_does():
 def test_a_real_gpu_trains_as_the_cpu_does():
     for case in CASES:
         assert_trains_as_on_the_cpu(case, gpu=0.25)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_a_real_gpu_stores_samples_steps_and_pads_as_the_host_does():
+    assert device_checks.check_loops(print)
 
 
 def test_choosing_cuda_turns_tf32_off_and_determinism_on(monkeypatch):
@@ -144,8 +151,7 @@ def test_more_seeds_take_no_more_operations(case):
         counts.append(gpu.counts)
     assert counts[0]["captured"] == counts[1]["captured"] > 0
     assert counts[0]["operations"] == counts[1]["operations"]
-    assert counts[1]["graphs"] == 3  # two actions and an update
-    assert counts[1]["syncs"] == 2 + (case == "rainbow")  # to read those, and the priorities
+    assert counts[1]["syncs"] == 2  # to read the actions
 
 
 @pytest.mark.parametrize(
@@ -154,7 +160,11 @@ def test_more_seeds_take_no_more_operations(case):
         (lambda x: x + torch.ones(2), "mixes devices"),
         (lambda x: x * x.sum().item(), "reads the device"),
         (lambda x: x.copy_(torch.ones(2), non_blocking=True), "stale host memory"),
+        (lambda x: x[x > 0], "reads the device"),
         (lambda x: x.scatter_add(0, x.long(), x), "would not repeat"),
+        (lambda x: x.scatter(0, x.long(), torch.arange(2.0, device=META)), "would not repeat"),
+        (lambda x: x.index_put((x.long(),), x), "would not repeat"),
+        (lambda x: x.cumsum(0), "would not repeat"),
     ],
 )
 def test_the_pretend_device_catches_what_cuda_cannot_capture(function, message):
@@ -177,8 +187,8 @@ def test_a_missing_gpu_is_an_error():
 )
 def test_the_replay_goes_on_the_gpu_only_if_it_fits(monkeypatch, needed, share, free, kind):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free * 2**30, 40 * 2**30))
-    place, note = device.for_replay(torch.device("cuda", 0), share, needed * 2**30)
-    assert place.type == kind and bool(note) == (kind == "cpu")
+    lack = device.lack_of_room(torch.device("cuda", 0), share, needed * 2**30)
+    assert bool(lack) == (kind == "cpu")
 
 
 def test_a_replay_on_the_host_is_told_with_the_share_that_it_needs():

@@ -3,9 +3,12 @@
 import re
 
 import numpy as np
+import stored
 from harness import ROOT
+from harness import qsweep as command
 
 import qsweep
+from qsweep.report.terminal import print_leaderboard
 from qsweep.spec.planning.agent_arguments import task_of
 from qsweep.spec.planning.plan import plan_sweep
 from qsweep.spec.user_code.sources import beside
@@ -18,18 +21,22 @@ TINY = [
 ]
 
 
-def test_it_is_written_checked_and_run(lab):
-    assert lab.run("init", "own_loss").printed().split() == ["own_loss.py", "own_loss.yaml"]
-    done = lab.run("run", "own_loss.yaml", *(f"--set={change}" for change in TINY))
-    assert "Mine" in done.printed()
-    rows = qsweep.load("own-loss", storage=lab.storage).results()
+def test_it_is_written_checked_and_run(tmp_path, capsys):
+    assert command("init", "own_loss", cwd=tmp_path).stdout.split() == [
+        "own_loss.py",
+        "own_loss.yaml",
+    ]
+    print_leaderboard(stored.run_file(tmp_path / "own_loss.yaml", tmp_path / "runs", TINY))
+    assert "Mine" in capsys.readouterr().out
+    rows = qsweep.load("own-loss", storage=tmp_path / "runs").results()
     assert set(rows["method"]) == {"DQN", "DeepMDP", "Mine"}
     assert set(rows[np.isfinite(rows["inverse_loss"])]["method"]) == {"Mine"}
 
-    source = lab.folder / "own_loss.py"
+    source = tmp_path / "own_loss.py"
     source.write_text(source.read_text().replace('"none"', '"mean"'))
-    refusal = lab.run("check", "own_loss.yaml", "--set=name=other", code=2).said()
-    assert "must return one loss for each sample" in " ".join(refusal.split())
+    refusal = command("check", "own_loss.yaml", cwd=tmp_path)
+    assert refusal.returncode == 2
+    assert "must return one loss for each sample" in " ".join(refusal.stderr.split())
 
 
 def test_each_part_on_the_manuals_page_is_the_shipped_one_and_changes_the_run():

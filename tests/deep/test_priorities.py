@@ -10,7 +10,6 @@ from qsweep_algos.deep.networks.heads import ScalarHead, td_loss
 from qsweep_algos.deep.networks.observations import Packer
 from qsweep_algos.deep.replay.frames import Replay
 from qsweep_algos.deep.replay.priorities import Priorities
-from qsweep_algos.nn.device import CPU
 
 
 # Large frames in episodes of one step push transitions out before the capacity is reached.
@@ -19,7 +18,7 @@ from qsweep_algos.nn.device import CPU
 )
 def test_draws_and_weights_are_the_naive_ones(capacity, size, alpha):
     random, members = np.random.default_rng(0), np.arange(2)
-    replay = Replay(2, capacity, Packer(spaces.Box(0, 1, (size,))), CPU)
+    replay = Replay(2, capacity, Packer(spaces.Box(0, 1, (size,))))
     priorities, frames = Priorities(replay, 2, capacity, alpha), np.zeros((2, size), np.float32)
     naive, largest = [[], []], [1.0, 1.0]
     for turn in range(60):

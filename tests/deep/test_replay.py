@@ -52,7 +52,7 @@ def naive_sequence(history, index, horizon):
 def fill(packer, capacity, events, *, indexed_by_torch=False):
     """Plays `events` (steps, members) into a replay, and into a list for each member."""
     members, random = len(events[0]), np.random.default_rng(0)
-    replay = Replay(members, capacity, packer, CPU)
+    replay = Replay(members, capacity, packer)
     if indexed_by_torch:  # as on a GPU
         replay._host_frames = None
 
@@ -126,7 +126,7 @@ def test_an_atari_transition_takes_at_most_7300_bytes(capacity):
 
 
 def test_the_stated_size_is_the_allocated_one():
-    replay = Replay(2, 1_000, ATARI, CPU)
+    replay = Replay(2, 1_000, ATARI)
     assert replay._frames.nbytes + replay._transitions.nbytes == 2 * replay_bytes(1_000, ATARI)
 
 

@@ -1,3 +1,4 @@
+import os
 import signal
 from contextlib import ExitStack
 
@@ -8,6 +9,7 @@ from deployment.kubelet import Pod, contents
 
 # A shell's background job ignores Ctrl-C, and so would the commands that these tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+del os.environ["RAY_TMPDIR"]  # Any of these tests may start Ray.
 
 
 @pytest.fixture(scope="session", autouse=True)

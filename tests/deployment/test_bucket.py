@@ -11,11 +11,12 @@ import pytest
 import stored
 from deployment.kubelet import wait_for
 from deployment.slow_bucket import BUCKET, slow_bucket
-from harness import COMMAND, qsweep
+from harness import COMMAND, qsweep, untimed
 
 from qsweep.store import outages
 from qsweep.store.files import Files, StorageError
 from qsweep.store.folder import SweepFolder
+from qsweep.store.journal import trial_file
 
 STORAGE = "s3://qsweep/slow"
 BRAKE = Path("/tmp/qsweep-test-brake")
@@ -68,6 +69,19 @@ def test_a_download_goes_on_where_an_outage_met_it(proxy):
         assert file.read(4) == b"0123"
         proxy.fail_for(8)
         assert file.read(4) == b"4567" and file.read() == b"89"
+
+
+def test_trials_are_reused_into_a_bucket_and_within_it(proxy, tmp_path):
+    first = stored.run(tmp_path)
+    for storage, source in (
+        ("s3://qsweep/one", first.location),
+        ("s3://qsweep/two", "s3://qsweep/one/s"),
+    ):
+        folder, _ = stored.start(storage, reuse=source)
+        (trial,) = folder.read().trials
+        assert trial.status == "finished" and trial.steps.tolist() == first.report_steps
+        copy = folder.files.read(trial_file(trial.trial.id, trial.checkpoint))
+        assert copy == Path(first.trials[0].checkpoint).read_bytes()
 
 
 def test_a_checkpoint_is_not_held_in_memory_a_second_time(proxy):
@@ -134,4 +148,4 @@ def test_an_outage_of_three_minutes_fails_no_trial_and_changes_no_row(proxy, tmp
     assert "MLflow is behind" not in said and "not taking results" not in said
     assert qsweep("run", "outage.yaml").returncode == 0
     there, here = (qsweep("results", "outage", *s).stdout for s in ([f"--storage={STORAGE}"], []))
-    assert there == here and "1000000" in there
+    assert untimed(there) == untimed(here) and "1000000" in there

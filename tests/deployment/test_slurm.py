@@ -9,7 +9,7 @@ import psutil
 import pytest
 from deployment.kubelet import wait_for
 from deployment.slurm import slurm
-from harness import qsweep
+from harness import qsweep, untimed
 
 from qsweep.store.folder import SweepFolder
 
@@ -135,7 +135,7 @@ def test_a_requeued_job_ends_with_a_laptops_rows_beside_another_job(user, tmp_pa
         qsweep("results", "s", f"--storage={storage}", cwd=user.folder).stdout
         for storage in ("qsweep-runs", "laptop")
     )
-    assert there == here and "1000000" in there
+    assert untimed(there) == untimed(here) and "1000000" in there
     alive = [p.name() for p in psutil.process_iter() if p.status() != psutil.STATUS_ZOMBIE]
     assert not {"raylet", "gcs_server"} & set(alive)
 

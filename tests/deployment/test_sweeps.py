@@ -17,7 +17,7 @@ from deployment import manifests
 from deployment.kubelet import contents, find, wait_for
 from deployment.kuberay import ADDRESS, DASHBOARD, RayCluster
 from deployment.manifests import pod_templates
-from harness import COMMAND, qsweep
+from harness import COMMAND, qsweep, untimed
 from ray.job_submission import JobSubmissionClient
 
 from qsweep.policies.restore import restore_agent
@@ -140,6 +140,10 @@ def output(*arguments):
     return done.stdout
 
 
+def rows_of(*arguments):
+    return untimed(output("results", *arguments))
+
+
 def submit(file, *arguments, storage=STORAGE):
     return ["submit", file, f"--address={DASHBOARD}", f"--storage={storage}", *arguments]
 
@@ -177,7 +181,7 @@ def test_after_the_heads_loss_results_equal_a_laptops_bit_for_bit(story):
         assert there.steps.tolist() == here.steps.tolist() and there.steps[-1] == 10**6
         assert there.values.keys() == here.values.keys()
         assert all(there.values[k].tobytes() == here.values[k].tobytes() for k in here.values)
-    assert output("results", "tabular", f"--storage={STORAGE}") == output("results", "tabular")
+    assert rows_of("tabular", f"--storage={STORAGE}") == rows_of("tabular")
 
 
 def test_mlflow_has_one_run_a_trial_and_one_point_a_step(story, passwords, monkeypatch):
@@ -222,7 +226,7 @@ def test_a_deep_trial_is_detached_followed_stopped_and_resumed_from_the_bucket(c
     output(*submit("deep.yaml", "--stop"))
     status, _, log = cluster.outcome(job_id)
     assert status == "STOPPED" and "Saving checkpoints" in log
-    assert [trial.status for trial in trials("deep")] == ["killed"]
+    assert [trial.status for trial in trials("deep")] == ["stopped"]
 
     brake(cluster, on=False)
     assert "Resuming deep" in output(*submit("deep.yaml"))
@@ -279,8 +283,8 @@ def test_run_with_an_address_and_a_shared_folder(cluster, shared):
     arguments = f"--storage {shared} --set name=on-nfs --set max_concurrent=1"
     _, code, log = run_on_the_head(cluster, arguments)
     assert code == 0, log
-    in_bucket = output("results", "tabular", f"--storage={STORAGE}")
-    assert output("results", "on-nfs", f"--storage={shared}") == in_bucket
+    in_bucket = rows_of("tabular", f"--storage={STORAGE}")
+    assert rows_of("on-nfs", f"--storage={shared}") == in_bucket
 
 
 def test_a_trial_that_fits_no_node_is_refused(cluster):

@@ -1,7 +1,9 @@
 """`qsweep status` and `qsweep remove`."""
 
+import contextlib
 import json
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +14,10 @@ from typer.testing import CliRunner
 
 import qsweep
 from qsweep.cli import app
+from qsweep.engine import training
 from qsweep.engine.pace import seconds_left
 from qsweep.engine.progress import SweepProgress
+from qsweep.engine.trial_run import Worker
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.ranking.verdict.reasons import GO_ON
 from qsweep.store import lock
@@ -85,6 +89,39 @@ def test_a_sweep_with_no_row_yet_has_an_answer_too(tmp_path):
         **dict.fromkeys(("winner", "leader", "bound")),
         "runs": 0,
     }
+
+
+def test_a_stop_is_no_kill_and_progress_is_the_checkpoints(tmp_path, monkeypatch):
+    config = {"gamma": {"grid_search": [0.5, 0.9]}}
+    folder, number = start(tmp_path, config=config, steps=1000, evaluation={"points": 1})
+    killed, _ = resume(folder, number, 1)
+    killed.train_seconds = 7.0
+    killed.checkpoint(500, {"at": 500}, keep=2)
+
+    def move_once(self, algorithm, target):
+        self._call(algorithm, 900)
+        self._active[0].attempt.train_seconds = 12.0
+        time.sleep(0.2)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(training, "_RESULT_EVERY_S", 0.2)
+    monkeypatch.setattr(training.Training, "_move_toward", move_once)
+    worker = Worker(folder.files, number, folder.current, tmp_path, tmp_path)
+    with contextlib.closing(training.training_of(worker, [*folder.trials.values()][:1])) as pack:
+        while not pack.advance()["reports"][0]["step"]:
+            pass
+    summary = "trials: 1 stopped, 1 killed; 70% of their steps done"
+    assert all(summary in command(tmp_path, "status", *name).stdout for name in ([], ["s"]))
+    lines = command(tmp_path, "status", "s", "--trials").stdout.splitlines()
+    assert [line.split()[1:7] for line in lines[4:]] == [
+        ["stopped", "search", "900", "2", "12", "s"],
+        ["killed", "search", "500", "2", "7", "s"],
+    ]
+
+    killed.train_seconds += 2  # A row file has all the time since the one before it.
+    killed.notes = ["a note"]
+    killed.flush(600)
+    assert " 9 s " in command(tmp_path, "status", "s", "--trials").stdout.splitlines()[5]
 
 
 def test_the_time_left_follows_the_pace_of_this_run():

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from benchmarks.pretend_gpu import pretend_gpu
 from stored import SWEEP, run, start, train
 
+import qsweep
 from qsweep.cli.plan_text import pack_lines
 from qsweep.engine import training
 from qsweep.engine.packs import PackPlanner
@@ -47,13 +49,40 @@ def test_packs_are_even_fill_every_place_and_keep_their_limits():
         {"max_pack": 1},
         {"scheduler": "pbt"},
         {"resources": {"cpu": 2}},
-        {"resources": {"gpu": 0.5}},
         {"algorithm": "qsweep_algos.deep:DeepQAgent"},
     ],
     ids=str,
 )
 def test_these_train_alone(keys):
     assert sizes(1, **keys) == [1] * 12
+
+
+def test_on_a_gpu_games_share_a_pack_that_is_sized_by_its_memory():
+    games = [{"id": f"ALE/{game}-v5"} for game in ("Pong", "Freeway", "Boxing")]
+    games.append({"id": "ALE/Breakout-v5", "protocol": "noops"})
+    config = {"preset": "drq", "replay_capacity": 100_000, "precision": "bf16"}
+    config["step_size"] = {"grid_search": [1e-4, 2e-4]}
+    plan = plan_sweep(SWEEP | DEEP | {"env": games, "config": config, "resources": {"gpu": 1}})
+    for gpu_bytes, expected in (80e9, [6, 2]), (20e9, [3, 3, 2]):  # A trial takes 5.8 GB.
+        packs = PackPlanner(plan.spec, plan.folder, gpu_bytes=gpu_bytes).packs(plan.trials, 1)
+        assert sorted(map(len, packs), reverse=True) == expected
+    assert "  30 seeds on 3 games: c000, c001" in pack_lines(plan, 1, 1e12, 80e9)
+    assert sizes(4, resources={"gpu": 0.25}) == [3] * 4
+
+
+def test_a_pack_of_games_stores_each_trial_as_its_own_game(tmp_path):
+    config = SMALL | {"encoder": "small", "replay_capacity": 9, "steps_per_update": 1}
+    keys = {"env": ["ALE/Freeway-v5", "ALE/Pong-v5"], "seeds": 1, "steps": 6, "config": config}
+    keys["evaluation"] = {"points": 1, "episodes": 1, "max_episode_steps": 3}
+    with pretend_gpu() as gpu:
+        run(tmp_path, **DEEP | keys, resources={"gpu": 1, "cpu": 2})
+    assert gpu.counts["graphs"] == 2 * 3  # for the later steps of one population
+    sweep = qsweep.load("s", storage=tmp_path / "runs")
+    rows = sweep.results(final=True).set_index("env")
+    for game, actions, random, human in ("Freeway", 3, 0, 29.6), ("Pong", 6, -20.7, 14.6):
+        agent = sweep.agent(env=(name := f"ALE/{game}-v5"))
+        assert agent.get_state()["weights/q/dense1/bias"].shape == (1, actions)
+        assert rows["human_normalised"][name] == pytest.approx(-random / (human - random))
 
 
 def test_check_lists_the_packs():
@@ -66,7 +95,8 @@ def assert_same_rows(found, expected):
     for one, other in zip(found.trials, expected.trials, strict=True):
         assert (one.trial, one.status, one.notes) == (other.trial, "finished", other.notes)
         assert one.steps.tolist() == other.steps.tolist()
-        assert one.train_seconds > 0
+        by_row = one.train_seconds_by_row * len(one.trial.seeds)
+        assert 0 < by_row[0] <= by_row[-1] == pytest.approx(one.train_seconds)
         np.testing.assert_equal(one.values, other.values)
 
 

@@ -1,6 +1,7 @@
 """One trial's trouble stays its own, and is named. tests/sweeps has the cases that need Ray."""
 
 import contextlib
+import gc
 import shutil
 import threading
 import time
@@ -8,7 +9,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import numba
 import pytest
+from numba.core import event
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.exceptions import OutOfMemoryError, RayActorError
 from stored import advance, resume, run, start
@@ -32,6 +35,24 @@ class Mine(TabularQAgent):
             {}
         super().train(steps)
 """
+HOARD = """
+import mmap, weakref
+import numpy as np
+from qsweep_algos.tabular.agent import TabularQAgent
+
+alive = weakref.WeakSet()
+
+class Mine(TabularQAgent):
+    def train(self, steps):
+        if self not in alive:
+            alive.add(self)
+            self.itself, self.replay = self, mmap.mmap(-1, 200 * 2**20)  # not from freed memory
+            np.frombuffer(self.replay, np.uint8)[::4096] = 1
+        super().train(steps)
+
+    def evaluate(self):
+        return super().evaluate() | {"alive": np.full(2, len(alive))}
+"""
 KILLED = "1 worker(s) were killed due to the node running low on memory."
 
 
@@ -45,6 +66,18 @@ def test_an_exit_is_the_trials_failure_and_its_steps_are_known(tmp_path):
     _, trial = troubled(tmp_path, "sys.exit(0)")
     assert (trial.status, trial.cause) == ("failed", "SystemExit: 0")
     assert (trial.steps.tolist(), trial.failed_between) == ([10, 20], (20, 30))
+
+
+def test_a_finished_agents_memory_is_free_before_the_next_one_is_built(tmp_path):
+    (tmp_path / "hoard.py").write_text(HOARD)
+    with contextlib.ExitStack() as stack:
+        stack.callback(gc.enable)
+        gc.collect()
+        gc.disable()
+        record = run(
+            tmp_path, algorithm="hoard:Mine", config={"gamma": {"grid_search": [0.5, 0.6]}}
+        )
+    assert [each.values["alive"].max() for each in record.trials] == [1, 1]
 
 
 def test_an_error_with_an_undecodable_byte_is_reported(tmp_path):
@@ -122,6 +155,27 @@ def test_a_trial_that_stands_still_is_pointed_out_with_its_place(tmp_path, monke
     assert "c000 gamma=0.5 on FrozenLake-v1 has made no progress" in told[-1]["say"]
     assert "since step 1,500" in told[-1]["say"]
     assert Path(__file__).name in told[-1]["say"]
+
+
+def test_a_trial_that_compiles_is_not_said_to_stand_still(tmp_path, monkeypatch, watched):
+    watcher, (trial, _), told = watched
+    monkeypatch.setattr(traces, "STALL_S", 0)
+    monkeypatch.setattr(reporter, "_LOOK_EVERY_S", 0)
+
+    class Slow(event.Listener):
+        def on_start(self, _):
+            while not traces.place_of(tmp_path, trial.config["ids"][0]).get("compiling"):
+                time.sleep(0.05)
+            while not told:
+                watcher.on_step_end([trial])
+
+        def on_end(self, _):
+            pass
+
+    left = traces.Traces(tmp_path, trial.config["ids"][0])
+    with contextlib.closing(left), event.install_listener("numba:compile", Slow()):
+        numba.njit(lambda: 1)()
+    assert told[0]["say"].endswith("FrozenLake-v1 is compiling kernels, which later runs reuse.")
 
 
 def test_exhausted_memory_counts_against_the_trial_that_holds_it(tmp_path, watched):

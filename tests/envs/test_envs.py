@@ -130,6 +130,16 @@ def test_the_pixel_grids_classes_are_its_cells(slip, reward):
     assert {after % 3 for _, after, _, _ in env.P[0][1]} == {0, 1, 2}
 
 
+def test_a_mosaic_floor_shows_but_changes_no_value():
+    env = gym.make("qsweep/PixelGrid-v0", colours=20, mosaic=True, cell_pixels=1).unwrapped
+    plain = model("qsweep/PixelGrid-v0", colours=1)
+    np.testing.assert_allclose(solve(env.mdp, 0.9).q, solve(plain, 0.9).q.repeat(20, 0), atol=1e-12)
+    pictures = env.observations().reshape(16, 20, 3, 16)
+    assert (pictures.min(axis=2).argmax(axis=2) == np.arange(16)[:, None]).all()
+    floors = pictures[-1, :, :, :-1].reshape(20, -1).astype(float)
+    assert np.linalg.matrix_rank(floors - floors.mean(axis=0)) == 19  # Plain floors span 3.
+
+
 def test_distractors_move_and_show_but_change_no_value():
     env = gym.make("qsweep/PixelGrid-v0", size=3, colours=2, distractors=2, slip=0.1).unwrapped
     plain = model("qsweep/PixelGrid-v0", size=3, colours=1, slip=0.1)

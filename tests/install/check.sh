@@ -39,6 +39,18 @@ example own_script steps=600 seeds=1
 example own_loss steps=60 seeds=2 config.warmup_steps=20 evaluation.points=1 evaluation.episodes=1
 example wrappers steps=1e4 seeds=2
 
+# A co-author gets an exported sweep, with its module, and the same rows from it.
+qsweep export own_schedule co-author
+mv own_schedule.py own_schedule.py.gone
+(cd co-author && pip install --quiet --no-index --requirement requirements.txt && qsweep run sweep.yaml)
+python -c '
+import qsweep
+then, now = (
+    qsweep.load(path).results().drop(columns="train_seconds")
+    for path in ("./qsweep-runs/own_schedule", "co-author/qsweep-runs/own_schedule-rerun")
+)
+assert len(then) and then.equals(now)'
+
 # The manual's walk-throughs. The tests run the `qsweep` that stands beside their own Python.
 pip install --quiet --no-compile --constraint "$checkout/constraints.txt" pytest hypothesis
 pytest --quiet -p no:cacheprovider "$checkout/tests/sweeps/test_manual.py::test_a_walk_through_runs"

@@ -1,15 +1,18 @@
 """The compiled layers and our Adam against torch's own, in double precision."""
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from qsweep_algos.nn.cuda.convolution import convolve_together
+from qsweep_algos.nn.kernels.matmul import DENSE, LEFT_COLUMNS, LEFT_ROWS, RIGHT_ROWS, multiply
 from qsweep_algos.nn.kernels.patches import distinct
 from qsweep_algos.nn.layers import Dense
 from qsweep_algos.nn.normalisation import LayerNorm
-from qsweep_algos.nn.operations import convolve, convolve_together, dense
+from qsweep_algos.nn.operations import convolve, dense
 from qsweep_algos.nn.parameters import Optimiser, Parameters
 
 SIZES = st.sampled_from([1, 2, 5, 16, 17, 32, 40, 64, 70, 131, 530])
@@ -46,6 +49,26 @@ def test_dense(members, rows, inputs, outputs, relu):
 
     shapes = (members, rows, inputs), (members, inputs, outputs), (members, outputs)
     assert_same_derivatives(lambda *each: dense(*each, relu), theirs, *shapes)
+
+
+@given(SIZES, SIZES, SIZES | st.just(48), st.booleans(), st.sampled_from([0, 0.4, 1]))
+def test_leaving_out_idle_lines_changes_no_bit(rows, depth, columns, transposed, share):
+    rng = np.random.default_rng(0)
+    left, right, start = (
+        rng.normal(size=shape).astype(np.float32)
+        for shape in ((rows, depth), (depth, columns), (rows, columns))
+    )
+    for lines in left, left.T, right:
+        lines[rng.random(len(lines)) < share] = 0
+    left[-1, -1] = np.nan if share < 1 else 0  # which is no zero
+    right[-1, 0] = 1
+    if transposed:
+        left, right = np.asfortranarray(left), np.asfortranarray(right)
+    found = [start.copy() for _ in range(4)]
+    for out, idle in zip(found, (DENSE, RIGHT_ROWS, LEFT_COLUMNS, LEFT_ROWS), strict=True):
+        multiply(left, right, out, out, False, idle)
+        np.testing.assert_array_equal(out, found[0])
+    np.testing.assert_allclose(found[0], start + left.astype(float) @ right, atol=1e-3)
 
 
 def to_frames(images):

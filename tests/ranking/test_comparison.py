@@ -9,7 +9,8 @@ import stored
 from harness import qsweep
 from records import record, trial
 
-from qsweep.ranking.compare.comparison import compare, comparison_of, shared_objective
+from qsweep.ranking.compare.comparison import compare, comparison_of
+from qsweep.ranking.compare.objective import shared_objective
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.report.sections import comparison_page
 from qsweep_algos.errors import InputError
@@ -173,7 +174,7 @@ def test_a_misspelt_game_is_refused_and_any_other_env_without_a_human_score_is_n
     def file(env):
         return csv(*((m, e, LOW) for m in "AB" for e in ("ALE/Breakout-v5", env)))
 
-    for env in ("ALE/Pnog-v5", "ale/pong-v5", "Pong"):
+    for env in ("ALE/Pnog-v5", "ale/pong-v5", "pnog"):
         with pytest.raises(InputError, match=r"csv:7: .*Did you mean 'ALE/Pong-v5'"):
             compare(file(env))
     assert compare(file("ALE/Pnog-v5"), normalise="range").warnings == []
@@ -217,6 +218,9 @@ def test_a_step_column_gives_curves_whose_last_points_are_ranked(curves):
     ("rows", "message"),
     [
         (["A;E;0;10;1", "A;E;0;10,0;2"], r"csv:3: seed 0 of A on E is also at .*csv:2"),
+        (["A;E;7;10000;1", "A;E;7,0;10.000,0;2"], r"csv:3: seed 7 of A on E is also at .*csv:2"),
+        (["A;E;0;10;1", "a;E;0;20;2"], "csv:3: the method 'a' looks like 'A'"),
+        (["A;E;0;10;1", "A;E;0;1,5;2"], "csv:3: the step '1,5' is not a whole number"),
         (["A;E;0;10;1", "A;E;0;last;2"], "csv:3: the step 'last' is not a whole number"),
     ],
 )

@@ -349,7 +349,7 @@ def test_an_unfinished_sweep_calls_nothing_the_best(capsys):
     print_board(board)
     shown = capsys.readouterr().out + report_page(sweep).html()
     assert kinds(board) == ["unfinished"] and "so far" in best_sweep_file(sweep).splitlines()[0]
-    assert not re.search("Best on|Best configuration|of the variation", shown)
+    assert not re.search("Best mean on|Best configuration|of the variation", shown)
 
 
 def test_a_race_that_stopped_without_the_guard_is_undecided_and_goes_on(tmp_path, monkeypatch):

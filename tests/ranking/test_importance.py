@@ -2,9 +2,10 @@ import itertools
 
 import numpy as np
 import pytest
-from benchmarks.made_up import SHARES, importances
+from benchmarks.made_up import SHARES, covered, importances
 from records import STEPS, record, trial
 
+from qsweep.ranking.importance import Importance, sentences
 from qsweep.ranking.leaderboard import leaderboard
 from qsweep.spec.file.space import Space
 from qsweep.stats.importance import Factor, effects
@@ -27,11 +28,13 @@ def grid(*values):
     return {"grid_search": list(values)}
 
 
+@pytest.mark.parametrize("asha", [False, True])
 @pytest.mark.parametrize("search", ["grid", "random", "optuna"])
-def test_an_additive_scores_shares_are_found(search):
+def test_an_additive_scores_shares_are_found_and_lie_in_their_intervals(search, asha):
     rng = np.random.default_rng(0)
-    for _ in range(5):
-        assert importances(search, rng, noise=0.3) == pytest.approx(SHARES, abs=0.1)
+    found = np.array([importances(search, rng, noise=0.3, asha=asha) for _ in range(5)])
+    assert np.abs(found[..., 0] - [*SHARES.values()]).mean() < 0.04
+    assert covered(found).mean() >= 0.85 and np.diff(found[..., 1:]).mean() < 0.2
 
 
 def test_the_interval_over_seeds_holds_the_true_share():
@@ -59,9 +62,29 @@ def test_in_pure_noise_nothing_matters():
     assert board.findings[0].startswith("No setting")
 
 
+def test_a_slope_that_each_seed_has_its_own_way_seldom_matters():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(40):
+        a, b = rng.random((2, 30))
+        scores = np.outer(a, rng.normal(0, 1, 5)) + rng.normal(0, 0.1, (30, 5))
+        found.append(effects([Factor(a, smooth=True), Factor(b, smooth=True)], scores)[0])
+    assert np.mean([effect.low > 0 for effect in found]) <= 0.1
+
+
 def test_interplay_is_no_settings_share():
     board = swept({"a": grid(-1, 1), "b": grid(-1, 1)}, lambda c: c["a"] * (1 + c["b"]), noise=0.01)
     assert board.importance_frame.importance.tolist() == pytest.approx([0.5, 0], abs=0.02)
+    assert "b explained little of it alone, but 50% comes of settings acting" in board.findings[0]
+
+
+def test_a_large_share_that_the_seeds_leave_in_doubt_is_not_called_little():
+    found = [Importance("a", 0.7, 0.4, 1, "3"), Importance("b", 0.3, 0, 0.6, "")]
+    assert sentences({None: found})[0].endswith("good at 3); these seeds leave b unclear.")
+
+
+def test_the_good_values_of_a_long_list_are_ones_that_were_tried():
+    board = swept({"a": grid(*range(0, 150, 10))}, lambda c: -((c["a"] - 70) ** 2))
+    assert "good at 50 to 90" in board.findings[0]  # 20² < 15% of 70² < 30²
 
 
 @pytest.mark.parametrize(
@@ -86,12 +109,28 @@ def test_a_number_inside_a_schedule_is_a_setting_of_its_own(schedules):
     assert (first.setting, first.good) == ("step_size.power", "0.9") and first.share > 0.95
 
 
-def test_pruned_trials_count_as_bad_whatever_they_scored():
-    config = {"a": {"loguniform": [1e-4, 1]}, "idle": {"uniform": [0, 1]}}
-    board = swept(config, lambda c: 9 * (c["a"] > 0.003), 40, pruned=lambda c: c["a"] > 0.003)
-    a, idle = board.importance
-    assert a.setting == "a" and a.share > 0.8 and not idle.matters
-    assert float(a.good.split()[-1]) < 0.01
+@pytest.mark.parametrize("samples", [12, 40])
+def test_a_setting_that_was_pruned_on_both_sides_of_its_good_range_matters(samples):
+    config = {"a": {"uniform": [0.4, 1]}, "idle": {"loguniform": [1e-4, 1]}}
+
+    def is_bad(settings):
+        return not 0.6 < settings["a"] < 0.9
+
+    a, idle = swept(config, lambda c: -9 * is_bad(c), samples, pruned=is_bad).importance
+    assert a.setting == "a" and a.share > 0.5 and a.high > 0.8 and not idle.matters
+    ends = [float(end) for end in a.good.split(" to ")]
+    assert ends == pytest.approx([0.6, 0.9], abs=1.5 / samples + 0.03)  # a few samples' spacing
+
+
+def test_a_pruned_score_counts_by_how_it_stood_then_though_all_scores_fell_later():
+    noise, trials = np.array([0, 0.01, -0.01]), []
+    for index, (a, idle) in enumerate(itertools.product(range(4), range(3))):
+        curve = np.array([[100 + a], [a], [a], [a]]) + np.roll(noise, idle)
+        keys = {"steps": STEPS[:1], "status": "pruned"} if a < 2 else {}
+        settings = {"a": a, "idle": idle}
+        trials.append(trial(f"c{index}", curve[: 1 if keys else 4], swept=settings, **keys))
+    first = leaderboard(record(trials)).importance[0]
+    assert (first.setting, first.good) == ("a", "3") and first.low > 0.95
 
 
 def test_a_diverged_configuration_counts_as_bad():

@@ -174,7 +174,7 @@ def test_each_env_counts_equally_whatever_its_units():
     assert board.winner == "Y"
     assert board.frame["mean"].tolist() == pytest.approx([2 / 3, 1 / 3], abs=0.01)
     assert board.frame["mean[E0-v0]"].tolist() == pytest.approx([0.01, 1000.01])
-    assert board.warnings == ["The envs disagree: the leader is beaten by X on E0-v0."]
+    assert board.warnings == ["The envs disagree on these seeds: the leader trails X on E0-v0."]
     raw = {"metric": "return", "mode": "max", "normalise": "none"}
     assert leaderboard(record(trials, objective=raw)).winner == "X"
 
@@ -408,8 +408,8 @@ def test_the_first_lines_say_what_is_measured_and_each_envs_best_is_in_raw_units
     text = printed(capsys, record(trials, objective={"metric": "q_error", "mode": "min"}))
     assert "true value, after 400 steps. Lower is better." in text.splitlines()[1]
     assert "a higher score is better" in text.splitlines()[2]
-    assert "Best on A-v0: the leader, with q_error 0.0100" in text
-    assert "Best on B-v0: Y, with q_error 2.00 (1.61 to 2.39). The leader has 3." in text
+    assert "Best mean on A-v0: the leader, with q_error 0.0100" in text
+    assert "Best mean on B-v0: Y, with q_error 2.00 (1.61 to 2.39). The leader has 3." in text
     assert "stalls: the step size shrinks" in text
 
 

@@ -3,6 +3,8 @@ import math
 import pytest
 
 from qsweep.ranking.compare import score_files
+from qsweep.ranking.compare.headings import Wanted
+from qsweep.ranking.compare.score_rows import ScoreRows
 from qsweep_algos.errors import InputError
 
 HEADER = "method,env,seed,score\n"
@@ -13,7 +15,7 @@ EXPECTED = [("Ré", "E-v0", 0, 1234.5), ("B", "E-v0", 1, -0.25)]
 def read(tmp_path):
     def read(text, encoding="utf-8"):
         (path := tmp_path / "s.csv").write_bytes(text.encode(encoding))
-        rows = score_files.ScoreRows([path])
+        rows = ScoreRows([path], Wanted("score", {}), lambda envs: {})
         columns = zip(rows.pair, rows.seeds(rows.seed), rows.value, strict=True)
         return [(*list(rows.pairs)[pair], seed, value) for pair, seed, value in columns]
 
@@ -36,6 +38,11 @@ def read(tmp_path):
 )
 def test_a_file_as_a_spreadsheet_saves_it_reads_as_the_clean_one(read, text):
     assert read(text) == EXPECTED
+
+
+def test_empty_cells_may_end_any_row(read):
+    rows = [f"A,E,{seed},1" + "," * (seed // 10) for seed in range(99)]
+    assert len(read(HEADER + "\n".join(rows))) == 99
 
 
 @pytest.mark.parametrize("cell", ["", "nan", "NaN", "-inf", "#N/A", "1e999"])
@@ -61,14 +68,16 @@ def test_the_whole_column_decides_the_decimal_mark(read, separator, cells, value
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "no column named method"),
-        ("method,game,seed,score\n", "s.csv:1: the header has no column named env"),
+        ("", "no column named env"),
+        ("method,level,seed,score\n", "s.csv:1: the header has no column named env"),
         ("method,env,seed,score,Score\n", "two columns are named score"),
         (HEADER, "no scores"),
         (HEADER + "DER,E,0,1\nder,E,1,2\n", "s.csv:3: the method 'der' looks like 'DER'"),
         (HEADER + "A,E,0,1\nA,E,1,high\n", "s.csv:3: the score 'high' is not a number"),
         (HEADER + "A,E,0,1,5\n", "s.csv:2: 5 cell.s. under 4 headings"),
         (HEADER + "A,E,0\n", "s.csv:2: 3 cell.s. under 4 headings"),
+        (HEADER + '"A\nB",E,0,\n\nA,E,1\n', "s.csv:5: 3 cell.s. under 4 headings"),
+        ("T\n\n" + HEADER + '"A\nB",E,0,1\n\nA,E,1,x\n', "s.csv:7: the score 'x'"),
         (HEADER + "A,E,0,1\n,E,1,2\n", "s.csv:3: the method is empty"),
         (HEADER + 'A,E,0,"1,234"\nA,E,1,850\n', "'1,234' could have decimals or a group"),
         ("method;env;seed;score\nA;E;0;1.234\nA;E;1;850\n", "'1.234' could have decimals"),

@@ -33,7 +33,9 @@ CORRECTED = SINCE_0_2_0 | {
 CHOSEN_LATE = {"clip_rewards", "encoder", "hidden", "transition_model"}
 
 
-@pytest.mark.parametrize(("release", "corrected"), [("0.1.0", CORRECTED), ("0.2.0", SINCE_0_2_0)])
+@pytest.mark.parametrize(
+    ("release", "corrected"), [("0.1.0", CORRECTED), ("0.2.0", SINCE_0_2_0), ("0.3.0", set())]
+)
 def test_public_names_arguments_defaults_and_flags_remain(release, corrected):
     promised = set((HERE / f"{release}.txt").read_text().splitlines())
     assert promised - set(surface()) == corrected

@@ -1,5 +1,7 @@
 """The report in a real browser."""
 
+import shutil
+import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
@@ -29,7 +31,7 @@ def opened(browser, tmp_path):
 
     yield opened
     page.close()
-    assert events == [path.as_uri()]
+    assert set(events) == {path.as_uri()}
 
 
 def test_users_text_stays_text_and_a_figure_saves(opened):
@@ -88,9 +90,11 @@ def test_on_a_phone_the_ranking_is_in_sight_and_figures_can_be_read(opened, suit
     page = opened(suite)
     page.set_viewport_size({"width": 390, "height": 844})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    for cell in ("td.number:visible", "td.standing"):
+    for cell in ("td.number:visible", "td.standing:visible"):
         box = page.locator(ROWS).first.locator(cell).first.bounding_box()
         assert box["x"] + box["width"] <= 390
+    page.locator("#leaderboard .scroll").evaluate("table => table.scrollLeft = 400")
+    assert 0 <= page.locator(ROWS).first.locator("th").bounding_box()["x"] < 20
     sizes = page.eval_on_selector_all(
         "figure text",
         """all => all.map(text => {
@@ -126,6 +130,44 @@ def test_in_print_no_column_is_lost(opened, suite):
         "table, .panel > svg, pre", "all => all.map(e => e.getBoundingClientRect().right)"
     )
     assert max(edges) <= 700
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="no `pdftotext` on the PATH")
+def test_a_table_printed_over_two_pages_has_its_headings_on_both_and_nothing_is_folded(opened):
+    trials = [trial(f"c{i:03}", [i, i + 0.1, i - 0.1]) for i in range(70)]
+    page = opened(report_page(record(trials)).html())
+    text = subprocess.run(
+        ["pdftotext", "-layout", "-", "-"], input=page.pdf(), capture_output=True, check=True
+    ).stdout.decode()
+    sheets = [sheet for sheet in text.split("\f") if "Standing" in sheet]
+    assert len(sheets) > 1 and all(f"c{i:03}" in "".join(sheets) for i in range(70))
+    for sheet in sheets:
+        headings = next(line for line in sheet.splitlines() if "Standing" in line).split()
+        assert {"#", "Configuration", "Mean", "Gap", "IQM", "Seeds"} <= {*headings}
+    assert "name: by-hand" in text.partition("The sweep file as written")[2]
+    assert page.locator("details:not([open])").count() == 2
+
+
+def test_with_an_env_picked_all_in_sight_is_of_that_env_also_after_back(opened, suite):
+    page = opened(suite)
+    page.select_option("select", "Game2-v0")
+    for _ in range(2):
+        page.wait_for_selector("body.picked")
+        headings = page.locator("#leaderboard thead th:visible").all_inner_texts()
+        assert [text.split()[0] for text in headings] == [
+            "#",
+            "Configuration",
+            "Game2-v0",
+            "Standing",
+            "Seeds",
+        ]
+        first = page.locator(ROWS).first
+        assert "c2" in first.inner_text() and "leader" in first.inner_text()
+        assert (
+            page.locator(ROWS).filter(has=page.locator("[data-mark=leader]:visible")).count() == 1
+        )
+        page.goto("about:blank")
+        page.go_back()
 
 
 def tab_to(page, target):

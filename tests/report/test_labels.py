@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +19,12 @@ def test_no_number_is_cut_and_no_two_names_become_one(labels, length):
         assert len(shortened(label, length)) <= length
         assert set(NUMBER.findall(cut)) <= set(NUMBER.findall(label))
         assert NUMBER.findall(wrapped(label, length)) == NUMBER.findall(label)
+
+
+@pytest.mark.parametrize("length", range(8, 30))
+def test_no_line_ends_with_an_opening_bracket_alone_or_begins_with_a_closing_one(length):
+    lines = wrapped("no optimism (step_size=0.3, epsilon=0.125)", length).split("\n")
+    assert not any(line.endswith("(") or line[0] in ")," or len(line) > length for line in lines)
 
 
 def test_names_that_differ_in_the_middle_keep_their_middle():

@@ -54,13 +54,20 @@ def test_the_verdict_the_edge_and_the_method_are_there():
         "c5 leads with mean return 6.00 (5.80 to 6.20)",
         "The best a, 0.1, lies at the upper edge of the range tried (0.001 to 0.1)",
         "5 of 5 diverged",
-        "Space: a 0.001, 0.01, 0.1",
+        "algorithm TabularQ a 0.1 b y",
         "Seeds 0 to 4",
         "12,000 env steps in all",
         "Hardware Some CPU",
         f"numpy {np.__version__}",
     ):
         assert expected in text
+
+
+def test_a_baseline_is_listed_first_under_its_true_rank():
+    sweep = record([trial(f"c{i}", NOISE + i, env=env) for i in range(3) for env in ("A", "B")])
+    page = report_page(sweep, leaderboard(sweep, baseline="c0")).html()
+    assert re.findall(r'<td class="place"[^>]*>(\d+)', page) == ["3", "1", "2"]
+    assert "Best mean on A: c2, with" in page  # The verdict names no leader.
 
 
 def test_the_heat_map_has_each_score_in_its_cell():
@@ -74,6 +81,33 @@ def test_a_curve_is_the_mean_over_seeds():
     axes = axes_of(record([trial("X", np.outer([1, 2, 3, 4], NOISE))]), "learning-curves")
     (line,) = axes.lines
     np.testing.assert_allclose(line.get_xydata(), np.column_stack([STEPS, [1, 2, 3, 4]]))
+
+
+def test_a_curve_against_time_has_the_seeds_mean_time_and_names_those_without_any():
+    def timed(name, seeds, pace):
+        scores = np.outer([1, 2, 3, 4], np.ones(len(seeds)))
+        return trial(name, scores, seeds=seeds, train_seconds_by_row=pace * np.arange(1.0, 5))
+
+    old = timed("old", range(4), NAN)
+    chart = charts(record([timed("X", [0, 1, 2], 2), timed("X", [3], 6), old]))[
+        "learning-curves-by-time"
+    ]
+    (axes,) = chart.figure(7).axes
+    assert [line.get_xydata().tolist() for line in axes.lines] == [
+        [[3, 1], [6, 2], [9, 3], [12, 4]]
+    ]
+    assert "seconds" in axes.get_xlabel() and "No time was stored for old." in chart.caption
+    assert "learning-curves-by-time" not in charts(record([old]))
+
+
+def test_each_envs_threshold_is_drawn_even_where_no_curve_reaches_it():
+    threshold = {"A-v0": 1, "B-v0": 50}
+    objective = {"metric": "return", "mode": "max", "summary": "steps_to", "threshold": threshold}
+    sweep = record([trial("X", NOISE, env=env) for env in threshold], objective=objective)
+    panels = charts(sweep)["learning-curves"].figure(7).axes
+    for axes, height in zip(panels, threshold.values(), strict=True):
+        (line,) = (line for line in axes.lines if line.get_linestyle() == "--")
+        assert line.get_ydata()[0] == height < axes.get_ylim()[1]
 
 
 def test_error_curves_are_log_log_with_slopes_beside_the_theory():
@@ -217,6 +251,12 @@ def test_a_race_of_methods_is_drawn_with_their_names_and_budgets(tmp_path):
     crosses = [n.get_xydata().tolist()[0] for n in lives.lines if n.get_marker() == "x"]
     assert crosses == [[race.rounds[-1].seeds, 1], [5, 2]] and len(race.rounds) > 1
     assert gaps.lines[0].get_ydata().tolist() == [each.gaps["c000"][0] for each in race.rounds]
+
+
+def test_a_failed_scripts_note_ends_with_its_last_line():
+    error = "The script ended with code 1. Its last lines:\n  loading\n  KeyError: 'lr'"
+    failed = trial("X", NOISE, status="failed", error=error)
+    assert "code 1. Its last lines: … KeyError: 'lr'" in leaderboard(record([failed])).warnings[-1]
 
 
 def test_an_undecodable_byte_and_the_note_on_edited_code_reach_the_page(tmp_path):

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import stored
+import torch
 
 from qsweep.store.upgrade import lost_replay
 from qsweep_algos import EnvSpec, Evaluation, InputError, Task
@@ -31,7 +32,8 @@ def weights(agent, member):
     return next(agent._algorithms[member].get_module().parameters()).detach().numpy().copy()
 
 
-def test_a_seed_depends_on_neither_its_neighbours_nor_evaluation():
+def test_a_seed_depends_on_neither_its_neighbours_nor_evaluation_and_leaves_torch_as_it_was():
+    torch.use_deterministic_algorithms(False)
     pair, alone = build("PPO", PPO, seeds=(0, 1)), build("PPO", PPO, seeds=(1,))
     untrained = weights(alone, 0)
     pair.train(150)
@@ -43,6 +45,7 @@ def test_a_seed_depends_on_neither_its_neighbours_nor_evaluation():
     assert not np.array_equal(untrained, weights(alone, 0))
     assert pair.evaluate()["return"][1] == alone.evaluate()["return"][0]
     assert pair.evaluate()["sampled"].tolist() == [256, 256]  # never more than the budget
+    assert not torch.are_deterministic_algorithms_enabled()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -31,12 +30,12 @@ print(json.dumps(found))
 """
 
 
-def test_a_plain_tuner_script_finds_our_algorithms_and_reuses_its_actor(tmp_path):
+def test_a_plain_tuner_script_finds_our_algorithms_and_reuses_its_actor(tmp_path, ray_environment):
     # With this file in its home, Ray does not ask the cloud metadata addresses where it is.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     done = subprocess.run(
         [sys.executable, "-c", SCRIPT, tmp_path / "results"],
-        env={**os.environ, "HOME": str(tmp_path)},
+        env=ray_environment | {"HOME": str(tmp_path)},
         cwd=tmp_path,
         capture_output=True,
         text=True,

@@ -61,7 +61,7 @@ def test_it_survives_a_failure_and_ctrl_c_and_records_what_the_scripts_printed(l
     driver.send_signal(signal.SIGINT)
     lab.ends(driver, 130)
     assert not lab.leftovers()
-    assert [each.status for each in lab.trials()] == ["finished"] * 6 + ["failed", "killed"]
+    assert [each.status for each in lab.trials()] == ["finished"] * 6 + ["failed", "stopped"]
     assert re.search(r"(?s)exit code 7.*the simulator has no licence", driver.said())
     finished = [each.times.tolist() for each in lab.trials()[:6]]
 

@@ -27,6 +27,7 @@ config:
   gamma: 0.9
   step_size: 0.0001
 """
+SCHEMA = json.loads((ROOT / "docs/sweep.schema.json").read_text())
 SHIPPED = sorted((ROOT / "tune_configs").glob("*.yaml"))
 
 
@@ -226,13 +227,12 @@ def test_init_writes_every_example_whole_and_valid_also_by_the_schema(path, tmp_
     forget_modules(tmp_path)
     assert plan.trials or plan.spec.search.method == "optuna"
     assert plan.text.startswith("# ")
-    jsonschema.validate(plan.document, json.loads((ROOT / "docs/sweep.schema.json").read_text()))
+    jsonschema.validators.validator_for(SCHEMA)(SCHEMA).validate(plan.document)
 
 
 def test_the_published_schema_is_current_and_finds_mistakes(tmp_path):
-    schema = json.loads((ROOT / "docs/sweep.schema.json").read_text())
-    assert schema == sweep_schema(), "run `make schema`"
+    assert sweep_schema() == SCHEMA, "run `make schema`"
     for old, new in [("gamma", "gama"), ("0.0001", "{kind: polynomial}"), ("seeds", "seed")]:
         (tmp_path / "a.yaml").write_text(CLEAN.replace(old, new))
         with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate(read_document(tmp_path / "a.yaml", ()).data, schema)
+            jsonschema.validate(read_document(tmp_path / "a.yaml", ()).data, SCHEMA)

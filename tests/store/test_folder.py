@@ -47,6 +47,7 @@ def test_a_checkpoint_between_two_rows_writes_no_row_file_and_is_resumed(tmp_pat
     advance(attempt, 20)
     (trial,) = folder.read().trials
     assert (state, trial.steps.tolist(), trial.train_seconds) == ({"at": 15}, [10, 20], 7)
+    assert (trial.train_seconds_by_row * len(trial.trial.seeds)).tolist() == [0, 7]
     row_files = [json.loads(path.read_text()) for path in tmp_path.rglob("*.rows-*")]
     assert sorted(chunk["steps"] for chunk in row_files) == [[10], [20]]
 

@@ -10,6 +10,7 @@ from stored import advance, resume, start
 import qsweep
 from qsweep.redaction import redact
 from qsweep.store.attempt import ReplacedError
+from qsweep.store.folder import FORMAT
 from qsweep.store.results import as_csv
 from qsweep_algos import InputError
 from qsweep_algos.checkpoint import read_checkpoint, write_checkpoint
@@ -121,7 +122,7 @@ def test_a_leftover_write_that_wins_the_race_is_still_not_read(tmp_path, killed)
 
 def test_a_later_format_is_refused_not_misread(tmp_path, killed):
     plan = next((tmp_path / "s/plans").iterdir())
-    plan.write_text(json.dumps({**json.loads(plan.read_text()), "format": 4}))
+    plan.write_text(json.dumps({**json.loads(plan.read_text()), "format": FORMAT + 1}))
     with pytest.raises(InputError, match="upgrade qsweep"):
         qsweep.load("s", storage=tmp_path)
 

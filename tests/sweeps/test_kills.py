@@ -5,6 +5,8 @@ from pathlib import Path
 
 import psutil
 
+from qsweep.ranking.leaderboard import leaderboard
+
 GRID = {"gamma": {"grid_search": [0.5, 0.7, 0.9]}}
 
 
@@ -79,8 +81,11 @@ def test_failures_are_shown_once_ctrl_c_saves_and_a_rerun_retries_only_what_is_l
     lab.touch("raise-0.3", "raise-0.4", "hold-0.7")
     driver = lab.start()
     lab.until(lambda: lab.trials() and len(lab.trials()[3].steps), driver)
+    lab.until(lambda: ("RUNNING", "c003") in lab.leaderboard_rows(), driver, every_s=1)
     driver.send_signal(signal.SIGINT)
     lab.ends(driver, 130)
+    rows = lab.leaderboard_rows()
+    assert ("KILLED", "c003") in rows and rows[0][1] == leaderboard(lab.record()).best
     assert not lab.leftovers()
     assert driver.said().count("Traceback") == 1
     assert "mine.py" in driver.said()
@@ -90,6 +95,7 @@ def test_failures_are_shown_once_ctrl_c_saves_and_a_rerun_retries_only_what_is_l
 
     work = lab.work_done()
     assert checkpoint_step(lab, 3) * 3 == work[0.7]  # no step was lost
+    assert lab.trials()[3].status == "stopped"
     lab.remove("raise-0.3", "hold-0.7")
     lab.run(code=1)
     assert lab.work_done() == {0.3: 3 * 10**6, 0.4: 48, 0.7: 3 * 10**6 - work[0.7]}

@@ -13,6 +13,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")]
 WRITTEN = {
     "docs/first-sweep.md": ("the runs/pole/best.yaml", "The race on fresh seeds"),
     "docs/my-method.md": ("my sweeps/paper/methods.tex", "Tuning budgets"),
+    "docs/ablation.md": ("my sweeps/parts/settings.tex", "Expect "),
 }
 
 
@@ -21,8 +22,15 @@ def blocks(page):
 
 
 def tiny(text):
-    budget = "steps: 1100\nevaluation: {points: 2, episodes: 1}"
-    return re.sub(r"(max_seeds(: |=))\d+", r"\g<1>5", re.sub(r"(?m)^steps: \S+", budget, text))
+    for pattern, small in (
+        (r"(?m)^evaluation: .*\n", ""),
+        (r"(?m)^steps: \S+", "steps: 1100\nevaluation: {points: 2, episodes: 1}"),
+        (r"(?m)^(test: .*steps: )[\d_]+", r"\g<1>1200"),
+        (r"(?m)^(methods:\n(  \S.*\n){2})(  \S.*\n)+", r"\1"),  # the first two of a long list
+        (r"(max_seeds(: |=))\d+", r"\g<1>5"),
+    ):
+        text = re.sub(pattern, small, text)
+    return text
 
 
 @pytest.mark.parametrize("page", WRITTEN)
@@ -33,7 +41,9 @@ def test_a_walk_through_runs(lab, page):
             (lab.folder / named[1]).write_text(tiny(text))
         elif language == "sh":
             for command in re.findall(r"(?m)^qsweep ((?!ui)[^#\n]*)", tiny(text)):
-                printed += lab.run(*command.split()).printed()
+                printed += (said := lab.run(*command.split()).printed())
+                for name in said.split() if command.startswith("init") else ():
+                    (lab.folder / name).write_text(tiny((lab.folder / name).read_text()))
         elif language == "python":
             subprocess.run([sys.executable, "-c", text], cwd=lab.folder, env=lab.env, check=True)
     file, words = WRITTEN[page]
@@ -43,6 +53,11 @@ def test_a_walk_through_runs(lab, page):
 def test_the_readme_shows_the_walk_throughs_own_files():
     files = [block for block in blocks("README.md") if block[0] in ("python", "yaml")]
     assert files == blocks("docs/my-method.md")[:2]
+
+
+def test_the_ablation_shows_the_shipped_file():
+    shipped = (ROOT / "tune_configs/rainbow_ablation.yaml").read_text()
+    assert ("yaml", shipped.partition("\n")[2]) in blocks("docs/ablation.md")
 
 
 def test_every_public_name_is_on_its_page():

@@ -91,9 +91,10 @@ def test_a_live_trial_is_mirrored_only_up_to_its_checkpoint(tmp_path, uri):
 def test_a_view_of_many_envs_fits_the_tags_of_an_older_server(tmp_path):
     envs = {"id": "FrozenLake-v1", "max_episode_steps": {"grid_search": list(range(10, 22))}}
     folder = played(tmp_path, lambda _: 1.0, env=envs)
-    (text,) = dashboard.leaderboard_view(folder.current, leaderboard(folder.read())).values()
-    state = json.loads(json.loads(text)["state"])
-    assert len(text) <= 5000 and len(state["compareRunCharts"]) >= 6
+    texts = dashboard.leaderboard_views(folder.current, leaderboard(folder.read())).values()
+    curves, seeds = (json.loads(json.loads(text)["state"]) for text in texts)
+    assert max(map(len, texts)) <= 5000 and len(curves["compareRunCharts"]) >= 6
+    assert f"on {len(seeds['compareRunCharts'])} of 12" in seeds["compareRunSections"][0]["name"]
 
 
 def test_sync_names_the_upgrade_that_a_store_needs_and_not_itself(tmp_path, uri):

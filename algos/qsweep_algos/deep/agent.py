@@ -1,5 +1,7 @@
 """What every agent with a Q network does: it splits the seeds among loops, and reports on them."""
 
+import functools
+import itertools
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -15,10 +17,13 @@ from qsweep_algos.deep.description import built_in_metrics, describe, exact_prob
 from qsweep_algos.deep.loop import Folders, TrainingLoop
 from qsweep_algos.deep.members import Members
 from qsweep_algos.deep.packing import packing_of
+from qsweep_algos.deep.padding import refitted
 from qsweep_algos.deep.plan import LearnerPlan
+from qsweep_algos.deep.policy import GreedyPolicy
 from qsweep_algos.envs.atari.scores import random_and_human
 from qsweep_algos.evaluation import Evaluator
 from qsweep_algos.nn import device
+from qsweep_algos.nn.cuda import launching
 from qsweep_algos.nn.layers import Weights
 from qsweep_algos.pack import PackAgent, Packing, Trials, Values
 
@@ -47,7 +52,7 @@ class NetworkAgent(PackAgent):
         device.keep_freed_memory()
         plans = [self._plan_type(*trial) for trial in self._trials]
         self._plans: list[Any] = [own for own in plans for _ in own.task.seeds]  # by member
-        self._plan: LearnerPlan = plans[0]
+        self._plan: LearnerPlan = max(plans, key=lambda own: own.actions)
         plan = self._plan
         self._built_in, self._metrics = {*built_in_metrics(plan)}, describe(plan).metrics
         self._warnings = {name: x for loss in plan.losses for name, x in loss.warnings.items()}
@@ -56,14 +61,18 @@ class NetworkAgent(PackAgent):
         plan.place(self._device)
 
         seeds = task.seeds
-        # One member's convolutions fill a CPU's cache, so there the seeds are faster in turn.
-        together = task.gpu or plan.packer.kind != "image"
-        self._loop_size = size = len(seeds) if together else 1
+        self._loop_size = size = self._members_a_loop()
         cuts = [slice(first, first + size) for first in range(0, len(seeds), size)]
-        self._loops = self._make_loops([Members(self._plans[cut], seeds[cut]) for cut in cuts])
-        masked = settings.action_mask
-        self._evaluator = Evaluator(task.env, task.evaluation, masked, plan.clears_stack)
+        self._loops = self._make_loops([Members(self._plans[c], seeds[c], plan) for c in cuts])
+        self._threads = 1 if task.gpu else task.threads  # torch's. A GPU's cores are for the envs
+        masked, games = settings.action_mask, [own.task.env for own in self._plans]
+        self._evaluator = Evaluator(task.env, task.evaluation, masked, plan.clears_stack, games)
         self._told: set[tuple[str, int]] = set()  # events, and the members that they befell
+        self._told_of_kernels: set[str] = set()
+
+    def _members_a_loop(self) -> int:
+        """One member's convolutions fill a CPU's cache, so there the seeds are faster in turn."""
+        return len(self.task.seeds) if self.task.gpu or self._plan.packer.kind != "image" else 1
 
     @abstractmethod
     def _make_loops(self, groups: list[Members]) -> list[TrainingLoop]: ...
@@ -73,14 +82,17 @@ class NetworkAgent(PackAgent):
         return self._loops[0].steps
 
     def train(self, steps: int) -> None:
-        with device.computing(self.task.threads):
-            for loop in self._loops:
-                loop.train(steps)
+        with device.computing(self._threads):
+            for _ in itertools.zip_longest(*(loop.turns(steps) for loop in self._loops)):
+                pass
+        if self.task.gpu:
+            self.notes += launching.take_notes(self._told_of_kernels)
 
     def evaluate_trials(self) -> list[Values]:
-        with device.computing(self.task.threads):
-            parts, capped = zip(*map(self._evaluate, self._loops), strict=True)
-        everyones = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        groups = [self._loops] if self.task.gpu else [[loop] for loop in self._loops]
+        with device.computing(self._threads):
+            parts, capped = zip(*map(self._evaluate, groups), strict=True)
+        everyones = _joined(parts)
         self._note_cuts(np.concatenate(capped), self._steps, self._evaluator.rules)
         return [self._results(trial, everyones) for trial in range(len(self._trials))]
 
@@ -91,27 +103,29 @@ class NetworkAgent(PackAgent):
             member = members.start + index
             for name, value in (self._exact(member) | self._hooks_metrics(member)).items():
                 results.setdefault(name, np.full(len(results["diverged"]), np.nan))[index] = value
-        if "human_normalised" in results and (scale := random_and_human(self.task.env.id)):
+        game = self._trials[trial][1].env.id
+        if "human_normalised" in results and (scale := random_and_human(game)):
             results["human_normalised"] = (results["return"] - scale[0]) / (scale[1] - scale[0])
         for name, (event, detail) in (_DIVERGED | self._warnings).items():
             self._tell(trial, event, results[name], detail)
         unlisted = self._warnings.keys() - self._metrics.keys()
         return {name: values for name, values in results.items() if name not in unlisted}
 
-    def _evaluate(self, loop: TrainingLoop) -> tuple[Values, NDArray[np.int64]]:
-        """Also counts each member's episodes that reached the cap."""
-        names = [*self._metrics, *self._warnings]
-        values = {name: np.full(len(loop.seeds), np.nan) for name in names} | loop.measure()
-        diverged = ~loop.parameters.finite().numpy(force=True)
-        if loop.updates:
+    def _evaluate(self, loops: list[TrainingLoop]) -> tuple[Values, NDArray[np.int64]]:
+        """Their members play together. Also counts each one's episodes that reached the cap."""
+        names, seeds = [*self._metrics, *self._warnings], [s for x in loops for s in x.seeds]
+        values = {name: np.full(len(seeds), np.nan) for name in names}
+        values |= _joined([loop.measure() for loop in loops])
+        diverged = ~np.concatenate([x.parameters.finite().numpy(force=True) for x in loops])
+        if loops[0].updates:
             diverged |= ~(np.abs(values["q_mean"]) < _RUNAWAY_Q)
-        capped = np.zeros(len(loop.seeds), np.int64)
+        capped = np.zeros(len(seeds), np.int64)
         if not diverged.all():
-            seen = loop.collector.statistics()
-            returns = self._evaluator.returns(loop.policy, loop.seeds, loop.steps, seen)
-            values["return"] = returns.mean(1)
+            seen = [each for loop in loops for each in loop.collector.statistics()]
+            policy = functools.partial(GreedyPolicy, loops, self._plan, self._device)
+            values["return"] = self._evaluator.returns(policy, seeds, self._steps, seen).mean(1)
             capped = self._evaluator.capped * ~diverged
-        values["train_return"] = loop.collector.recent_returns()
+        values["train_return"] = np.concatenate([x.collector.recent_returns() for x in loops])
         values = {name: np.where(diverged, np.nan, values[name]) for name in names}
         values |= self._evaluator.rules.cuts(capped)
         return values | {"diverged": diverged.astype(np.float64)}, capped
@@ -158,7 +172,7 @@ class NetworkAgent(PackAgent):
         def q(weights: Weights, latents: Tensor) -> Tensor:
             return network.head.expectation(network.outputs(weights, latents))
 
-        return self._apply(q, observations, member, acting=True)
+        return self._apply(q, observations, member, acting=True)[:, : self._plans[member].actions]
 
     def latents(self, observations: Any, member: int = 0) -> Floats:
         """φ(s): (N, D)."""
@@ -202,7 +216,7 @@ class NetworkAgent(PackAgent):
     def trial_state(self, trial: int) -> State:
         """The same keys however the seeds were split into loops, so on any device."""
         parts = [loop.parameters.get_state(there) for loop, there, _ in self._spans(trial)]
-        state: State = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+        state = refitted(_joined(parts), self._plan, self._plans[self._members[trial].start])
         state["updates"] = self._loops[0].updates
         for number, member in enumerate(range(len(self.task.seeds))[self._members[trial]]):
             loop, index = self._locate(member)
@@ -217,8 +231,9 @@ class NetworkAgent(PackAgent):
                 if found := _OWN_KEY.fullmatch(key):
                     folder, number, name = found.groups()
                     members[own.start + int(number)].setdefault(folder, {})[name] = value
+            padded = refitted(state, self._plans[own.start], self._plan)
             for loop, there, here in self._spans(trial):
-                loop.parameters.set_state(state, here, there)
+                loop.parameters.set_state(padded, here, there)
         size, resumed = self._loop_size, []
         for number, loop in enumerate(self._loops):
             own = slice(number * size, (number + 1) * size)
@@ -237,3 +252,7 @@ class NetworkAgent(PackAgent):
         self._evaluator.close()
         while self._loops:
             self._loops.pop().collector.close()
+
+
+def _joined(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

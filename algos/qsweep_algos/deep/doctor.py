@@ -19,13 +19,16 @@ import torch
 
 from qsweep_algos.agent import Task
 from qsweep_algos.deep.agent import NetworkAgent
+from qsweep_algos.deep.device_checks import check_loops
 from qsweep_algos.deep.dqn.agent import DeepMDPAgent, DeepQAgent
 from qsweep_algos.deep.pqn.agent import PQNAgent
 from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.nn import device
+from qsweep_algos.nn.cuda import launching
 
 Say = Callable[[str], None]
 
-_PACKAGES = ("qsweep", "torch", "numpy", "numba", "gymnasium", "ale-py", "ray", "mlflow")
+_PACKAGES = ("qsweep", "torch", "triton", "numpy", "numba", "gymnasium", "ale-py", "ray", "mlflow")
 _PIXELS = EnvSpec(id="qsweep/DonutWorld-v0")
 _BRIEF = {"warmup_steps": 40, "steps_per_update": 1, "batch_size": 16, "target_period_steps": 4}
 _CHECKS: dict[str, tuple[type[NetworkAgent], EnvSpec, dict[str, Any]]] = {
@@ -39,6 +42,7 @@ _TOLERANCE = 0.05  # of how far training moved Q: Adam magnifies the rounding of
 # One of the agents of tune_configs/atari100k_loss_weights.yaml.
 ATARI = {"preset": "drq", "replay_capacity": 100_000}
 _ATARI_SEEDS, _ATARI_GAMES, _ATARI_STEPS = 5, 26, 100_000
+_PONG = EnvSpec(id="ALE/Pong-v5", args={"protocol": "atari100k"})
 
 
 def examine(say: Say, atari_seconds: float = 0) -> bool:
@@ -46,7 +50,9 @@ def examine(say: Say, atari_seconds: float = 0) -> bool:
     _describe_machine(say)
     gpu = float(torch.cuda.is_available())
     passed = [check(say, name) for name in _CHECKS if gpu]
-    if not gpu:
+    if gpu:
+        passed += check_loops(say), check_kernels(say)
+    else:
         say("GPU: none that torch can use, so there is nothing to check against the CPU")
     if atari_seconds:
         _time_atari(say, gpu, atari_seconds)
@@ -97,6 +103,21 @@ def check(say: Say, name: str) -> bool:
     return passed
 
 
+def check_kernels(say: Say, env: EnvSpec = _PONG) -> bool:
+    """An agent holds each kernel to torch before its first use. This reports on all of those."""
+    if why := launching.why_no_kernels(device.choose(1.0)):
+        say(f"note: qsweep's kernels are off, so torch does their work, more slowly: {why}")
+        return True
+    for precision in "fp32", "bf16":
+        config = ATARI | _BRIEF | {"replay_capacity": 99, "precision": precision}
+        settings, task = DeepMDPAgent.settings_type.from_config(config), Task(env, (0,), gpu=1.0)
+        with contextlib.closing(DeepMDPAgent(settings, task)) as agent:
+            agent.train(agent.settings.warmup_steps + 1)
+    for kernel, fault in launching.faults.items():
+        say(f"FAILED: {kernel}. Runs will use torch for it. {fault}" if fault else f"ok: {kernel}")
+    return not any(launching.faults.values())
+
+
 def _rate(agent: NetworkAgent, seconds: float) -> float:
     """Over all its seeds."""
     began, steps, chunk = time.perf_counter(), 0, 1
@@ -109,9 +130,8 @@ def _rate(agent: NetworkAgent, seconds: float) -> float:
 
 
 def _time_atari(say: Say, gpu: float, seconds: float) -> None:
-    env = EnvSpec(id="ALE/Pong-v5", args={"protocol": "atari100k"})
     threads = min(_ATARI_SEEDS, _cores())
-    task = Task(env, tuple(range(_ATARI_SEEDS)), _ATARI_STEPS, threads=threads, gpu=gpu)
+    task = Task(_PONG, tuple(range(_ATARI_SEEDS)), _ATARI_STEPS, threads=threads, gpu=gpu)
     kinds: tuple[type[DeepQAgent], ...] = DeepQAgent, DeepMDPAgent
     runs = [(k, p) for k in kinds for p in ("fp32", "bf16")[: 1 + bool(gpu)]]
     for kind, precision in runs:

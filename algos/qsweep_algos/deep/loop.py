@@ -1,7 +1,7 @@
 """What DQN's and PQN's training loops share. Each trains some seeds as one batched network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from qsweep_algos.deep.plan import MEASURED_BATCH_SIZE
 from qsweep_algos.deep.replay.batch import Batch, Masks
 from qsweep_algos.deep.replay.collector import Collector
 from qsweep_algos.deep.streams import Stream
-from qsweep_algos.evaluation import Policy
 from qsweep_algos.nn.device import graphed
 
 Folders = dict[str, State]
@@ -29,7 +28,7 @@ _NO_NOISE = torch.zeros(0, dtype=torch.float64)
 
 class TrainingLoop(ABC):
     def __init__(self, members: Members, device: torch.device, collector: Collector) -> None:
-        self._members, plan, seeds = members, members.plans[0], members.seeds
+        self._members, plan, seeds = members, members.plan, members.seeds
         self._plan, self.seeds, self._device, self.collector = plan, seeds, device, collector
         self.learner = learner = make_learner(members, device)
         self.parameters, self.updates = learner.parameters, 0
@@ -50,6 +49,11 @@ class TrainingLoop(ABC):
 
     @abstractmethod
     def train(self, steps: int) -> None: ...
+
+    def turns(self, steps: int) -> Iterator[None]:
+        """As `train`. It may pause while its envs step, so that another loop can act meanwhile."""
+        self.train(steps)
+        yield
 
     @abstractmethod
     def get_state(self, member: int) -> Folders:
@@ -72,27 +76,6 @@ class TrainingLoop(ABC):
         q = self.learner.q_values(packed, normals)
         return q if masks is None else np.where(masks.reshape(q.shape), q, -np.inf)
 
-    def policy(self) -> Policy:
-        """For one round of episodes, whose lanes are split evenly among the members."""
-        packer, first_action = self._plan.packer, self._plan.first_action
-        packed: Any = None
-
-        def act(lanes: list[int], observations: Sequence[Any], masks: Masks = None) -> list[int]:
-            nonlocal packed
-            # Finished lanes stay in the batch: its shape must not depend on the other seeds.
-            if packed is None:
-                packed = packer.pack(observations)
-            else:
-                packed[lanes] = packer.pack(observations)
-            every = None
-            if masks is not None:
-                every = np.ones((len(packed), masks.shape[1]), np.bool_)
-                every[lanes] = masks
-            q = self.q_values(packed.reshape(len(self.seeds), -1, *packer.shape), every)
-            return (q.argmax(2).ravel()[lanes] + first_action).tolist()
-
-        return act
-
     def _scheduled(self, steps: ArrayLike) -> Tensor:
         """The values that an update reads, along two last axes: (schedules, members)."""
         values = [
@@ -106,12 +89,14 @@ class TrainingLoop(ABC):
         return self._members.values(lambda plan: plan.settings.epsilon, steps)
 
     def _descend(self, scheduled: Tensor, batch: Batch) -> None:
-        noise = _NO_NOISE
-        if self._noise:
-            drawn = [stream[self.updates] for stream in self._noise]
-            noise = torch.from_numpy(np.concatenate(drawn, 2))
+        noise = torch.from_numpy(self._drawn_noise()) if self._noise else _NO_NOISE
         self._update(scheduled, noise, *batch)
         self.updates += 1
+
+    def _drawn_noise(self) -> NDArray[np.float64]:
+        """For the next update."""
+        drawn = [stream[self.updates] for stream in self._noise]
+        return np.concatenate(drawn, 2) if drawn else np.zeros(0)
 
     def _uniforms(self, stream: str, rows: int) -> NDArray[np.float64]:
         """(members, rows, measured batch), of this step's own."""

@@ -11,12 +11,18 @@ from qsweep_algos.schedules import BaseSchedule
 
 
 class Members:
-    """`plans` has one for each seed. They differ only as `packing_of` allows, so the first's
-    network and losses serve them all.
+    """`plans` has one for each seed. They differ only as `packing_of` allows, so the network
+    and losses of one `plan`, which has the most actions, serve them all.
     """
 
-    def __init__(self, plans: Sequence[LearnerPlan], seeds: tuple[int, ...]) -> None:
-        self.plans, self.seeds = plans, seeds
+    def __init__(
+        self, plans: Sequence[LearnerPlan], seeds: tuple[int, ...], plan: LearnerPlan
+    ) -> None:
+        self.plans, self.seeds, self.plan = plans, seeds, plan
+        self.envs = [own.task.env for own in plans]
+        self.own_actions: NDArray[np.bool_] | None = None  # (members, 1, actions), unless all are
+        if any(own.actions < plan.actions for own in plans):
+            self.own_actions = np.array([[np.arange(plan.actions) < own.actions] for own in plans])
         self.trial_sizes = [len(list(same)) for _, same in itertools.groupby(plans)]
         self._distinct = [plan for plan, _ in itertools.groupby(plans)]
 

@@ -24,6 +24,7 @@ from qsweep_algos.deep.parts.modules import StackedModule
 from qsweep_algos.deep.settings import NetworkSettings
 from qsweep_algos.envs.atari.game import STACK, AtariGame
 from qsweep_algos.envs.spec import EnvSpec
+from qsweep_algos.envs.vector.device_twins import has_device_twin
 from qsweep_algos.errors import InputError
 from qsweep_algos.importing import cached_until_unload
 from qsweep_algos.nn.parameters import Optimiser, Parameters
@@ -34,6 +35,8 @@ _BACKGROUND_RESETS = 65
 _GRIDS = ("MinAtar/", "MiniGrid-", "BabyAI-")  # the ids whose default encoder is `grid`
 EMULATOR_BYTES = 8 * 2**20
 _ACTIVATIONS_PER_INPUT = 8  # floats alive in an update, roughly, for each number of a sample
+# Up to MinAtar's sizes, a step on a GPU is mostly the host's work, which one core then does.
+_SMALL_WEIGHTS, _SMALL_INPUTS = 2**18, 2**10
 
 
 @dataclass(frozen=True)
@@ -128,9 +131,26 @@ class LearnerPlan(ABC):
 
     def notes(self) -> list[str]:
         """What the user should be told before it runs."""
+        notes = []
         if self.exploration and self._is_given("epsilon"):
-            return ["`exploration` replaces ε-greedy, so `epsilon` has no effect beside it"]
-        return []
+            notes.append("`exploration` replaces ε-greedy, so `epsilon` has no effect beside it")
+        if self.task.gpu and not self.steps_on_device and self._is_small():
+            why = "`exploration` runs" if self.exploration else f"{self.task.env.label} steps"
+            notes.append(
+                f"{why} on the host, and the network is small, so a GPU will probably be slower "
+                "than the machine's cores. Try `resources: {gpu: 0}`"
+            )
+        return notes
+
+    @property
+    def steps_on_device(self) -> bool:
+        """Whether the env itself steps on the GPU."""
+        on_host = self.exploration or self.settings.action_mask
+        return bool(self.task.gpu) and not on_host and has_device_twin(self.task.env)
+
+    def _is_small(self) -> bool:
+        weights = sum(math.prod(shape) for layer in self.layers for shape in layer.shapes.values())
+        return weights <= _SMALL_WEIGHTS and math.prod(self.packer.shape) <= _SMALL_INPUTS
 
     def _is_given(self, name: str) -> bool:
         return name in self.settings.model_fields_set
@@ -195,6 +215,10 @@ class LearnerPlan(ABC):
         sample *= 1 + max(loss.horizon for loss in self.losses)
         work = _ACTIVATIONS_PER_INPUT * sample * max(self.batch_size, MEASURED_BATCH_SIZE)
         return 4 * (8 * sum(map(math.prod, shapes)) + work)
+
+    def device_bytes(self) -> int:
+        """For one seed, on a GPU."""
+        return self.learner_bytes()
 
     def host_bytes(self) -> int:
         """For all seeds."""

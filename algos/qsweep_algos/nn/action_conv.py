@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from qsweep_algos import seeding
+from qsweep_algos.nn.cuda.convolution import convolve_together
 from qsweep_algos.nn.layers import Weights
 from qsweep_algos.nn.operations import compiles, convolve, dense
 
@@ -44,11 +45,15 @@ class ActionConv:
             return torch.stack([_in_groups(*member) for member in members])
         # Each sample gets its own kernel, so that no shape depends on the actions.
         height, width, channels = maps.shape[2:]
-        every = weight.flatten(2), bias
+        every = (weight if weight.is_cpu else weight.movedim(5, 2)).flatten(2), bias
         # A product picks the kernels, as its gradient is summed in a fixed order on any device.
         kernels, biases = (
             dense(one_hot, each, each.new_zeros(len(each), each.shape[2]), False) for each in every
         )
+        if not weight.is_cpu:  # As a population whose members each have one sample.
+            kernels = kernels.view(-1, channels, _KERNEL, _KERNEL, channels)
+            alone = maps.flatten(0, 1).unsqueeze(1), kernels, biases.flatten(0, 1)
+            return convolve_together(*alone, 1, 1, False).view(maps.shape)
         padded = functional.pad(maps, (0, 0, 1, 1, 1, 1))
         lines = torch.cat([padded[:, :, :, j : j + width] for j in range(_KERNEL)], -1)
         patches = torch.cat([lines[:, :, i : i + height] for i in range(_KERNEL)], -1)

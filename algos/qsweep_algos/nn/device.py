@@ -2,6 +2,8 @@
 
 import contextlib
 import ctypes
+import functools
+import gc
 import platform
 import re
 from collections.abc import Callable, Iterator
@@ -14,7 +16,7 @@ from torch import Tensor
 from qsweep_algos.errors import InputError
 
 CPU = torch.device("cpu")
-_CUDA_CONTEXT_BYTES = 2**30  # What a process takes on a GPU before its first tensor, with cuDNN.
+CUDA_CONTEXT_BYTES = 2**30  # What a process takes on a GPU before its first tensor, with cuDNN.
 _OLDER_BUILD = "install the same version of torch from PyTorch's cu126 index"
 _EAGER_CALLS = 3
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
@@ -26,6 +28,7 @@ def choose(gpu: float) -> torch.device:
         return CPU
     if why := why_no_gpu():
         raise InputError(f"a GPU was asked for, but {why}", ("resources", "gpu"))
+    gc.collect()  # An earlier agent's graphs hold memory, and must not be freed during a capture.
     # By default cuDNN rounds fp32 to TF32's 10 bits, and may add in any order.
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
@@ -49,22 +52,23 @@ def why_no_gpu() -> str | None:
     return None
 
 
-def for_replay(device: torch.device, share: float, needed_bytes: int) -> tuple[torch.device, str]:
-    """The GPU if learners and replays fit the trial's share and what is free; else the host.
+def smallest_gpu_bytes() -> int:
+    """The memory of the smallest of this machine's GPUs."""
+    gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    return min(gpu.total_memory for gpu in gpus)
 
-    Also gives a note for the user, if the replay and the networks are apart.
-    """
-    if device == CPU:
-        return CPU, ""
+
+def lack_of_room(device: torch.device, share: float, needed_bytes: int) -> str | None:
+    """In words, unless these tensors fit both the share of the GPU and what is free."""
     torch.cuda.empty_cache()  # A reused worker may still hold the last trial's replay.
     free, total = torch.cuda.mem_get_info(device)
-    needed_bytes += _CUDA_CONTEXT_BYTES
+    needed_bytes += CUDA_CONTEXT_BYTES
     if needed_bytes <= min(free, share * total):
-        return device, ""
-    return CPU, (
-        f"the replay is in the host's memory, which is slower: on the GPU the trial would need "
-        f"{needed_bytes / 2**30:.1f} GiB, or resources.gpu: {needed_bytes / total + 5e-4:.3f}. "
-        f"It has a share of {share:g}, and {free / 2**30:.1f} GiB are free"
+        return None
+    return (
+        f"on the GPU it would need {needed_bytes / 2**30:.1f} GiB, or resources.gpu: "
+        f"{needed_bytes / total + 5e-4:.3f}. It has a share of {share:g}, and "
+        f"{free / 2**30:.1f} GiB are free"
     )
 
 
@@ -99,7 +103,7 @@ class Graphed:
 
     def __init__(self, function: Callable[..., Any], device: torch.device) -> None:
         self._function, self._device = function, device
-        self._stream = torch.cuda.Stream(device)
+        self._stream = _side_stream(device)
         self._captures: dict[tuple[torch.Size | None, ...], _Capture] = {}
 
     def __call__(self, *tensors: Tensor | None) -> Any:
@@ -129,6 +133,12 @@ class Graphed:
                 capture.result = self._function(*capture.inputs)
         capture.graph.replay()
         return capture.result
+
+
+@functools.cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for all graphs: autograd may wait for the stream on which it last saw a weight."""
+    return torch.cuda.Stream(device)
 
 
 @dataclass

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from qsweep_algos import seeding
-from qsweep_algos.nn.operations import convolve, convolve_together, dense
+from qsweep_algos.nn.cuda.convolution import convolve_together
+from qsweep_algos.nn.operations import convolve, dense
 
 Weights = dict[str, Tensor]
 Initialisation = Literal["torch", "kaiming", "xavier", "variance_scaling"]

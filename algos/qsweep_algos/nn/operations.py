@@ -5,7 +5,6 @@ patches that repeat from image to image are multiplied once.
 Everywhere else they are torch's own operations, which the tests hold the compiled ones to.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from qsweep_algos.compiling import compiled
-from qsweep_algos.nn.kernels.matmul import multiply
+from qsweep_algos.nn.kernels.matmul import LEFT_COLUMNS, LEFT_ROWS, multiply
 from qsweep_algos.nn.kernels.patches import Geometry, distinct, output_sides, unfold
 
 _PATCH_FLOATS = 2**16  # unfolded at a time
@@ -44,22 +43,6 @@ def convolve(
     return (y.relu_() if relu else y).permute(0, 2, 3, 1)
 
 
-def convolve_together(
-    x: Tensor, weight: Tensor, bias: Tensor, stride: int, padding: int, relu: bool
-) -> Tensor:
-    """As `convolve` for every member at once, in a number of operations that they do not raise.
-
-    It multiplies patches: a grouped convolution may multiply one member's NaN by another's 0.
-    """
-    x = x.to(weight.dtype).mul_(1 / 255) if x.dtype == torch.uint8 else x.to(weight.dtype)
-    if padding:
-        x = functional.pad(x, (0, 0, *[padding] * 4))
-    kernel = weight.shape[2]
-    patches = x.unfold(2, kernel, stride).unfold(3, kernel, stride).movedim(4, 6)
-    rows = patches.reshape(len(x), -1, math.prod(patches.shape[4:]))
-    return dense(rows, weight.flatten(2).mT, bias, relu).unflatten(1, patches.shape[1:4])
-
-
 def compiles(weight: Tensor) -> bool:
     fp32 = weight.is_cpu and weight.dtype == torch.float32
     return fp32 and torch.get_num_threads() == 1
@@ -75,7 +58,7 @@ class _Dense(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
         y = torch.from_numpy(_dense_forward(*_arrays(x, weight, bias), relu))
         ctx.relu = relu
-        ctx.save_for_backward(x, weight, y)
+        ctx.save_for_backward(x, weight, y if relu else None)  # A user's module may write to it.
         return y
 
     @staticmethod
@@ -84,10 +67,17 @@ class _Dense(torch.autograd.Function):
         if torch.is_grad_enabled():  # The gradient penalty differentiates this pass in its turn.
             gradient = gradient * (y > 0) if ctx.relu else gradient
             into_x = dense(gradient, weight.mT, x.new_zeros(len(x), x.shape[2]), relu=False)
+            if not any(ctx.needs_input_grad[1:]):
+                return into_x, None, None, None
             return into_x, x.mT @ gradient, gradient.sum(1), None
-        arrays = _arrays(x, weight, y, gradient.contiguous())
-        gradients = _dense_backward(*arrays, ctx.relu, ctx.needs_input_grad[0])
-        return *(torch.from_numpy(each) if each.size else None for each in gradients), None
+        gradient = gradient.contiguous()
+        arrays = _arrays(x, weight, y if ctx.relu else gradient, gradient)
+        by_output = weight.stride(1) < weight.stride(2)  # as a user's `Linear` keeps it
+        into_x, into_weight, into_bias = map(
+            torch.from_numpy, _dense_backward(*arrays, ctx.relu, ctx.needs_input_grad[0], by_output)
+        )
+        into_weight = into_weight.mT if by_output else into_weight
+        return into_x if len(into_x) else None, into_weight, into_bias, None
 
 
 class _Convolution(torch.autograd.Function):
@@ -119,29 +109,37 @@ class _Convolution(torch.autograd.Function):
 def _dense_forward(x: Any, weight: Any, bias: Any, relu: bool) -> Any:
     y = np.empty((len(x), x.shape[1], weight.shape[2]), np.float32)
     for m in range(len(x)):
-        multiply(x[m], weight[m], bias[m : m + 1], y[m], relu)
+        multiply(x[m], weight[m], bias[m : m + 1], y[m], relu, LEFT_COLUMNS)
     return y
 
 
 @compiled
-def _dense_backward(x: Any, weight: Any, y: Any, gradient: Any, relu: bool, to_x: bool) -> Any:
+def _dense_backward(
+    x: Any, weight: Any, y: Any, gradient: Any, relu: bool, to_x: bool, by_output: bool
+) -> Any:
+    """With `by_output` the weight's gradient comes transposed, and is the same to the bit."""
     (members, rows, inputs), outputs = x.shape, y.shape[2]
+    sides = (outputs, inputs) if by_output else (inputs, outputs)
     into_x = np.empty((members * to_x, rows, inputs), np.float32)
-    into_weight = np.empty((members, inputs, outputs), np.float32)
+    into_weight = np.empty((members, *sides), np.float32)
     into_bias = np.zeros((members, outputs), np.float32)
     passed = np.empty((rows, outputs), np.float32)
-    zeros = np.zeros((1, max(rows, inputs, outputs)), np.float32)
     for m in range(members):
         _pass_back(gradient[m], y[m], relu, passed, into_bias[m])
-        multiply(x[m].T, passed, zeros[:, :outputs], into_weight[m], False)
+        sums = into_weight[m]
+        sums[:] = 0
+        if by_output:
+            multiply(passed.T, x[m], sums, sums, False, LEFT_ROWS)
+        else:
+            multiply(x[m].T, passed, sums, sums, False, LEFT_ROWS)
         if to_x and 4 * rows <= min(inputs, outputs):  # Transposing the weight would cost more.
             flipped = np.empty((inputs, rows), np.float32)
-            multiply(weight[m], passed.T, zeros[:, :rows], flipped, False)
+            multiply(weight[m], passed.T, flipped[:0], flipped, False)
             for i in range(inputs):
                 for row in range(rows):
                     into_x[m, row, i] = flipped[i, row]
         elif to_x:
-            multiply(passed, weight[m].T, zeros[:, :inputs], into_x[m], False)
+            multiply(passed, weight[m].T, into_x[m][:0], into_x[m], False, LEFT_COLUMNS)
     return into_x, into_weight, into_bias
 
 
@@ -193,7 +191,6 @@ def _convolution_backward(
     matrix, patches = weight.reshape(outputs, -1), _room(len(index), weight)
     into_x = np.zeros((len(x) * to_x, *x.shape[1:]), np.float32)
     into_matrix, into_bias = np.zeros_like(matrix), np.zeros(outputs, np.float32)
-    zeros = np.zeros((1, matrix.shape[1]), np.float32)
     summed = np.zeros((len(kept), outputs), np.float32)  # over the patches equal to each kept one
     for first in range(0, len(index), len(patches)):
         last = min(first + len(patches), len(index))
@@ -205,7 +202,7 @@ def _convolution_backward(
             for k in range(outputs):
                 total[k] += passed[row, k]
         if to_x:
-            multiply(passed, matrix, zeros, patches[: last - first], False)
+            multiply(passed, matrix, patches[:0], patches[: last - first], False)
             unfold(into_x, geometry, np.arange(first, last), patches, True)
     for first in range(0, len(kept), len(patches)):
         last = min(first + len(patches), len(kept))

@@ -9,9 +9,11 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.linalg import vector_norm
 
 from qsweep_algos.agent import State
 from qsweep_algos.errors import InputError
+from qsweep_algos.nn.cuda import adam
 from qsweep_algos.nn.layers import Layer, Weights
 from qsweep_algos.nn.torch_private import copy_each, fused_adam
 
@@ -59,7 +61,7 @@ class Parameters:
         ]
         self._gradients = list(self._views(self._gradient).values())
         self._adam_steps = torch.zeros(len(seeds), device=device)
-        self._groups = []  # torch's Adam takes one step size a call
+        self._groups = []  # for a CPU, where torch's Adam takes one step size a call
         ends = itertools.accumulate(optimiser.sharing or [len(seeds)], initial=0)
         for first, last in itertools.pairwise(ends):
             own = [flat[first:last] for flat in flats]
@@ -69,8 +71,7 @@ class Parameters:
 
         self._decay = torch.zeros(1, self._starts[-1] * (optimiser.weight_decay > 0), device=device)
         for name, decay in self._views(self._decay).items():
-            if decay.ndim > 2 and "bias" not in name.rpartition("/")[2]:  # nor a norm's gain
-                decay.fill_(optimiser.weight_decay)
+            decay.fill_(self._decay_of(name))
 
         self.master = self._views(self._flat)
         for layer, (member, seed) in itertools.product(layers, enumerate(seeds)):
@@ -87,6 +88,13 @@ class Parameters:
             n: w.detach().requires_grad_(n in self.trained) for n, w in self.current.items()
         }
         self._leaves = [self.online[name] for name in self.trained]
+        firsts, seconds = self._views(self._first_moment), self._views(self._second_moment)
+        low = {name: self.current[name] for name in self._lowered}
+        self._moving = [
+            adam.Moving(self.master[n], firsts[n], seconds[n], low.get(n), self._decay_of(n))
+            for n in self.trained
+        ]
+        self._in_one_pass = all(map(adam.can_step_in_one_pass, self._moving))
 
         copied = [name for name in shapes if has_target and part_of(name) in _IN_TARGET]
         self._followed = self._flat[:, : self._starts[sum(n in self.trained for n in copied)]]
@@ -96,6 +104,11 @@ class Parameters:
         self._target_lowered = [name for name in self._lowered if name in copied]
         self.target = self.current | self.target_master
         self.target |= {name: self.target[name].to(dtype) for name in self._target_lowered}
+
+    def _decay_of(self, name: str) -> float:
+        """None for a bias or a norm's gain."""
+        decays = len(self.trained[name]) > 1 and "bias" not in name.rpartition("/")[2]
+        return self.optimiser.weight_decay * decays
 
     def _views(self, flat: Tensor) -> Weights:
         """Of as many of the trained weights as it has room for."""
@@ -108,15 +121,41 @@ class Parameters:
     def descend(self, loss: Tensor, step_sizes: Tensor) -> None:
         """One step of AdamW down `loss`, the sum of the members' own. Sizes are (members, 1)."""
         gradients = torch.autograd.grad(loss, self._leaves, materialize_grads=True)
+        self._adam_steps.add_(1.0)
+        if self._in_one_pass:
+            self._step_in_one_pass(gradients, step_sizes)
+        else:
+            self._step_by_torch(gradients, step_sizes)
+
+    def _step_in_one_pass(self, gradients: Sequence[Tensor], step_sizes: Tensor) -> None:
+        """On a GPU, where the time goes in moving the weights and moments through its memory."""
+        counts, optimiser = self._adam_steps, self.optimiser
+        if (max_norm := optimiser.max_gradient_norm) is None:
+            factors = torch.ones_like(counts)
+        else:
+            rows = (gradient.reshape(len(counts), -1) for gradient in gradients)
+            norms = torch.stack([vector_norm(x, dim=1, dtype=torch.float32) for x in rows])
+            factors = (max_norm / vector_norm(norms, dim=0)).clamp_(max=1.0)
+        sizes = step_sizes[:, 0].contiguous()
+        for moving, gradient in zip(self._moving, gradients, strict=True):
+            adam.step_in_one_pass(moving, gradient, factors, counts, sizes, optimiser.epsilon)
+
+    def _step_by_torch(self, gradients: Sequence[Tensor], step_sizes: Tensor) -> None:
         copy_each(self._gradients, gradients)
         if (max_norm := self.optimiser.max_gradient_norm) is not None:
-            norms = torch.linalg.vector_norm(self._gradient, dim=1, keepdim=True)
+            norms = vector_norm(self._gradient, dim=1, keepdim=True)
             self._gradient.mul_(norms.reciprocal_().mul_(max_norm).clamp_(max=1.0))
         if self.optimiser.weight_decay:
             self._flat.mul_(1 - step_sizes * self._decay)
-        self._adam_steps.add_(1.0)
-        for first, stepped, counts in self._groups:
-            fused_adam(stepped, counts, step_sizes[first, 0], self.optimiser.epsilon)
+        epsilon = self.optimiser.epsilon
+        if self._flat.is_cpu:
+            for first, stepped, counts in self._groups:
+                fused_adam(stepped, counts, step_sizes[first, 0], epsilon)
+        else:
+            whole = adam.Moving(self._flat, self._first_moment, self._second_moment)
+            adam.step_by_torch(
+                whole, self._gradient, self._adam_steps[:, None], step_sizes, epsilon
+            )
         self._lower()
 
     def reset_optimiser(self, member: int) -> None:
@@ -160,7 +199,7 @@ class Parameters:
 
     def finite(self) -> Tensor:
         """For each member. Once a weight is NaN it stays so."""
-        return self._flat.isfinite().all(1)
+        return self._flat.amin(1).isfinite() & self._flat.amax(1).isfinite()  # Both pass NaN on.
 
     def _stored(self) -> Weights:
         groups = {

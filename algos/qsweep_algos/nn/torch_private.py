@@ -1,9 +1,26 @@
 """All that we use of torch's private parts. tests/test_private_names.py notices if one moves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+from torch._C import _functorch
+from torch._functorch.pyfunctorch import temporarily_pop_interpreter_stack
+
+
+def outside_vmap(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor | None:
+    """Calls it on the whole batches, with the mapped axis first. A `Function`'s rule costs more.
+
+    None unless the caller is inside one `vmap` and no other transform, and all are mapped.
+    """
+    if _functorch.get_dynamic_layer_stack_depth() != 1:
+        return None
+    if not all(map(_functorch.is_batchedtensor, tensors)):
+        return None
+    whole = [_functorch._unwrap_batched(tensor, 1) for tensor in tensors]
+    with temporarily_pop_interpreter_stack():
+        result = function(*(tensor.movedim(axis or 0, 0) for tensor, axis in whole))
+    return _functorch._add_batch_dim(result, 0, 1)
 
 
 def copy_each(targets: list[Tensor], sources: Sequence[Tensor]) -> None:

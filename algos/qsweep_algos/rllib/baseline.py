@@ -107,7 +107,7 @@ class BaselineAgent(Agent):
         self._algorithms, self._streams = [], []
         for seed in task.seeds:
             config = self._base.copy().debugging(seed=seeding.integer(seed, "rllib"))
-            with without_ray():
+            with _within_rllib():
                 self._algorithms.append(quiet(config))
             for name, replay in _replays(self._algorithms[-1]).items():
                 replay.rng = seeding.generator(seed, name)  # RLlib leaves it unseeded.
@@ -123,7 +123,7 @@ class BaselineAgent(Agent):
         random.setstate(python)
         np.random.set_state(numpy)  # noqa: NPY002
         torch.set_rng_state(tensors)
-        with without_ray():
+        with _within_rllib():
             yield self._algorithms[member]
         self._streams[member] = _global_streams()
 
@@ -159,10 +159,11 @@ class BaselineAgent(Agent):
         rules = {"cap": self._rules.cap, "statistics": self.wrapper_statistics(member)}
         config = self._base.copy().environment(env_config=rules)
         config.debugging(seed=seeding.integer(self.task.seeds[member], "evaluation", self._steps))
-        runner = SingleAgentEnvRunner(config=config.env_runners(num_envs_per_env_runner=1))
-        runner.set_state(self._algorithms[member].env_runner.get_state())
-        episodes = runner.sample(num_episodes=evaluation.episodes, explore=False)
-        runner.stop()
+        with _within_rllib():
+            runner = SingleAgentEnvRunner(config=config.env_runners(num_envs_per_env_runner=1))
+            runner.set_state(self._algorithms[member].env_runner.get_state())
+            episodes = runner.sample(num_episodes=evaluation.episodes, explore=False)
+            runner.stop()
         return episodes
 
     def _keepers(self, member: int) -> list[RunningStatistics]:
@@ -206,7 +207,7 @@ class BaselineAgent(Agent):
     def set_state(self, state: State) -> None:
         states, self._streams = pickle.loads(state["pickled"].tobytes())
         for algorithm, saved in zip(self._algorithms, states, strict=True):
-            with without_ray():
+            with _within_rllib():
                 algorithm.set_state(saved)
         self._steps = state["steps"]
         self._sampled = state["sampled"].copy()
@@ -244,6 +245,21 @@ def _replays(algorithm: Any) -> dict[str, Any]:
     return {
         n: value for n, value in vars(algorithm).items() if isinstance(value, ReplayBufferInterface)
     }
+
+
+@contextlib.contextmanager
+def _within_rllib() -> Iterator[None]:
+    """To seed itself, RLlib puts a CPU build of torch into deterministic mode, for good.
+
+    The worker's next trial would have all that it allocates filled, and some operations refused.
+    """
+    before = torch.are_deterministic_algorithms_enabled()
+    torch.use_deterministic_algorithms(before or torch.version.cuda is None)
+    try:
+        with without_ray():
+            yield
+    finally:
+        torch.use_deterministic_algorithms(before)
 
 
 def _global_streams() -> tuple[Any, Any, torch.Tensor]:

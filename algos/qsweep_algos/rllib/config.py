@@ -12,7 +12,7 @@ from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.evaluation import Evaluation
 from qsweep_algos.fields import Count, Model, Seeds
 from qsweep_algos.pack import Trials
-from qsweep_algos.rllib.rllib_private import BOOKKEEPING, registered_env
+from qsweep_algos.rllib.rllib_private import BOOKKEEPING, MODEL_CONFIG, registered_env
 from qsweep_algos.validation import validated
 
 # The inherited keys that we act on, and those that RLlib and Tune set in passing.
@@ -44,7 +44,7 @@ _HONOURED = {
 }
 _OWN = ("_settings_type", "_agent_settings", "_given", "_trials")
 _INSTEAD = {
-    "_model_config": "A deep agent's network is set by `hidden` and `encoder`.",
+    MODEL_CONFIG: "A deep agent's network is set by `hidden` and `encoder`.",
     "num_gpus": "Write .learners(num_gpus_per_learner=...).",
     "num_env_runners": "An agent steps its own envs; give it threads by num_cpus_for_main_process.",
 }
@@ -164,14 +164,14 @@ class AgentConfig(AlgorithmConfig):
             given["step_size"] = self.lr
         return validated(self._settings_type, given)
 
-    def task(self, env: EnvSpec | None = None) -> Task:
+    def task(self) -> Task:
         if self._trials:
             return self._trials[0][1]
         population = validated(_Population, {name: self[name] for name in _Population.model_fields})
         first = (self.seed or 0) if isinstance(self.seeds, int) else 0
         evaluation = {"episodes": self.evaluation_duration, **(self.evaluation_config or {})}
         return Task(
-            env=env or self._env_spec(),
+            env=self._env_spec(),
             seeds=tuple(first + seed for seed in population.seeds),
             total_steps=population.total_steps,
             evaluation=validated(Evaluation, evaluation, ("evaluation_config",)),

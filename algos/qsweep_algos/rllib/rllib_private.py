@@ -11,6 +11,7 @@ from ray.tune.registry import ENV_CREATOR, _global_registry
 
 # What a config sets in itself. Its other private attributes hold what a user asked for.
 BOOKKEEPING = ("_is_frozen", "_is_atari", "_validate_config", "_prior_exploration_config")
+MODEL_CONFIG = "_model_config"
 
 
 class NoLogFolder:
@@ -43,7 +44,7 @@ def registered_env(name: str) -> Any:
 
 def given_model_config(config: Any) -> Any:
     """Without what RLlib adds to the public `model_config`."""
-    return config._model_config
+    return getattr(config, MODEL_CONFIG)
 
 
 def without_ray() -> contextlib.AbstractContextManager[Any]:

@@ -9,11 +9,8 @@ from collections import defaultdict
 from pathlib import PurePosixPath
 
 import numpy as np
-from numpy.typing import NDArray
 
 from qsweep_algos.script.reports import HPARAMS, PURGE, Report, ScriptError
-
-Floats = NDArray[np.float64]
 
 SLACK = 0.1  # the share of the run for which the last report stands
 _WINDOW = 0.05  # the share of the run through which noisy reports are smoothed

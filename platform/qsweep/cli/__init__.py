@@ -13,6 +13,7 @@ from qsweep.cli import (
     cluster,
     doctor,
     evaluate,
+    export,
     ground_truth,
     prepare,
     remove,
@@ -55,6 +56,7 @@ app.command()(run.sync)
 app.command()(report.report)
 app.command()(report.compare)
 app.command()(evaluate.evaluate)
+app.command()(export.export)
 app.command()(ground_truth.solve)
 app.command()(ground_truth.bisim)
 app.command()(ground_truth.certify)

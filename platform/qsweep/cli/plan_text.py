@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from qsweep.engine.packs import PackPlanner
 from qsweep.ranking.scores.scale import fixed_scale
+from qsweep.ranking.text.notes import held_out, steps_until
 from qsweep.ranking.text.wording import STATISTICS, count, some_of
-from qsweep.spec.file.model import Asha, Pbt, SweepSpec
+from qsweep.spec.file.model import Asha, Objective, Pbt, SweepSpec
 from qsweep.spec.file.space import brief
 from qsweep.spec.planning.methods import MethodPlan
 from qsweep.spec.planning.plan import Plan
@@ -27,11 +28,9 @@ def plan_lines(plan: Plan) -> Iterator[str]:
         f"on {count(len(spec.env), 'env')}, with {count(len(spec.seeds), 'seed')} × "
         f"{count(spec.steps, 'step')}"
     )
-    goal = {"min": "smallest", "max": "largest"}[str(spec.objective.mode)]
-    summary = {"final": "final", "auc": "area under the curve of"}[spec.objective.summary]
     scale = fixed_scale(spec.objective, [env.label for env in spec.env])
     aggregate = STATISTICS[scale.aggregate if scale else spec.objective.aggregate or "mean"]
-    yield f"Objective: the {goal} {summary} {spec.objective.metric}, by its {aggregate} over runs"
+    yield f"Objective: {_goal(spec.objective)}, by its {aggregate} over runs"
     yield from _scheduler(spec)
     yield from _later_stages(plan)
     budgets = plan.budgets
@@ -47,6 +46,13 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     yield from _files(plan)
 
 
+def _goal(objective: Objective) -> str:
+    if objective.summary == "steps_to":
+        return f"the fewest {steps_until(objective)}"
+    summary = "final" if objective.summary == "final" else "area under the curve of"
+    return f"the {'largest' if objective.sign > 0 else 'smallest'} {summary} {objective.metric}"
+
+
 def _encoders(plan: Plan, method: MethodPlan) -> Iterator[str]:
     envs: dict[str, dict[str, None]] = {}
     for trial in plan.known_trials:
@@ -56,15 +62,21 @@ def _encoders(plan: Plan, method: MethodPlan) -> Iterator[str]:
         yield f"Encoder: {encoder} on {', '.join(labels)}"
 
 
-def pack_lines(plan: Plan, places: int, memory_bytes: float) -> Iterator[str]:
+def pack_lines(
+    plan: Plan, places: int, memory_bytes: float, gpu_bytes: float | None = None
+) -> Iterator[str]:
     """Of the search, from its start. Nothing if each trial trains alone."""
-    planner = PackPlanner(plan.spec, plan.folder, memory_bytes)
+    planner = PackPlanner(plan.spec, plan.folder, memory_bytes, gpu_bytes=gpu_bytes)
     packs = [pack for pack in planner.packs(plan.trials, places) if len(pack) > 1]
     if packs:
-        yield f"{sum(map(len, packs)):,} trials train in {count(len(packs), 'pack')}, each as one:"
+        packed = sum(map(len, packs))
+        share = f"{packed:,}" + f" of the {len(plan.trials):,}" * (packed < len(plan.trials))
+        yield f"{share} trials train in {count(len(packs), 'pack')}, each as one:"
     for pack in packs[:_PACKS_SHOWN]:
         seeds, names = sum(len(t.seeds) for t in pack), dict.fromkeys(t.config_id for t in pack)
-        yield f"  {seeds} seeds on {pack[0].env.label}: {some_of([*names], 12)}"
+        games = len({trial.env for trial in pack})
+        envs = pack[0].env.label if games == 1 else f"{games} games"
+        yield f"  {seeds} seeds on {envs}: {some_of([*names], 12)}"
     if len(packs) > _PACKS_SHOWN:
         yield f"  and {len(packs) - _PACKS_SHOWN:,} more"
     if (suggestions := planner.suggestions(plan, places)) > 1:
@@ -101,18 +113,26 @@ def _scheduler(spec: SweepSpec) -> Iterator[str]:
 def _later_stages(plan: Plan) -> Iterator[str]:
     spec, size = plan.spec, plan.size
     has_methods, seeds = len(plan.methods) > 1, count(spec.confirm_seeds, "fresh seed")
-    if has_methods and (spec.confirm or (max(plan.budgets.values()) > 1 and not spec.until)):
+    is_owed = (spec.test or max(plan.budgets.values()) > 1) and not spec.until
+    if has_methods and (spec.confirm or is_owed):
         decide = "" if spec.until else ", and those alone decide between methods"
         yield f"Then: each method's best runs on {seeds}{decide}"
-    elif spec.confirm:
-        yield f"Then: the best {min(spec.confirm.top, size.configurations)} run on {seeds}"
+    elif spec.confirm_top:
+        yield f"Then: the best {min(spec.confirm_top, size.configurations)} run on {seeds}"
     if until := spec.until:
         entrants = "each method's best" if has_methods else "the configurations"
         close = f", or none is more than {brief(until.within)} better" if until.within else ""
+        end = f"one wins{close}"
+        if spec.baseline:
+            close = f", or within {brief(until.within)} of it" if until.within else ""
+            end = f"each is better or worse than {spec.baseline}{close}"
         yield (
-            f"Then: a race of {entrants} on fresh seeds, until one wins{close}. "
+            f"Then: a race of {entrants} on fresh seeds, until {end}. "
             f"At most {count(until.max_seeds, 'seed')} each, {count(size.race_runs, 'run')} in all"
         )
+    yield from held_out(spec)
+    if spec.baseline:
+        yield f"Each method is set against the baseline, {spec.baseline}."
 
 
 def _configurations(plan: Plan, method: MethodPlan) -> Iterator[str]:

@@ -47,10 +47,19 @@ def _files_of(example: Path) -> list[Path]:
     return sorted({*example.parent.glob(f"{example.stem}.*"), *filter(Path.exists, named)})
 
 
-def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAULT_STORAGE) -> None:
+def check(
+    file: SweepFile,
+    overrides: Overrides = None,
+    storage: Storage = DEFAULT_STORAGE,
+    time: Annotated[
+        bool,
+        typer.Option("--time", help="Train each method briefly, and say what it will all cost."),
+    ] = False,
+) -> None:
     """Validates a sweep file, tries your envs and agents, and prints the plan, without Ray."""
     from qsweep.cli.plan_text import pack_lines, plan_lines
-    from qsweep.engine.capacity import pack_bytes, slots, this_machine, trial_need
+    from qsweep.engine.capacity import gpu_pack_bytes, pack_bytes, slots, this_machine, trial_need
+    from qsweep.engine.stored_plan import preview
     from qsweep.ranking.text.wording import count
     from qsweep.ranking.verdict.foresight import notes_before_training
     from qsweep.spec.planning.plan import plan_sweep
@@ -74,15 +83,27 @@ def check(file: SweepFile, overrides: Overrides = None, storage: Storage = DEFAU
         room = slots(need, [machine := this_machine(need)], "this machine")
         print(f"A trial needs {need}. This machine can run {room} at a time.")
         places = min(room, plan.spec.max_concurrent or room)
-        for line in pack_lines(plan, places, pack_bytes(machine, places)):
+        for line in pack_lines(plan, places, pack_bytes(machine, places), gpu_pack_bytes(need)):
             print(line)
         if folder.header:
             trials = extend(plan, folder).trials
             added = sum(trial.id not in folder.trials for trial in trials)
             more = f", and add {count(added, 'trial')}" if added else ""
             print(f"`qsweep run` will resume the sweep in {folder.files.location}{more}.")
+        if plan.spec.reuse:
+            _, reuse, owed = preview(plan, folder)
+            for line in reuse.summary(owed):
+                print(line)
     except InputError as error:
+        if time:
+            raise InputError(f"it cannot be timed, since it cannot run here: {error}") from None
         say(f"warning: `qsweep run` would refuse it here: {error}")
+    if time:
+        from qsweep.cli.cost_text import cost_lines
+        from qsweep.engine.cost import cost_of
+
+        say("Training each method briefly. Nothing is stored.")
+        print("", *cost_lines(cost_of(plan, folder)), sep="\n")
 
 
 def _free_bytes(location: str) -> float:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -35,6 +36,13 @@ Tables = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Also save each table there, as LaTeX, Markdown and CSV."),
 ]
+Baseline = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Set each other method against this one.")
+]
+StyleFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="YAML that fixes the `labels`, `order` and `colours`."),
+]
 
 
 def report(
@@ -50,15 +58,20 @@ def report(
     figure_format: FigureFormat = "svg",
     width: FigureWidth = 11.0,
     tables: Tables = None,
+    style: StyleFile = None,
+    baseline: Baseline = None,
     sync: Annotated[bool, typer.Option("--sync", help="Then bring MLflow up to date.")] = False,
     tracking_uri: TrackingUri = None,
 ) -> None:
     """Writes a sweep's report as one self-contained HTML page, and prints where it is."""
+    from qsweep.ranking.leaderboard import leaderboard
     from qsweep.report.sections import report_page
+    from qsweep.report.style import read_style
     from qsweep.store.folder import SweepFolder
 
     folder = SweepFolder.open(storage, name)
-    page = report_page(folder.read())
+    record = folder.read()
+    page = report_page(record, leaderboard(record, baseline=baseline), read_style(style))
     html = page.html().encode()
     exports = _exports(page, figures, figure_format, width, tables)
     _spare_sources(output, exports, [Path(folder.files.locate("leaderboard.csv"))])
@@ -108,6 +121,13 @@ def compare(
     all_configurations: Annotated[
         bool, typer.Option("--all", help="Enter every configuration of a sweep, not only its best.")
     ] = False,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KIND=NAME,...",
+            help="Which column of the files is the method, env, seed, score, step or metric.",
+        ),
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Also write an HTML page.")
     ] = None,
@@ -115,6 +135,8 @@ def compare(
     figure_format: FigureFormat = "svg",
     width: FigureWidth = 11.0,
     tables: Tables = None,
+    style: StyleFile = None,
+    baseline: Baseline = None,
 ) -> None:
     """Ranks sweeps and outside score files against each other."""
     from qsweep.ranking.compare.comparison import compare
@@ -128,11 +150,14 @@ def compare(
         normalise=parsed(normalise.removeprefix("normalise:"), "--normalise"),
         aggregate=aggregate,
         all_configurations=all_configurations,
+        baseline=baseline,
+        columns=_headings(columns or []),
     )
     if output or figures or tables:
         from qsweep.report.sections import comparison_page
+        from qsweep.report.style import read_style
 
-        page = comparison_page(comparison)
+        page = comparison_page(comparison, read_style(style))
         files = _exports(page, figures, figure_format, width, tables)
         _spare_sources(output, files, [Path(source) for source in sources])
         for path, data in (({output: page.html().encode()} if output else {}) | files).items():
@@ -147,6 +172,17 @@ def compare(
         print_board(comparison)
 
 
+def _headings(options: Sequence[str]) -> dict[str, str]:
+    """A heading may have a comma of its own."""
+    found: dict[str, str] = {}
+    for part in (part for each in options for part in re.split(r",(?=\s*\w+\s*=)", each)):
+        kind, equals, name = map(str.strip, part.partition("="))
+        if not equals or kind in found:
+            raise InputError(f"write --columns as score=NAME,env=NAME, each kind once: {part!r}")
+        found[kind] = name
+    return found
+
+
 def _exports(
     page: "Page",
     figures: Path | None,
@@ -157,6 +193,8 @@ def _exports(
     files: dict[Path, bytes] = {}
     if math.isnan(width):
         raise InputError("--width must be a number of inches")
+    for note in page.style.unused(page.board):
+        say(f"Note: {note}")
     if figures:
         files |= {figures / name: data for name, data in page.figure_files(kind, width).items()}
     if tables:

@@ -1,5 +1,6 @@
 """`qsweep run` and `qsweep sync`."""
 
+import functools
 from typing import Annotated
 
 import typer
@@ -56,8 +57,8 @@ def run(
 
     edits = edits_of(redo_stale=redo_stale, accept_edits=accept_edits)
     with outliving_the_terminal():
-        plan = plan_sweep(file, overrides or (), stored_in(storage))
-        outcome = run_sweep(plan, storage, tracking_uri, address, print_leaderboard, edits)
+        planning = functools.partial(plan_sweep, file, overrides or (), stored_in(storage))
+        outcome = run_sweep(planning, storage, tracking_uri, address, print_leaderboard, edits)
     if outcome.signal:
         raise typer.Exit(128 + outcome.signal)
     if any(trial.status == "failed" for trial in outcome.record.trials):

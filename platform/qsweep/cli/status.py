@@ -50,11 +50,11 @@ def status(
         print(json.dumps({"status": record.status, **answer, "runs": runs}))
         return
     sizes = disk.sizes(folder)
-    reached = {e.trial.id: (e.status, int(e.steps.max(initial=0))) for e in record.trials}
+    reached = {e.trial.id: (e.status, e.progress) for e in record.trials}
     print(f"{folder.name}: {_progress(folder, record.status, reached)}{_time_left(folder, record)}")
     print(f"{size(sizes.total)} in {record.location}; checkpoints take {size(sizes.checkpoints)}\n")
     if trials:
-        _print_trials(record, sizes)
+        _print_trials(folder, record, sizes)
     else:
         from qsweep.report.terminal import print_leaderboard
 
@@ -78,12 +78,15 @@ def _list(storage: str) -> None:
 
 
 def _progress(folder: "SweepFolder", status: str, trials: Mapping[str, tuple[str, int]]) -> str:
+    from qsweep.store.journal import last_step
+
     spec, counts = folder.current.spec, Counter(status for status, _ in trials.values())
     counted = ", ".join(f"{count} {status}" for status, count in counts.items()) or "none yet"
     summary = f"{status}; {', '.join(spec.methods or spec.algorithms)}; trials: {counted}"
     if status in ("running", "interrupted") and trials:
         ended = ("finished", "pruned")
-        done = sum(1 if each in ended else step / spec.steps for each, step in trials.values())
+        last = {name: last_step(spec, trial) for name, trial in folder.trials.items()}
+        done = sum(1 if s in ended else step / last[name] for name, (s, step) in trials.items())
         summary += f"; {done / len(trials):.0%} of their steps done"
     return summary
 
@@ -97,12 +100,18 @@ def _time_left(folder: "SweepFolder", record: "SweepRecord") -> str:
     return "" if left is None else f"; about {duration(left)} left for these"
 
 
-def _print_trials(record: "SweepRecord", sizes: "Sizes") -> None:
+def _print_trials(folder: "SweepFolder", record: "SweepRecord", sizes: "Sizes") -> None:
+    from qsweep.store.journal import seconds_past_the_rows
+
+    ahead = [e.trial.id for e in record.trials if e.checkpoint_step > e.steps.max(initial=0)]
+    found = folder.each(lambda trial: seconds_past_the_rows(folder.files, trial), ahead)
+    more_seconds = dict(zip(ahead, found, strict=True))
     rows = [["trial", "status", "phase", "step", "seeds", "CPU", "size", "node", "configuration"]]
     remarks = [""]
     for each in record.trials:
-        trial, step = each.trial, f"{each.steps.max(initial=0):,}"
-        spent = [duration(each.train_seconds), size(sizes.by_trial[trial.id]), each.node or "-"]
+        trial, step = each.trial, f"{each.progress:,}"
+        seconds = each.train_seconds + more_seconds.get(trial.id, 0.0)
+        spent = [duration(seconds), size(sizes.by_trial[trial.id]), each.node or "-"]
         what = trial.title.removeprefix(f"{trial.config_id} ")
         rows.append([trial.id, each.status, trial.phase, step, f"{len(trial.seeds)}", *spent, what])
         lines = [each.cause, *each.kept.values()] if each.status == "failed" else []

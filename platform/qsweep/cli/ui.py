@@ -70,8 +70,9 @@ def _serve(uri: str, port: int, name: str | None, browser: bool) -> None:
     ended: queue.SimpleQueue[Message] = queue.SimpleQueue()
     # Without its job runner, the server starts in a third of the time and a seventh of the memory.
     env = PRIVATE | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_BACKEND_STORE_URI": uri}
-    server = Child(__name__, env, ended.put)
+    server = Child(__name__, env)
     try:
+        server.hear(ended.put)
         server.send({"port": port})
         page = _opening_page(uri, name)
         while ended.empty() and not _listening(port):

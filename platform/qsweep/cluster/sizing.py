@@ -59,7 +59,8 @@ def _race_trials(plan: Plan) -> int:
     spec = plan.spec
     if spec.until is None:
         return 0
-    return 2 * len(spec.env) * math.ceil(spec.until.max_seeds / 2 / spec.most_seeds_per_trial)
+    each = math.ceil(spec.until.max_seeds / 2 / spec.most_seeds_per_trial)
+    return 2 * len(spec.as_tested.env) * each
 
 
 def _times(share: float, within: float) -> int:

@@ -9,6 +9,7 @@ from qsweep.spec.file.model import Resources
 from qsweep_algos.errors import InputError
 
 WORKER_BYTES = 500 * 10**6  # Python, Ray and torch
+_GPU_FILL = 0.9  # The rest is for what an estimate misses.
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,17 @@ def trial_need(resources: Resources, memory_bytes: int) -> Amounts:
 def pack_bytes(node: Amounts, places: int) -> float:
     """What the trials of one pack may take, where so many places share a node's memory."""
     return node.memory / places - WORKER_BYTES
+
+
+def gpu_pack_bytes(need: Amounts) -> float | None:
+    """What the trials of one pack may take of a GPU of this machine."""
+    if not need.gpu:
+        return None
+    from qsweep_algos.nn.device import CUDA_CONTEXT_BYTES, smallest_gpu_bytes, why_no_gpu
+
+    if why_no_gpu():  # A script's own Python may still be able to use it.
+        return None
+    return _GPU_FILL * need.gpu * smallest_gpu_bytes() - CUDA_CONTEXT_BYTES
 
 
 def this_machine(need: Amounts) -> Amounts:

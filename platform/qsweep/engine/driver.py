@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import importlib
 import math
+import os
 import queue
 import signal
 import threading
@@ -13,9 +15,10 @@ from pathlib import Path
 
 from qsweep.child import Child, Message
 from qsweep.engine import ray_start
-from qsweep.engine.capacity import pack_bytes, slots, this_machine, trial_need
+from qsweep.engine.capacity import gpu_pack_bytes, pack_bytes, slots, this_machine, trial_need
 from qsweep.engine.packs import PackPlanner
 from qsweep.engine.progress import SweepProgress
+from qsweep.engine.reuse import earlier_sweeps
 from qsweep.engine.stages.search import trials_to_propose
 from qsweep.engine.stored_plan import Edits, prepare
 from qsweep.errors import SweepError
@@ -30,7 +33,7 @@ from qsweep.store import lock, outages
 from qsweep.store.files import StorageError
 from qsweep.store.folder import SweepFolder
 from qsweep.store.record import SweepRecord
-from qsweep.tracking.client import MirrorClient
+from qsweep.tracking.client import MirrorClient, start_mirror
 from qsweep.tracking.uris import tracking_uri_for
 from qsweep_algos.errors import InputError
 
@@ -44,7 +47,7 @@ class RunResult:
 
 
 def run_sweep(
-    plan: Plan,
+    planning: Callable[[], Plan],
     storage: str | Path,
     tracking_uri: str | None,
     address: str | None,
@@ -52,11 +55,34 @@ def run_sweep(
     edits: Edits = None,
 ) -> RunResult:
     """`show` gets the results as soon as they are known, before the report and MLflow are done."""
+    address = None if address == "local" else address
+    with (  # They load Ray and MLflow on other cores meanwhile, and start nothing until told.
+        contextlib.closing(_start_engine(address)) as engine,
+        contextlib.closing(start_mirror()) as mirror,
+    ):
+        return _run(planning(), storage, tracking_uri, address, show, edits, (engine, mirror))
+
+
+def _start_engine(address: str | None) -> Child:
+    return Child("qsweep.engine.tuning", ray_start.environment(address))
+
+
+def _run(
+    plan: Plan,
+    storage: str | Path,
+    tracking_uri: str | None,
+    address: str | None,
+    show: Callable[[SweepRecord], None],
+    edits: Edits,
+    children: tuple[Child, Child],
+) -> RunResult:
+    engine, mirror = children
     folder = SweepFolder(storage, plan.spec.name)
     folder.check_is_free()
     tracking_uri_for(folder, tracking_uri)  # refuses a bad one before anything is written
     with plan.source.locating():
         order = _order(plan, address)
+        earlier_sweeps(plan.spec, folder, plan.folder)
     for note in (*notes_before_training(plan), *try_resuming(plan)):
         say(f"note: {note}")
     events: queue.SimpleQueue[Message] = queue.SimpleQueue()
@@ -67,13 +93,14 @@ def run_sweep(
         folder.refresh()
         for damage in folder.damage:
             say(f"warning: {damage}")
-        record = prepare(plan, folder, start, tracking_uri, edits)
-        driver = _Driver(folder, events, MirrorClient(folder, tracking_uri, say))
+        record = prepare(plan, folder, start, tracking_uri, edits, lambda: not events.empty())
+        driver = _Driver(folder, events, MirrorClient(mirror, folder, tracking_uri, say))
         with contextlib.closing(driver.mirror):
             if record.status == "finished":
                 say(f"{folder.name} is already finished: there is nothing to run.")
             else:
-                driver.tune(record, {**order, "start": start, "packings": _packings(plan, record)})
+                order |= {"start": start, "packings": _packings(plan, record)}
+                driver.tune(engine, record, order)
                 record = folder.read(ended=True)
             driver.conclude(record, show)
     return RunResult(record, driver.signal)
@@ -83,17 +110,20 @@ def _order(plan: Plan, address: str | None) -> Message:
     """What Tune's process is told, with the checks that need no Ray."""
     spec = plan.spec
     need = trial_need(spec.resources, plan.memory_bytes)
-    order = {"need": dataclasses.asdict(need), "address": None if address == "local" else address}
-    if order["address"]:
+    order: Message = {"need": dataclasses.asdict(need), "address": address}
+    if address:
         if spec.scheduler.kind == "pbt" and spec.max_concurrent:
             raise InputError("on a cluster, PBT takes no `max_concurrent`", ("max_concurrent",))
         return order | {"files": {name: str(path) for name, path in user_files(plan).items()}}
     supply = this_machine(need)
     room = slots(need, [supply], "this machine")
-    if room < supply.cpu // need.cpu:
+    if room < dataclasses.replace(supply, memory=1e18).holds(need):  # Memory is what limits it.
         say(f"Trials run {room} at a time: each needs {need}, and this machine has {supply}.")
     room = min(room, spec.max_concurrent or room)
     spare = pack_bytes(supply, room)
+    if need.gpu:
+        cores = min(int(supply.cpu), len(os.sched_getaffinity(0))) // room
+        order |= {"gpu_bytes": gpu_pack_bytes(need), "cores": cores}
     # Ray is given room for that many and no more, which also spares it idle workers.
     supply = dataclasses.replace(
         supply, cpu=math.ceil(room * need.cpu), memory=(room + 0.5) * need.memory
@@ -145,16 +175,18 @@ class _Driver:
         self._failure: Exception | None = None
         self._stopping = False
 
-    def tune(self, record: SweepRecord, order: Message) -> None:
+    def tune(self, engine: Child, record: SweepRecord, order: Message) -> None:
         folder = self._folder
         self._announce(record)
+        self.mirror.begin()
         order |= {"storage": folder.storage.location, "name": folder.name}
-        env = ray_start.environment(order["address"])
         with SweepProgress(record, len(record.trials) + trials_to_propose(record)) as progress:
-            for _ in range(_STARTS):
-                engine = Child("qsweep.engine.tuning", env, self._events.put)
+            for attempt in range(_STARTS):
+                engine = _start_engine(order["address"]) if attempt else engine
                 try:
+                    engine.hear(self._events.put)
                     engine.send(order)
+                    importlib.import_module("qsweep.report.sections")  # while Ray starts
                     code = self._follow(engine, progress)
                 finally:
                     log = engine.close(ray_start.LOGS)
@@ -182,7 +214,8 @@ class _Driver:
     def _announce(self, record: SweepRecord) -> None:
         spec, left = record.spec, count(_remaining(record) + trials_to_propose(record), "trial")
         size = f"{count(len(spec.seeds), 'seed')} × {count(spec.steps, 'step')}"
-        if any(each.status != "pending" or len(each.steps) for each in record.trials):
+        own = (each for each in record.trials if not each.origin)
+        if any(each.status != "pending" or len(each.steps) for each in own):
             say(f"Resuming {spec.name} in {record.location}: {left} to go, for {size}.")
         else:
             say(f"Starting {spec.name} in {record.location}: {left}, for {size}.")
@@ -206,6 +239,8 @@ class _Driver:
                 case {"added": trial_ids, "done": done}:
                     self._folder.refresh()
                     progress.add([self._folder.trials[each] for each in trial_ids], done)
+                    for trial_id in done:
+                        self.mirror.changed(trial_id, None, True)
                 case {"say": text}:
                     say(text)
                 case {"signal": number} if self.signal is None:

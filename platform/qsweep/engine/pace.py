@@ -16,6 +16,8 @@ def seconds_left(record: SweepRecord, since: float, now: float) -> float | None:
         seeds, reached = len(each.trial.seeds), int(each.steps.max(initial=0))
         done += seeds * (reached - int(each.steps[each.times < since].max(initial=0)))
         newest = each.times.max(initial=newest)
-        if each.status in ("pending", "running", "killed"):
+        if each.status in ("stopped", "killed"):
+            left += seeds * (last_step(spec, each.trial) - each.progress)
+        elif each.status in ("pending", "running"):
             left += seeds * (last_step(spec, each.trial) - reached)
     return max(0.0, left * (newest - since) / done - (now - newest)) if done else None

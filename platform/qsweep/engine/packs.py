@@ -19,13 +19,13 @@ from qsweep_algos.pack import PackAgent, Packing
 
 Pack = list[Trial]
 
-_COPIES = 2  # of a pack's state in memory, while it resumes
+_COPIES = 2  # of a pack's state in memory, while it resumes. One may be a GPU's
 _OPTUNA_ROUNDS = 4  # At least so many packs follow each other in a place, and learn from the last.
 
 
 class PackPlanner:
-    """`memory_bytes` is what one place has for its trials. `known` is another planner's, and
-    spares this one importing torch to ask the agents again.
+    """`memory_bytes` is what one place has for its trials, and `gpu_bytes` the same on its GPU.
+    `known` is another planner's, and spares this one importing torch to ask the agents again.
     """
 
     def __init__(
@@ -34,7 +34,9 @@ class PackPlanner:
         folder: Path,
         memory_bytes: float = math.inf,
         known: dict[str, Any] | None = None,
+        gpu_bytes: float | None = None,
     ) -> None:
+        self._gpu_bytes = math.inf if gpu_bytes is None else gpu_bytes
         self._spec, self._folder, self.memory_bytes = spec, folder, memory_bytes
         self.known = {name: each and Packing(*each) for name, each in (known or {}).items()}
 
@@ -60,7 +62,8 @@ class PackPlanner:
         most: list[int] = []
         for name in methods:
             groups = self._groups([each for each in plan.known_trials if each.method == name])
-            if len(groups) > len(self._spec.env):  # It samples what a pack must share.
+            kinds = sum(len({trial.env for trial in group}) for group in groups)
+            if kinds > len(self._spec.env):  # It samples what a pack must share.
                 return 1
             most += map(self._most_trials, groups)
         samples, fits = self._spec.search.samples or 1, min(most, default=1)
@@ -78,8 +81,12 @@ class PackPlanner:
     def _most_trials(self, group: list[Trial]) -> int:
         if (packing := self.packing(group[0])) is None:
             return 1
-        paying = packing.most_seeds // max(len(trial.seeds) for trial in group)
-        fitting = self.memory_bytes / (_COPIES * max(1, *(t.memory_bytes for t in group)))
+        seeds = max(len(trial.seeds) for trial in group)
+        paying, copies = packing.most_seeds // seeds, _COPIES - bool(packing.gpu_bytes)
+        fitting = self.memory_bytes / (copies * max(1, *(t.memory_bytes for t in group)))
+        if packing.gpu_bytes:  # A pack is padded to its widest game.
+            widest = max(each.gpu_bytes for each in map(self.packing, group) if each)
+            fitting = min(fitting, self._gpu_bytes / (seeds * widest))
         return max(1, int(min(paying, fitting, self._spec.max_pack or math.inf)))
 
     def packing(self, trial: Trial) -> Packing | None:
@@ -88,10 +95,12 @@ class PackPlanner:
         is_bred = spec.scheduler.kind == "pbt" and trial.phase == "search"
         if spec.max_pack == 1 or is_bred or trial.algorithm not in AGENTS:
             return None
-        work = [trial.algorithm, trial.env.id, trial.env.args, last_step(spec, trial)]
-        if (name := _digest(work, trial.resolved)) not in self.known:
-            found = self._ask(trial)
-            self.known[name] = found and found._replace(key=_digest(work, found.key))
+        work = [trial.algorithm, last_step(spec, trial), trial.steps]
+        env = [trial.env.id, trial.env.args]
+        if (name := _digest(work, env, trial.resolved)) not in self.known:
+            if found := self._ask(trial):
+                found = found._replace(key=_digest(work, found.mixes_envs or env, found.key))
+            self.known[name] = found
         return self.known[name]
 
     def _ask(self, trial: Trial) -> Packing | None:

@@ -19,6 +19,7 @@ from rich.table import Column
 from qsweep.messages import say
 from qsweep.ranking.text.wording import count, some_of
 from qsweep.spec.trial import Trial
+from qsweep.store.journal import last_step
 from qsweep.store.record import SweepRecord, TrialRecord
 
 _PLAIN_EVERY_S = 10.0
@@ -27,8 +28,11 @@ _BARS = 8
 
 class SweepProgress:
     def __init__(self, record: SweepRecord, expected_trials: int) -> None:
-        self._name, self._total_steps = record.spec.name, record.spec.steps
-        self._steps = {each.trial.id: each.checkpoint_step for each in record.trials}
+        self._name, self._spec = record.spec.name, record.spec
+        self._shares = {
+            each.trial.id: each.checkpoint_step / last_step(self._spec, each.trial)
+            for each in record.trials
+        }
         self._ended = {e.trial.id for e in record.trials if e.is_settled}
         self._expected, self._failed = expected_trials, 0
         self._errors: dict[str, str] = {}  # the first trial to fail in each way
@@ -60,22 +64,22 @@ class SweepProgress:
         say(self._summary(f" after {time.monotonic() - self._began:.0f} s"))
 
     def add(self, trials: list[Trial], done: Collection[str]) -> None:
-        self._steps |= {trial.id: 0 for trial in trials}
+        self._shares |= {trial.id: 0.0 for trial in trials}
         self._ended.update(done)
         self._race = _race_round(trials) or self._race
 
     def update(self, event: dict[str, Any], planned: Trial) -> None:
         trial, title = planned.id, planned.title
-        self._steps[trial] = event.get("step", 0)
+        self._shares[trial] = event.get("step", 0) / last_step(self._spec, planned)
         if event["done"]:
             self._ended.add(trial)
             if trial in self._bars:
                 self._live.remove_task(self._bars.pop(trial))
         else:
             if trial not in self._bars and len(self._bars) < _BARS:
-                self._bars[trial] = self._live.add_task(f"  {title}", total=self._total_steps)
+                self._bars[trial] = self._live.add_task(f"  {title}", total=1)
             if trial in self._bars:
-                self._live.update(self._bars[trial], completed=event["step"])
+                self._live.update(self._bars[trial], completed=self._shares[trial])
         if error := event.get("error"):
             self._failed += 1
             self._explain(planned, error, event.get("output"))
@@ -98,11 +102,11 @@ class SweepProgress:
             say(f"{trial.title} failed:\n{error.rstrip()}{printed}")
 
     def _trials(self) -> int:
-        return max(self._expected, len(self._steps))
+        return max(self._expected, len(self._shares))
 
     def _share(self) -> float:
-        going = sum(step for trial, step in self._steps.items() if trial not in self._ended)
-        return (len(self._ended) + going / self._total_steps) / self._trials()
+        going = sum(share for trial, share in self._shares.items() if trial not in self._ended)
+        return (len(self._ended) + going) / self._trials()
 
     def _summary(self, more: str = "") -> str:
         failed = f" ({self._failed} failed)" if self._failed else ""

@@ -10,14 +10,17 @@ from pathlib import Path
 import psutil
 
 import qsweep_algos
+from qsweep.spec.planning.plan import Plan
+from qsweep.spec.user_code.packages import packages_of
 
 _PACKAGES = ("qsweep", "ray", "torch", "numba", "numpy", "gymnasium", "ale-py", "optuna", "mlflow")
 
 
-def provenance(sweep_folder: Path) -> dict[str, str]:
-    facts = {"code": _commit(Path(__file__).parent), "sweep code": _commit(sweep_folder)}
+def provenance(plan: Plan) -> dict[str, str]:
+    facts = {"code": _commit(Path(__file__).parent), "sweep code": _commit(plan.folder)}
     facts["source"] = _source_digest()
     facts |= {package: metadata.version(package) for package in _PACKAGES}
+    facts |= packages_of(plan.spec, plan.folder, plan.known_trials)
     facts |= {"python": platform.python_version(), "cpu": _cpu(), "host": socket.gethostname()}
     return {name: value for name, value in facts.items() if value}
 

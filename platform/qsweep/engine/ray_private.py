@@ -94,6 +94,11 @@ def survive_any_lost_worker() -> None:
     mock.patch.object(RayActorManager, "_actor_task_failed", failed).start()
 
 
+def forgive(trial: Any, failures: int) -> None:
+    """So many of a trial's failures no longer count towards its `max_failures`."""
+    trial.run_metadata.num_failures -= failures
+
+
 def keeping_workers(count: int) -> contextlib.AbstractContextManager[Any]:
     """Tune would end all idle workers but one, though the next round must then start them anew."""
     from ray.tune.utils.object_cache import _ObjectCache

@@ -11,7 +11,7 @@ from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 
 from qsweep.child import tell
-from qsweep.engine import traces
+from qsweep.engine import ray_private, traces
 from qsweep.messages import duration, size
 from qsweep.spec.file.secrets import without_secrets
 from qsweep.store.attempt import Attempt
@@ -58,7 +58,7 @@ class Reporter(tune.Callback):
         self, trial: TuneTrial, result: dict[str, Any], **_: Any
     ) -> None:
         if _furthest(result, "checkpoint_step") > _furthest(trial.last_result, "checkpoint_step"):
-            trial.run_metadata.num_failures = 0
+            ray_private.forgive(trial, trial.num_failures)
         if "fatal" in result:
             tell(fatal=result["fatal"])
             self._stop.set()
@@ -85,6 +85,9 @@ class Reporter(tune.Callback):
             if still > max(traces.STALL_S, 3 * self._longest_s, 4 * pace.pointed_out_s):
                 pace.pointed_out_s = still
                 place = traces.place_of(self._scratch, _name(trial))
+                if place.get("compiling"):
+                    tell(say=f"{self._title(trial)} is compiling kernels, which later runs reuse.")
+                    continue
                 step = place.get("between", [pace.step])[0]
                 stack = f" It stands at:\n{place['stack'].rstrip()}" if place.get("stack") else ""
                 since = f"has made no progress for {duration(still)}, since step {step:,}"
@@ -99,7 +102,7 @@ class Reporter(tune.Callback):
         if _is_out_of_memory(trial):
             largest = max([trial, *_running(trials)], key=self._memory)
             if largest is not trial:  # Ray ends the youngest worker first, not the largest.
-                trial.run_metadata.num_failures -= 1
+                ray_private.forgive(trial, 1)
                 cause = f"{self._title(largest)} used up the memory"
         tell(say=f"{self._title(trial)} lost its worker ({cause}), and is tried again.")
 

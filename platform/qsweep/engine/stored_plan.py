@@ -2,19 +2,23 @@
 
 import time
 import uuid
+from collections.abc import Callable
 from typing import Literal
 
 from qsweep.engine.provenance import provenance
+from qsweep.engine.reuse import Reuse
 from qsweep.engine.stages import stages_of
 from qsweep.messages import say
 from qsweep.ranking.text.wording import count, some_of
 from qsweep.spec.planning.plan import Plan
+from qsweep.spec.trial import Trial
 from qsweep.spec.user_code.listed_files import listed_files
 from qsweep.spec.user_code.reads import version_on_disk
 from qsweep.spec.user_code.sources import table_digests
 from qsweep.store import disk, versions
-from qsweep.store.extension import extend
+from qsweep.store.extension import Extension, extend
 from qsweep.store.folder import SweepFolder
+from qsweep.store.journal import last_step
 from qsweep.store.record import Header, SweepRecord, TrialRecord
 from qsweep.store.upgrade import lost_replay
 from qsweep.tracking.uris import remembered
@@ -29,16 +33,10 @@ def edits_of(*, redo_stale: bool, accept_edits: bool) -> Edits:
     return "redo" if redo_stale else "accept" if accept_edits else None
 
 
-def prepare(
-    plan: Plan, folder: SweepFolder, start: int, tracking_uri: str | None, edits: Edits = None
-) -> SweepRecord:
+def _header(plan: Plan, folder: SweepFolder, extension: Extension) -> Header:
+    """That of the next start, but for its `tracking` and `code`."""
     old = folder.header
-    with plan.source.locating():
-        extension = extend(plan, folder)
-    before = folder.read(ended=True) if old else None
-    every = [*before.trials, *before.retired] if before else []
-    stored = [each for each in every if each.trial.config_id not in extension.retired]
-    header = Header(
+    return Header(
         sweep_id=old.sweep_id if old else uuid.uuid4().hex,
         began=old.began if old else time.time(),
         spec=extension.spec,
@@ -47,14 +45,50 @@ def prepare(
         folder=str(plan.folder),
         report_steps=extension.report_steps,
         metrics=(old.metrics if old else {}) | plan.metrics,
-        provenance=provenance(plan.folder),
+        provenance=provenance(plan),
         interpreters=plan.interpreter_versions(),
         tables=table_digests(plan),
-        tracking=remembered(folder, tracking_uri),
-        code=_digests(plan, stored),
+        tracking=None,
         same_code=old.same_code if old else {},
         random_returns=plan.random_returns(old.random_returns if old else {}),
         retired=extension.retired,
+    )
+
+
+def preview(plan: Plan, folder: SweepFolder) -> tuple[Header, Reuse, list[Trial]]:
+    """What `prepare` would store, and the trials that would then be owed. Writes nothing."""
+    extension = extend(plan, folder)
+    reuse = Reuse(folder, header := _header(plan, folder, extension))
+    stored = folder.read(ended=True) if folder.header else None
+    every = [*stored.trials, *stored.retired] if stored else []
+    owed = {each.trial.id: each.trial for each in every} | {t.id: t for t in extension.trials}
+    for each in every:
+        is_whole = each.is_settled and (each.status == "pruned" or _is_whole(each, header))
+        if is_whole or header.retires(each.trial):
+            del owed[each.trial.id]
+    return header, reuse, reuse.split(owed.values())
+
+
+def _is_whole(stored: TrialRecord, header: Header) -> bool:
+    return stored.steps[-1] == last_step(header.spec, stored.trial)
+
+
+def prepare(
+    plan: Plan,
+    folder: SweepFolder,
+    start: int,
+    tracking_uri: str | None,
+    edits: Edits = None,
+    is_stopped: Callable[[], bool] = bool,
+) -> SweepRecord:
+    old = folder.header
+    with plan.source.locating():
+        extension = extend(plan, folder)
+    before = folder.read(ended=True) if old else None
+    every = [*before.trials, *before.retired] if before else []
+    stored = [each for each in every if each.trial.config_id not in extension.retired]
+    header = _header(plan, folder, extension).model_copy(
+        update={"tracking": remembered(folder, tracking_uri), "code": _digests(plan, stored)}
     )
     _copy_listed(plan, folder)
     stale = _stale(header, stored)
@@ -77,7 +111,8 @@ def prepare(
     elif redone:
         # Who was rerun on fresh seeds followed from the stale results, and is decided anew.
         dropped = [each.trial.id for each in stored if each.trial.phase != "search"]
-    added = [trial for trial in extension.trials if trial.id not in dropped]
+    reuse = Reuse(folder, header, is_stopped)
+    added = reuse.split(trial for trial in extension.trials if trial.id not in dropped)
     folder.add_plan(start, added, header, dropped)
     if redone:
         # PBT's members copied stale ones, and ASHA's pruned trials were judged against them.
@@ -86,9 +121,14 @@ def prepare(
         disk.delete_journals(folder, redone)
 
     record = folder.read(ended=True)
+    owed = reuse.split(each.trial for each in record.trials if not each.is_settled)
+    for line in reuse.summary(owed):
+        say(line)
+    if copied := reuse.copy(start, owed):
+        record = folder.read(ended=True)
     if not any(each.checkpoint for each in record.trials):
         disk.delete_own(folder.files, "rounds")  # PBT begins again, with nothing to copy from.
-    if old and not any(stage.next_trials(record) for stage in stages):
+    if (old or copied) and not any(stage.next_trials(record) for stage in stages):
         folder.mark_complete(start)
         record.status = "finished"
     return record

@@ -14,6 +14,7 @@ import threading
 import time
 import traceback
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import psutil
@@ -51,7 +52,7 @@ class Traces:
 
     def at(self, step: int, goal: int) -> None:
         self._moved = time.monotonic()
-        self._note(between=[step, goal], stack="")
+        self._note(between=[step, goal], stack="", compiling=False)
 
     def output(self) -> bytes:
         _flush()
@@ -83,9 +84,16 @@ class Traces:
         while not self._closed.wait(_LOOK_EVERY_S):
             self._note(memory=process.memory_info().rss)
             if time.monotonic() - self._moved > STALL_S / 2:
-                frames = traceback.format_stack(sys._current_frames()[self._thread_id])
-                self._note(stack="".join([f for f in frames if not _OURS.search(f)][-6:]))
+                self._note_stack(sys._current_frames()[self._thread_id])
             self._shorten()
+
+    def _note_stack(self, frame: FrameType) -> None:
+        modules = (each.f_globals.get("__name__", "") for each, _ in traceback.walk_stack(frame))
+        if any(name.startswith("numba.") for name in modules):  # Compiled code has no frames.
+            self._note(compiling=True)
+        else:
+            frames = [each for each in traceback.format_stack(frame) if not _OURS.search(each)]
+            self._note(compiling=False, stack="".join(frames[-6:]))
 
     def _shorten(self) -> None:
         with self._lock, contextlib.suppress(OSError):
@@ -98,7 +106,9 @@ class Traces:
 
 
 def place_of(folder: Path, trial_id: str) -> dict[str, Any]:
-    """The steps that it is `between`, its `memory`, and its `stack` if it has long stood still."""
+    """The steps that it is `between` and its `memory`. If it has long stood still, also whether it
+    is `compiling`, or else its `stack`.
+    """
     try:
         return json.loads(_paths(folder, trial_id)[1].read_text().partition("\n")[0])
     except (OSError, ValueError):

@@ -5,6 +5,7 @@ import os
 import time
 import traceback
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
@@ -113,6 +114,8 @@ class Training:
             for number, run in enumerate(self._active):
                 run.state = self._algorithm.trial_state(number)
             self._algorithm.stop()
+            self._algorithm = None
+        self._worker.free_earlier_agents()
         self._active += [run for run in self._ahead if run.attempt.checkpoint_step == step]
         self._ahead = [run for run in self._ahead if run not in self._active]
         kind = algorithm_class(self._active[0].trial.algorithm)
@@ -138,7 +141,7 @@ class Training:
         deadline = time.monotonic() + min(_RESULT_EVERY_S, self._spec.checkpoint_every_s)
         judged = False
         while algorithm.steps < end and not judged and time.monotonic() < deadline:
-            target = next(s for s in self._worker.header.report_steps if s > algorithm.steps)
+            target = next(s for s in runs[0].report_steps if s > algorithm.steps)
             self._move_toward(algorithm, min(target, end))
             if algorithm.steps == target:
                 self._work_on(target, target)
@@ -165,9 +168,11 @@ class Training:
     def _move_toward(self, algorithm: "AgentAlgorithm", target: int) -> None:
         steps = min(self._call_steps, target - algorithm.steps)
         self._work_on(algorithm.steps, algorithm.steps + steps)
-        started, cpu = time.monotonic(), time.process_time()
+        from qsweep_algos.compiling import running_seconds  # The driver does without Numba.
+
+        started, cpu = time.monotonic(), running_seconds()
         self._call(algorithm, steps)
-        each = (time.process_time() - cpu) / sum(len(run.trial.seeds) for run in self._active)
+        each = (running_seconds() - cpu) / sum(len(run.trial.seeds) for run in self._active)
         for run in self._active:
             run.attempt.train_seconds += each * len(run.trial.seeds)
         fitting = steps * _CALL_S / max(time.monotonic() - started, 1e-6)
@@ -185,8 +190,16 @@ class Training:
 
     def _checkpoint(self, algorithm: "AgentAlgorithm") -> None:
         step, started = algorithm.steps, time.monotonic()
-        for number, run in enumerate(self._active):
-            if step != run.attempt.checkpoint_step:
+        due = [
+            (n, run) for n, run in enumerate(self._active) if step != run.attempt.checkpoint_step
+        ]
+        if (resources := self._spec.resources).gpu:  # Its cores would wait while one compressed.
+            with ThreadPoolExecutor(max(1, int(resources.cpu), self._worker.cores)) as pool:
+                saves = [pool.submit(x.checkpoint, step, algorithm.trial_state(n)) for n, x in due]
+            for save in saves:
+                save.result()
+        else:
+            for number, run in due:
                 run.checkpoint(step, algorithm.trial_state(number))
         pause = (time.monotonic() - started) / _CHECKPOINT_TIME_SHARE
         self._checkpoint_due = time.monotonic() + max(self._spec.checkpoint_every_s, pause)
@@ -210,6 +223,7 @@ class Training:
                     run.keep_output(output)
                     if not run.is_pbt:  # It may have been pruned, and so have ended.
                         run.attempt.gather()
+                    run.attempt.stop()
 
 
 class _ScriptTraining(Training):
@@ -234,8 +248,9 @@ class _ScriptTraining(Training):
         self._files.note(self._script.opened())
         if has_ended:  # Until then, what it read may turn out to be its own output.
             self._runs[0].opened = self._files.inputs()
+            share = (target - algorithm.steps) / self._last  # Only the whole is known.
             self._call(algorithm, target - algorithm.steps)
-            self._runs[0].attempt.train_seconds = self._script.cpu_seconds * (target == self._last)
+            self._runs[0].attempt.train_seconds += self._script.cpu_seconds * share
 
     def _checkpoint(self, algorithm: "AgentAlgorithm") -> None:
         pass

@@ -26,8 +26,7 @@ from qsweep.store.attempt import ReplacedError
 from qsweep.store.files import Files, StorageError
 from qsweep.store.outages import expect_answers
 from qsweep.store.record import Header
-
-_WITHOUT_TORCH = {"TabularQ", "SoftQ", "Script"}
+from qsweep_algos.catalog import WITHOUT_TORCH
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class TrialContext:
     header: Header
     scratch: Path  # of Tune's process
     user_files: dict[str, bytes] | None  # None where workers share the driver's disk
+    cores: int = 0  # as `Worker.cores`
 
 
 class SweepTrial(Trainable):
@@ -61,7 +61,7 @@ class SweepTrial(Trainable):
                 (self._folder / name).write_bytes(data)
                 (self._folder / name).chmod(0o755 if data.startswith(b"#!") else 0o644)
         sys.path.append(str(self._folder))
-        ray_private.import_rllib(torch=not set(context.header.spec.algorithms) <= _WITHOUT_TORCH)
+        ray_private.import_rllib(torch=not set(context.header.spec.algorithms) <= WITHOUT_TORCH)
         self._watch = contextlib.ExitStack()  # for as long as the worker lives
         self._watch.enter_context(reads.watching(self._folder))
 
@@ -86,6 +86,7 @@ class SweepTrial(Trainable):
                     self._scratch,
                     *_node_and_device(),
                     on_cluster,
+                    context.cores,
                 )
             if self._training is None:
                 pack = list(map(Trial.model_validate_json, self.config["trials"]))
@@ -96,6 +97,8 @@ class SweepTrial(Trainable):
         except StorageError as error:
             return {"done": True, "fatal": str(error)}
         failed = any("error" in report for report in result.get("reports", ()))
+        trouble = result.get("trouble", "")  # A pack that is merely too large spoils no worker.
+        failed |= "CUDA" in trouble and "out of memory" not in trouble
         self._gpu_failed = failed and context.header.spec.resources.gpu > 0
         return result
 

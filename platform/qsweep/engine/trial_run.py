@@ -1,10 +1,13 @@
 """One trial's own part in a pack: its settings, its journal and its checkpoints."""
 
 import dataclasses
+import gc
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from qsweep.ranking.scores.seeds import search_score
 from qsweep.spec.file.secrets import without_secrets
@@ -15,11 +18,14 @@ from qsweep.spec.user_code.reads import Version
 from qsweep.spec.user_code.sources import Sources
 from qsweep.store.attempt import Attempt
 from qsweep.store.files import Files
-from qsweep.store.journal import Cache, curves, last_step
+from qsweep.store.journal import Cache, curves, evaluated_at, last_step
 from qsweep.store.record import Header
 from qsweep.store.rounds import read_round
 from qsweep.store.versions import store_copies
 from qsweep_algos.agent import Agent, Settings, State, Task
+from qsweep_algos.catalog import AGENTS
+
+_MOST_GARBAGE_BYTES = 100 * 2**20
 
 
 @dataclass
@@ -34,12 +40,24 @@ class Worker:
     node: str = ""
     device: str = "cpu"
     on_cluster: bool = False
+    cores: int = 0  # that go with its share of a GPU, where the sweep has the machine to itself
     journals: dict[str, Cache] = field(default_factory=dict)  # of PBT's members, which come back
     copied: set[str] = field(default_factory=set)  # the digests of the files that are stored
+    collected_at: int = 0  # its memory in bytes, when it last held no garbage
 
     @cached_property
     def sources(self) -> Sources:
         return Sources(self.header.spec, self.folder)
+
+    def free_earlier_agents(self) -> None:
+        """Their parts refer to each other, so their replays would pile up until Python next
+        collects garbage. That takes longer than a short trial, so it waits for the need.
+        """
+        process = psutil.Process()
+        self.collected_at = self.collected_at or process.memory_info().rss
+        if process.memory_info().rss > self.collected_at + _MOST_GARBAGE_BYTES:
+            gc.collect()
+            self.collected_at = process.memory_info().rss
 
 
 class TrialRun:
@@ -48,6 +66,7 @@ class TrialRun:
         self.last = last_step(self._spec, trial)
         searching = trial.phase == "search"
         self.decisions = decision_steps(self._spec, worker.header.report_steps) if searching else []
+        self.report_steps = evaluated_at(worker.header, trial)
         self.is_pbt = self._spec.scheduler.kind == "pbt"
         journals = worker.journals if self.is_pbt else None
         self.attempt = Attempt(worker.files, trial.id, worker.start, journals)
@@ -78,6 +97,8 @@ class TrialRun:
         spec, folder, live = self._spec, self._worker.folder, self._live_values()
         gpu = spec.resources.gpu
         settings, task = agent_arguments(agent_type, spec, self.trial, folder, live, gpu)
+        if gpu and self.trial.algorithm in AGENTS:  # whose threads then change no result
+            task = dataclasses.replace(task, threads=max(task.threads, self._worker.cores))
         return settings, dataclasses.replace(
             task, total_steps=self.last, origin=Path(self._worker.header.folder)
         )
@@ -106,7 +127,10 @@ class TrialRun:
         told = {"id": self.trial.id, "step": step, "checkpoint_step": self.attempt.checkpoint_step}
         if not judged:
             return told | {"done": step == self.last}
-        objective, chunks = self._spec.objective, self.attempt.chunks.values()
+        objective, chunks = (
+            self._spec.objective.on(self.trial.env.label),
+            self.attempt.chunks.values(),
+        )
         rows = curves(chunks, len(self.trial.seeds), (objective.metric, "diverged"))
         values = list(self._live_values().items())
         return told | {"done": False, "score": search_score(objective, *rows), "values": values}

@@ -22,6 +22,7 @@ from qsweep.engine.capacity import Amounts, pack_bytes
 from qsweep.engine.packs import PackPlanner
 from qsweep.engine.pbt import JournaledPbt
 from qsweep.engine.reporter import RETRIES, Reporter
+from qsweep.engine.reuse import Reuse
 from qsweep.engine.searcher import TrialQueue
 from qsweep.engine.stages import Stage, stages_of
 from qsweep.engine.stages.search import samples_left
@@ -54,7 +55,8 @@ class _Engine:
         self._spec, self._need = self._folder.current.spec, Amounts(**order["need"])
         self._on_cluster, user_files = bool(order["address"]), None
         user_folder, room = Path(self._folder.current.folder), order.get("pack_bytes", 0)
-        self._planner = PackPlanner(self._spec, user_folder, room, order["packings"])
+        known, gpu_bytes = order["packings"], order.get("gpu_bytes")
+        self._planner = PackPlanner(self._spec, user_folder, room, known, gpu_bytes)
         if order["address"]:
             self._slots = ray_start.join(
                 order["address"], self._need, self._folder.files, self._start
@@ -72,10 +74,16 @@ class _Engine:
                 os._exit(ray_start.TIMED_OUT)
             self._slots, self._waiting, self._grows = supply.holds(self._need), 1, False
         self._context = TrialContext(
-            self._folder.files.location, self._start, self._folder.current, Path.cwd(), user_files
+            self._folder.files.location,
+            self._start,
+            self._folder.current,
+            Path.cwd(),
+            user_files,
+            order.get("cores", 0),
         )
         self._record = self._folder.read(ended=True)
         self._stages = stages_of(self._spec, lambda: self._plan)
+        self._reuse = Reuse(self._folder, self._folder.current, _stop.is_set)
         self._tried: set[str] = set()  # at this start
         self._reporter = Reporter(self._folder, self._start, Path.cwd(), _stop)
 
@@ -111,21 +119,31 @@ class _Engine:
         self, stage: Stage, ask: Callable[[SweepRecord], list[Trial]], live_start: int | None
     ) -> list[Trial]:
         """Stores those that are new, and returns those that this start has not tried."""
-        busy = self._reporter.busy if live_start else ()
-        self._record = self._folder.reread(self._record, live_start, busy)
-        trials = [trial for trial in ask(self._record) if trial.id not in self._tried]
-        self._tried.update(trial.id for trial in trials)
-        if added := [trial for trial in trials if trial.id not in self._folder.trials]:
-            self._folder.add_plan(self._start, added)
-            # One that --redo-stale dropped, and that was not stale itself, finds its journal.
-            again = [trial.id for trial in added if trial.id in self._folder.dropped]
-            done = [each for each in again if self._folder.read_trial(each, None).is_settled]
-            tell(added=[trial.id for trial in added], done=done)
-            if stage.announcement:
-                tell(say=stage.announcement)
-            trials = [trial for trial in trials if trial.id not in done]
-            return trials or self._take(stage, ask, live_start)
-        return trials
+        while not _stop.is_set():
+            busy = self._reporter.busy if live_start else ()
+            self._record = self._folder.reread(self._record, live_start, busy)
+            asked = [trial for trial in ask(self._record) if trial.id not in self._tried]
+            owed = [trial for trial in asked if trial.id in self._folder.trials]
+            added = self._reuse.split(t for t in asked if t.id not in self._folder.trials)
+            self._tried.update(trial.id for trial in (*asked, *added))
+            if not added:
+                return owed
+            done = self._add(stage, added)
+            if trials := [trial for trial in (*owed, *added) if trial.id not in done]:
+                return trials
+        return []
+
+    def _add(self, stage: Stage, added: list[Trial]) -> list[str]:
+        """Returns the ids of those that need no training."""
+        self._folder.add_plan(self._start, added)
+        # One that --redo-stale dropped, and that was not stale itself, finds its journal.
+        again = [trial.id for trial in added if trial.id in self._folder.dropped]
+        done = [each for each in again if self._folder.read_trial(each, None).is_settled]
+        done += self._reuse.copy(self._start, (trial for trial in added if trial.id not in done))
+        tell(added=[trial.id for trial in added], done=done)
+        for text in filter(None, (stage.announcement, *self._reuse.lines(added))):
+            tell(say=text)
+        return done
 
     def _at_once(self, stage: Stage) -> int:
         """Follows the cluster as it grows and shrinks."""

@@ -115,7 +115,8 @@ def play(
 
 
 def _filmed(spec: EnvSpec) -> gym.Env:
-    # pygame would greet on standard output, and look for a sound card.
+    # pygame would greet on standard output, and look for a sound card and a screen.
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     warnings.filterwarnings("ignore", module="pygame")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from qsweep.ranking import importance, methods
 from qsweep.ranking.board import RARE_OUTCOMES, Board, Row
+from qsweep.ranking.colours import sweep_colours
 from qsweep.ranking.importance import Importance
 from qsweep.ranking.methods import TunedMethod
 from qsweep.ranking.scores.configurations import Configuration
@@ -18,6 +19,7 @@ from qsweep.ranking.verdict.decision import Decision, decide
 from qsweep.ranking.verdict.race import Race
 from qsweep.ranking.verdict.search import RankedSearch
 from qsweep.store.record import SweepRecord
+from qsweep_algos.errors import InputError, suggestion
 
 _MOST_NOTES = 5
 
@@ -49,6 +51,12 @@ class Leaderboard(Board):
     def gap_caption(self) -> str:
         if not self.is_raced:
             return super().gap_caption
+        if self.verdict.baseline:
+            return (
+                "The gap is a score less the baseline's, on the fresh seeds that both had run when "
+                "it was settled. The gaps' intervals allow for rare outcomes, and hold for all "
+                "methods and rounds together with 95% confidence."
+            )
         return (
             "The gap is how far the leader is ahead on the fresh seeds that both ran. Its interval "
             "is the race's, widened for rare outcomes and for the number of rivals and of rounds."
@@ -58,6 +66,12 @@ class Leaderboard(Board):
     def how_compared(self) -> str:
         if not self.is_raced:
             return super().how_compared
+        if self.verdict.baseline:
+            return (
+                "Each with the baseline, by a paired t interval after each round of a race on "
+                "fresh seeds. Each method and round takes its own part of the 5%, so that any "
+                "false difference is named at most 5% of the time. " + RARE_OUTCOMES
+            )
         return (
             "By a race on fresh seeds, which doubles the survivors' seeds each round and drops "
             "whoever is surely behind another, by a paired t interval. Each look takes its own "
@@ -75,9 +89,20 @@ class Leaderboard(Board):
         """The configurations most worth rerunning on fresh seeds, by the search alone."""
         return self.search.leaders(count)
 
+    @property
+    def as_tuned(self) -> list[Row]:
+        """In the order of the search's scores."""
+        rows = {row.name: row for row in self.rows}
+        return [rows[name] for name in self.ranking.by_name]
+
+    @property
+    def tuning_score(self) -> str:
+        scale = self.ranking.scale
+        return f"{wording.STATISTICS[scale.aggregate]} {wording.quantity(self.metric, scale)}"
+
     @cached_property
     def methods(self) -> list[TunedMethod]:
-        return methods.methods_of(self.search, self.rows)
+        return methods.methods_of(self.search, [*self.listed, *self.rows])
 
     @cached_property
     def settings(self) -> list[Setting]:
@@ -89,13 +114,10 @@ class Leaderboard(Board):
     def _importance_by_method(self) -> dict[str | None, list[Importance]]:
         if not self.search.is_finished:
             return defaultdict(list)
-        adaptive = self.search.record.spec.search.method == "optuna"
         settings: dict[str | None, list[Setting]] = {m.name: m.settings for m in self.methods}
         settings = settings or {None: self.settings}
         return {
-            method: importance.importances(
-                self.search.by_method.get(method, []), own, method, adaptive
-            )
+            method: importance.importances(self.search, own, method)
             for method, own in settings.items()
         }
 
@@ -110,8 +132,7 @@ class Leaderboard(Board):
         return frame if self.methods else frame.drop(columns="method")
 
     def _findings(self) -> list[str]:
-        lines = super()._findings()
-        lines += [importance.sentence(own) for own in self._importance_by_method.values() if own]
+        lines = importance.sentences(self._importance_by_method)
         losses = [
             f"{wording.number(loss)}{f' for {method}' * bool(method)}"
             for method, standings in self.search.by_method.items()
@@ -124,7 +145,9 @@ class Leaderboard(Board):
                 f"Sensitivity, the {quantity} lost when one setting must serve all envs: "
                 f"{wording.listed(losses)}."
             )
-        return lines
+        if self.search.record.spec.test:
+            lines = [f"In tuning, {line[0].lower()}{line[1:]}" for line in lines]
+        return super()._findings() + lines
 
     def _warnings(self) -> list[str]:
         record, found = self.search.record, super()._warnings()
@@ -149,14 +172,33 @@ class Leaderboard(Board):
         return found
 
 
-def leaderboard(record: SweepRecord, *, prefix: str = "") -> Leaderboard:
-    """`prefix` goes before each configuration's id, as a comparison names them."""
-    search, objective = RankedSearch(record, prefix), record.spec.objective
+def leaderboard(
+    record: SweepRecord, *, prefix: str = "", baseline: str | None = None
+) -> Leaderboard:
+    """`prefix` goes before each configuration's id, as a comparison names them.
+
+    `baseline` takes the place of the sweep's own: a method or, with none, a configuration's id.
+    """
+    spec, objective = record.spec, record.spec.objective
+    if baseline is not None:
+        ids = dict.fromkeys(each.trial.config_id for each in record.trials)
+        names = spec.methods if spec.methods and len(spec.methods) > 1 else ids
+        if (baseline := baseline.removeprefix(prefix)) not in names:
+            raise InputError(f"--baseline: there is no {baseline!r}. {suggestion(baseline, names)}")
+        baseline = prefix + baseline if names is ids else baseline
+    search = RankedSearch(record, prefix, baseline or spec.baseline)
     decision = decide(search)
+    if baseline and search.step and not decision.verdict.baseline:
+        raise InputError(f"--baseline: {baseline} got none of the fresh seeds that decide")
     rows = _rows(search, decision)
-    cautions = [record.code_note or "", *notes.mixed_versions([record])]
+    cautions = [record.code_note or "", *notes.mixed_versions([record]), *notes.reused(record)]
     cautions += notes.ignored_settings(record)
-    cautions += notes.without_human_scores(objective, search.scale.envs) + decision.cautions
+    cautions += notes.whole_budgets(decision.verdict.ranking)
+    cautions += (
+        notes.without_human_scores(objective, decision.verdict.ranking.scale.envs)
+        + decision.cautions
+    )
+    best = {row.method: row.name.removeprefix(prefix) for row in reversed(rows)}
     return Leaderboard(
         title=record.spec.name,
         metric=notes.metric_name(objective),
@@ -166,8 +208,10 @@ def leaderboard(record: SweepRecord, *, prefix: str = "") -> Leaderboard:
         sentence=decision.sentence,
         explanation=notes.explanation(
             objective, record.metrics.get(objective.metric), decision.verdict.ranking
-        ),
+        )
+        + notes.held_out(spec),
         cautions=[caution for caution in cautions if caution],
+        colours={prefix + name: colour for name, colour in sweep_colours(record, best).items()},
         search=search,
         fresh=decision.fresh,
         race=decision.race,
@@ -176,9 +220,10 @@ def leaderboard(record: SweepRecord, *, prefix: str = "") -> Leaderboard:
 
 def _rows(search: RankedSearch, decision: Decision) -> list[Row]:
     overruling, rows = decision.verdict.ranking.by_name, {}
+    is_tested = bool(search.record.spec.test) and decision.source != "search"
     for name, standing in search.ranking.by_name.items():
         mark: Mark = overruling[name].mark if name in overruling else standing.mark
-        if name not in overruling and search.compares_methods and mark in COMPARED:
+        if name not in overruling and (is_tested or search.compares_methods) and mark in COMPARED:
             mark = "not chosen"
         elif name not in overruling and mark in IN_THE_RUNNING:
             mark = "tied"
@@ -187,12 +232,13 @@ def _rows(search: RankedSearch, decision: Decision) -> list[Row]:
         rows[name] = Row(
             standing,
             mark,
-            decision.verdict.ranking,
+            decision.verdict,
             fresh,
             source,
             trial.swept,
             trial.convergence,
             trial.method,
+            is_held_out=is_tested,
         )
     ordered = [rows[name] for name in dict.fromkeys([*overruling, *rows]) if name in rows]
     if search.compares_methods:  # Each method's best comes first, whatever became of it.

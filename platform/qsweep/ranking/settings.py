@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,7 @@ class Setting:
     name: str
     values: dict[str, float | str]  # by config id, for the configurations that have this setting
     drawn_from: str | None = None  # `uniform` or `loguniform`, if it was sampled from a range
+    ends: tuple[float, ...] = ()  # of the ranges that it was sampled from
 
     @property
     def sampled(self) -> bool:
@@ -80,6 +81,11 @@ class Setting:
         low, high = self.numbers[0], self.numbers[-1]
         return low * (high / low) ** place if self.is_logarithmic else low + (high - low) * place
 
+    @cached_property
+    def whole_range(self) -> "Setting":
+        """As if the ends of its ranges had been tried too."""
+        return replace(self, values=self.values | {f"end {end}": end for end in self.ends})
+
     def contains(self, other: "Setting") -> bool:
         return other.name.startswith(f"{self.name}.")
 
@@ -103,7 +109,7 @@ class Setting:
 def swept_settings(spec: SweepSpec, found: Mapping[str, Configuration]) -> list[Setting]:
     """Those that take two values or more. A schedule is its kind, and each number inside it."""
     ranges = {
-        (method, domain.name): domain.kind
+        (method, domain.name): domain
         for method in spec.method_names
         for domain in Space(layered(spec.config, spec.method(method).config)).domains
     }
@@ -116,7 +122,8 @@ def swept_settings(spec: SweepSpec, found: Mapping[str, Configuration]) -> list[
         if isinstance(node := _written(trial, setting), dict) and "kind" in node
     }
     values: dict[str, dict[str, float | str]] = defaultdict(dict)
-    drawn_from = {}
+    drawn_from: dict[str, str] = {}
+    ends: dict[str, set[float]] = defaultdict(set)
     for name, trial in trials.items():
         draws = {draw: domain for domain, draw in sampled_values(trial).items()}
         for setting, value in parts[name].items():
@@ -125,8 +132,12 @@ def swept_settings(spec: SweepSpec, found: Mapping[str, Configuration]) -> list[
                 values[setting][name], key = "constant", f"{setting}.value"
             values[key][name] = value if is_number(value) else text(value)
             if is_number(value) and value in draws:
-                drawn_from[key] = ranges.get((trial.method, draws[value]), "uniform")
-    settings = [Setting(key, by_config, drawn_from.get(key)) for key, by_config in values.items()]
+                domain = ranges.get((trial.method, draws[value]))
+                drawn_from[key] = domain.kind if domain else "uniform"
+                ends[key].update(domain.ends() if domain else ())
+    settings = [
+        Setting(key, own, drawn_from.get(key), (*ends[key],)) for key, own in values.items()
+    ]
     return [setting for setting in settings if len(setting.levels) > 1]
 
 

@@ -10,8 +10,7 @@ from qsweep.report.labels import pieces
 from qsweep.spec.file.document import as_yaml
 from qsweep.store.record import SweepRecord, TrialRecord
 
-_SEARCH_KEYS = ("search", "scheduler", "confirm", "until", "time_limit_s")
-_LONGEST_NAME = 100
+_SEARCH_KEYS = ("search", "scheduler", "confirm", "until", "reuse", "time_limit_s")
 
 
 def best_sweep_file(record: SweepRecord, board: Leaderboard | None = None) -> str | None:
@@ -21,17 +20,28 @@ def best_sweep_file(record: SweepRecord, board: Leaderboard | None = None) -> st
         return None
     best = board.configurations[board.best]
     document = {key: v for key, v in record.document.items() if key not in _SEARCH_KEYS}
-    name = f"{record.spec.name[: _LONGEST_NAME - len('-best')]}-best"
+    name = record.spec.name_ending("-best")
     document = {"name": name} | document | {"name": name, "steps": record.spec.steps}
     document["config"] = replay_config(best.trials[0])
-    if any(each.code for each in best.trials) or any("path" in e.args for e in record.spec.env):
+    has_tables = any("path" in env.args for env in record.spec.every_env)
+    if has_tables or any(each.code for each in record.trials):
         document["folder"] = record.folder  # This file is not beside the user's own.
     which = f"best configuration of {record.spec.name}" + " so far" * (not board.is_settled)
     lines = [f"The {which} ({board.best}), with the same seeds."]
-    if method := best.first.method:
-        own = (document["methods"][method] or {}) | {"config": document.pop("config")}
-        document["methods"] = {method: own}
-        lines.append(f"It is one of {method}. Each method's best, and its tuning budget:")
+    if best.first.method:
+        del document["config"]
+        firsts = {
+            each.name: board.configurations[each.row.name].trials[0] for each in board.methods
+        }
+        document["methods"] = {
+            name: (own or {}) | {"config": replay_config(firsts[name])}
+            for name, own in document["methods"].items()
+            if name in firsts
+        }
+        if document.get("baseline") not in firsts or len(firsts) < 2:
+            document.pop("baseline", None)
+        which = f"best in {record.spec.name}" + " so far" * (not board.is_settled)
+        lines = [f"Each method's {which}, with the same seeds. Their tuning budgets:"]
         lines += [
             f"  {each.row.label}: {count(each.configurations, 'configuration')}, "
             f"{count(each.runs, 'run')}, {count(each.env_steps, 'env step')}"

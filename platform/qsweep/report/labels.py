@@ -3,12 +3,37 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
-_PIECE = re.compile(r"(?<![\w.])-?\d[\d.]*(?:e[+-]?\d+)?|[^\W_]{1,20}|.", re.DOTALL)
+# As Pandoc reads it, so "$5 or $6" is none. Nor is "${name}", or what would end a cell in LaTeX.
+FORMULA = re.compile(r"(?<!\\)\$(?![\s{])[^$%#&\n]{1,80}(?<![\s\\])\$(?!\d)")
+_WORD = re.compile(rf"(?:{FORMULA.pattern}|[^ ])+ ?| ")
+_PIECE = re.compile(
+    rf"{FORMULA.pattern}|(?<![\w.])-?\d[\d.]*(?:e[+-]?\d+)?"
+    r"|[^\W_](?:(?!(?<=[a-z])[A-Z])[^\W_]){0,19}|.",  # Each part of CamelCase is a word.
+    re.DOTALL,
+)
+
+
+def has_maths(text: str) -> bool:
+    """Whether it has formulas that can be set, and no other dollar sign."""
+    formulas = FORMULA.findall(text)
+    return 0 < text.count("$") == 2 * len(formulas) and all(map(_can_be_set, formulas))
+
+
+@cache
+def _can_be_set(formula: str) -> bool:
+    from matplotlib.mathtext import MathTextParser  # It knows symbols, and no command that acts.
+
+    try:
+        MathTextParser("path").parse(formula)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def pieces(label: str) -> list[str]:
-    """Numbers, words and single signs. What cannot be printed becomes a space."""
+    """Formulas, numbers, words and single signs. What cannot be printed becomes a space."""
     return _PIECE.findall("".join(c if c.isprintable() else " " for c in label))
 
 
@@ -54,12 +79,25 @@ def _shared(lists: Sequence[Sequence[str]]) -> int:
     return [*differ[:-1], True].index(True)
 
 
+def _parts(word: str, length: int) -> list[str]:
+    """Between which a line may end. A bracket or comma stays with what it belongs to."""
+    if len(word) <= length:
+        return [word]
+    parts: list[str] = []
+    for piece in pieces(word):
+        if parts and (parts == ["("] or (piece in "), " and len(parts[-1]) < length)):
+            piece = parts.pop() + piece
+        parts.append(piece)
+    return parts
+
+
 def wrapped(label: str, length: int) -> str:
     """On lines of that length, broken at a space where there is one."""
     lines = [""]
-    for word in re.split(r"(?<= )", "".join(pieces(label))):
-        for part in [word] if len(word) <= length else pieces(word):
-            if lines[-1] and len(lines[-1] + part.rstrip()) > length:
+    for word in _WORD.findall("".join(pieces(label))):
+        calls = [word] if len(word) <= length or "$" in word else re.split(r"(?<=\w\()", word)
+        for part in (p for call in calls for p in _parts(call, length)):
+            if lines[-1] and part.strip() and len(lines[-1] + part.rstrip()) > length:
                 lines.append("")
             lines[-1] += part
     return "\n".join(line.rstrip() for line in lines)

@@ -3,13 +3,13 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 from qsweep.ranking.board import Board
 from qsweep.ranking.leaderboard import Leaderboard
-from qsweep.ranking.settings import FEW_VALUES, Setting, text
-from qsweep.ranking.text import wording
-from qsweep.report.blocks import Code, Facts
+from qsweep.ranking.settings import FEW_VALUES
+from qsweep.ranking.text import notes, wording
+from qsweep.report.blocks import Block, Code, Facts
+from qsweep.report.settings_table import settings_table
 from qsweep.spec.file.document import as_yaml
 from qsweep.store.journal import merged
 from qsweep.store.record import OF_NO_INTERPRETER, SweepRecord
@@ -27,22 +27,29 @@ def summary(record: SweepRecord, board: Leaderboard) -> list[str]:
         wording.count(spec.steps, "step"),
     ]
     status = {"finished": [], "failed": ["with failed trials"]}.get(record.status, [record.status])
-    return [*words, *status]
+    tested = wording.some_of([env.label for env in spec.as_tested.env])
+    held_out = f"tested on {tested} for {wording.count(spec.as_tested.steps, 'step')}"
+    return [*words, *[held_out] * bool(spec.test), *status]
 
 
-def method_blocks(record: SweepRecord, board: Leaderboard) -> list[Facts | Code]:
+def method_blocks(record: SweepRecord, board: Leaderboard) -> list[Block | None]:
     ran = merged(each.versions for each in record.trials if not each.has_own_python)
     spec, provenance = record.spec, record.provenance | {k: " and ".join(v) for k, v in ran.items()}
     metric = record.metrics.get(spec.objective.metric)
     taken = "its mean over env steps up to" if spec.objective.summary == "auc" else "taken at"
+    if spec.objective.summary == "steps_to":
+        taken = f"the {notes.steps_until(spec.objective)}, up to"
     meaning = f" ({metric.label})" if metric else ""
+    step = spec.as_tested.steps if board.is_held_out else board.step
     fresh = {seed for t in record.trials if t.trial.phase != "search" for seed in t.trial.seeds}
     devices = {f"{t.device} on {t.node}" if t.node else t.device for t in record.trials if t.device}
     facts = [
-        ("Envs", ", ".join(board.ranking.scale.envs)),
-        ("Objective", f"{spec.objective.metric}{meaning}, {taken} step {board.step:,}"),
+        ("Envs", ", ".join(board.deciding.scale.envs)),
+        ("Objective", f"{spec.objective.metric}{meaning}, {taken} step {step:,}"),
+        *(("Held out", line.removeprefix("Held out: ")) for line in notes.held_out(spec)),
+        ("Baseline", board.verdict.baseline.contender.label if board.verdict.baseline else ""),
         ("Search", _search(record)),
-        *(fact for name in spec.method_names for fact in _method_facts(record, board, name)),
+        *(fact for name in spec.method_names for fact in _method_facts(record, name)),
         ("Seeds", _ranges(spec.seeds) + (f"; fresh seeds {_ranges(fresh)}" if fresh else "")),
         ("Budget", _budget(record)),
         *_trial_facts(record),
@@ -55,6 +62,7 @@ def method_blocks(record: SweepRecord, board: Leaderboard) -> list[Facts | Code]
     ]
     return [
         Facts([(name, value) for name, value in facts if value]),
+        settings_table(board, _search(record)),
         Code("The sweep as run", as_yaml(record.document)),
         Code("The sweep file as written", record.text),
     ]
@@ -77,12 +85,8 @@ def how_it_is_judged(board: Board) -> list[tuple[str, str]]:
     ]
 
 
-def _method_facts(
-    record: SweepRecord, board: Leaderboard, name: str | None
-) -> list[tuple[str, str]]:
+def _method_facts(record: SweepRecord, name: str | None) -> list[tuple[str, str]]:
     method = record.spec.method(name)
-    settings = next((each.settings for each in board.methods if each.name == name), board.settings)
-    resolved = [each.trial.resolved for each in record.trials if each.trial.method == name]
     own = (t.versions for t in record.trials if t.trial.method == name and t.has_own_python)
     ran = {k: v for k, v in merged(own).items() if k not in OF_NO_INTERPRETER}
     facts = [
@@ -90,46 +94,18 @@ def _method_facts(
         if method.command
         else ("Algorithm", str(method.algorithm)),
         *[("Versions", ", ".join(f"{k} {' and '.join(v)}" for k, v in ran.items()))] * bool(ran),
-        *((f"Space: {setting.name}", _values(setting)) for setting in settings),
-        ("Fixed settings", _fixed_settings(resolved)),
     ]
     return [(f"{name}: {key[0].lower()}{key[1:]}" if name else key, value) for key, value in facts]
 
 
 def _search(record: SweepRecord) -> str:
     search, scheduler = record.spec.search, record.spec.scheduler
-    words = {"grid": "A grid", "random": "Random", "optuna": "Optuna's TPE"}[search.method]
+    words = {"grid": "A grid search", "random": "A random search", "optuna": "Optuna's TPE"}[
+        search.method
+    ]
     if search.samples:
         words += f", {wording.count(search.samples, 'sample')} from search seed {search.seed}"
     return words if scheduler.kind == "none" else f"{words}, under {scheduler.kind.upper()}"
-
-
-def _values(setting: Setting) -> str:
-    if setting.is_continuous:
-        low, high = setting.shown(setting.numbers[0]), setting.shown(setting.numbers[-1])
-        return f"{len(setting.numbers):,} values from {low} to {high}"
-    return wording.some_of([text(value) for value in setting.levels], 2 * FEW_VALUES)
-
-
-def _fixed_settings(resolved: list[dict[str, Any]]) -> str:
-    """Those that all trials share, the algorithm's defaults among them."""
-    fixed = {
-        name: value
-        for name, value in (resolved[0] if resolved else {}).items()
-        if value is not None
-        and name != "command"
-        and all(other.get(name) == value for other in resolved)
-    }
-    return ", ".join(f"{name}={_setting(value)}" for name, value in fixed.items())
-
-
-def _setting(value: object) -> str:
-    if not isinstance(value, dict):
-        return text(value)
-    if value.get("kind") == "constant":
-        return text(value["value"])
-    parts = [f"{key}={_setting(v)}" for key, v in value.items() if v is not None and key != "kind"]
-    return f"{value.get('kind', '')}({', '.join(parts)})"
 
 
 def _ranges(seeds: Iterable[int]) -> str:

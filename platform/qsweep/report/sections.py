@@ -1,5 +1,6 @@
 """The sections of a sweep's report, and of a comparison's."""
 
+import dataclasses
 from collections import defaultdict
 
 import numpy as np
@@ -19,6 +20,7 @@ from qsweep.report.figures.race import race_chart
 from qsweep.report.figures.sensitivity import Sensitivity
 from qsweep.report.method import how_it_is_judged, method_blocks, summary
 from qsweep.report.page import Page, reads_on_log_axis
+from qsweep.report.style import Style
 from qsweep.stats.estimates import EXACT
 from qsweep.stats.slopes import fitted_slope
 from qsweep.store.folder import read_kept
@@ -26,6 +28,7 @@ from qsweep.store.record import SweepRecord
 from qsweep_algos.catalog import SCRIPT
 from qsweep_algos.metrics import Metric
 
+_PLAIN = Style()
 _MOST_SLOPES, _MOST_SLOPE_ENVS = 50, 60
 _MOST_HEAT_MAPS = 3  # of single envs
 _MOST_TRACEBACKS = 10
@@ -36,35 +39,48 @@ _LATENT_METRICS = (
 )
 
 
-def report_page(record: SweepRecord, board: Leaderboard | None = None) -> Page:
-    board = board or leaderboard(record)
+def report_page(
+    record: SweepRecord, board: Leaderboard | None = None, style: Style = _PLAIN
+) -> Page:
+    unstyled = board or leaderboard(record)
+    board = style.relabelled(unstyled)
     objective = record.spec.objective.metric
     metrics = {objective: Metric(objective)} | record.metrics
+    metrics[objective] = dataclasses.replace(metrics[objective], mode=record.spec.objective.mode)
     if SCRIPT in record.spec.algorithms and len(record.spec.algorithms) > 1:  # Each has its own.
         metrics = {name: Metric(name, m.mode, m.log_scale) for name, m in metrics.items()}
-    page = Page(board, summary(record, board))
+    page = Page(board, summary(record, board), style, record.spec.objective)
     latent = {name: metrics[name] for name in _LATENT_METRICS if name in metrics}
     shown_elsewhere = (objective, *latent, ERROR_METRIC, "collapsed", "diverged")
     rest = {name: metric for name, metric in metrics.items() if name not in shown_elsewhere}
 
     page.add("Methods", tables.methods_table(board))
     if race := board.race:
-        page.add(
-            "Race", race_chart(race, page.named, page.quantity), tables.race_table(race, board.rows)
-        )
+        setting = f"The race on {tables.where(race.ranking.scale)}."
+        chart = race_chart(race, page.named, page.quantity, setting)
+        page.add("Race", chart, tables.race_table(race, board.rows))
     if objective != ERROR_METRIC:
-        page.add("Learning curves", page.curves("learning-curves", {objective: metrics[objective]}))
+        page.add(
+            "Learning curves", *page.both_curves("learning-curves", {objective: metrics[objective]})
+        )
     if ERROR_METRIC in metrics:
-        page.add("Error curves", *_error_blocks(page, metrics[ERROR_METRIC]))
+        blocks: list[Block | None] = [*_error_blocks(page, metrics[ERROR_METRIC])]
+        if objective == ERROR_METRIC:
+            error = {objective: metrics[objective]}
+            blocks.append(page.curves("error-curves-by-time", error, by_time=True))
+        page.add("Error curves", *blocks)
     page.add_scores()
-    page.add("Fresh seeds", tables.fresh_table(board))
+    if board.is_held_out:
+        page.add("Tuning", tables.tuning_table(board))
+    else:
+        page.add("Fresh seeds", tables.fresh_table(board))
     page.add("Sensitivity", tables.importance_table(board), *_sensitivity_charts(board))
     page.add("Schedule found", _lineage_chart(board))
     losses = page.curves("deepmdp-losses", {k: m for k, m in latent.items() if k != objective})
     page.add("Representation", tables.collapse_table(board), losses, *_latents(record, board))
     title = "Learning curves" if objective == ERROR_METRIC else "Other metrics"
     page.add(title, page.curves("other-metrics", rest))
-    if text := best_sweep_file(record, board):
+    if text := best_sweep_file(record, unstyled):
         title = "Best configuration" if board.is_settled else "Leading configuration so far"
         page.add(title, Code("As a sweep file", text, unfolded=True))
     page.add("Notes from trials", *_trial_blocks(record), *_script_outputs(record, board))
@@ -83,8 +99,8 @@ def _latents(record: SweepRecord, board: Leaderboard) -> list[Chart]:
 def _error_blocks(page: Page, metric: Metric) -> tuple[Chart | None, Table | None]:
     """Log-log curves, and their slopes beside the rate that theory gives."""
     board = page.board
-    envs = board.ranking.scale.envs[:_MOST_SLOPE_ENVS]
-    rows = [(r, found) for r in board.rows if r.quoted.runs and (found := board.curves_of(r))]
+    envs = board.deciding.scale.envs[:_MOST_SLOPE_ENVS]
+    rows = [(r, found) for r in board.listed if r.quoted.runs and (found := board.curves_of(r))]
     lines, suffixes = [], {}
     for row, curves in rows[:_MOST_SLOPES]:
         fitted = [_slope_cell(curves, env) for env in envs]
@@ -134,9 +150,11 @@ def _charts_of_settings(
     ranking, log = board.ranking, reads_on_log_axis(board.ranking)
     quantity = wording.quantity(board.metric, ranking.scale)
     plots = Sensitivity(ranking, settings, board.best, quantity, log)
-    suffix, note = (f"-{method}", f" of {method}") if method else ("", "")
+    rows = tables.in_search([row for row in board.rows if row.method == method])
+    suffix, note = (f"-{method}", f" of {rows[0].method_label}") if method else ("", "")
     note += ", on the search's seeds" * any(row.confirmed for row in board.rows)
-    charts = [plots.chart(f"sensitivity{suffix}", note)]
+    runs = f"{tables.setting_of(rows)} {wording.scale_note(ranking.scale)}" if rows else ""
+    charts = [plots.chart(f"sensitivity{suffix}", note, runs)]
     if pair := plots.pair():
         maps = [HeatMap(ranking, pair, {r.name: r.mark for r in board.rows}, quantity, log)]
         for env, alone in (
@@ -145,7 +163,9 @@ def _charts_of_settings(
             maps.append(
                 HeatMap(alone, pair, {}, f"{board.metric} on {env}", reads_on_log_axis(alone))
             )
-        caption = [f"The score by {pair[0].name} and {pair[1].name}{note}. Yellow is better."]
+        caption = [
+            f"The score by {pair[0].name} and {pair[1].name}{note}. {runs} Yellow is better."
+        ]
         panels = [each.panel() for each in maps]
         charts.append(Chart(f"heat-map{suffix}", panels, " ".join(caption + maps[0].key())))
     return charts
@@ -155,6 +175,7 @@ def _lineage_chart(board: Leaderboard) -> Chart | None:
     if not (board.best and (knots := lineage_knots(board.configurations[board.best].trials[0]))):
         return None
     caption = f"What trained the weights of {board.best}, through every member they came from."
+    caption += f" {tables.setting_of(tables.in_search(board.rows[:1]))}"
     return Chart("schedule", [lineage_panel(*each, board.step) for each in knots.items()], caption)
 
 
@@ -187,12 +208,12 @@ def _script_outputs(record: SweepRecord, board: Leaderboard) -> list[Block]:
     return [*blocks.values()]
 
 
-def comparison_page(comparison: Comparison) -> Page:
+def comparison_page(comparison: Comparison, style: Style = _PLAIN) -> Page:
     envs = comparison.ranking.scale.envs
     words = [wording.count(len(comparison.rows), "method"), wording.count(len(envs), "env")]
-    page = Page(comparison, words)
+    page = Page(style.relabelled(comparison), words, style)
     page.add_scores()
-    page.add("Learning curves", page.curves("learning-curves", comparison.metrics))
+    page.add("Learning curves", *page.both_curves("learning-curves", comparison.metrics))
     facts = [("Sources", ", ".join(comparison.sources)), ("Envs", ", ".join(envs))]
     page.add("Method", Facts([*facts, *how_it_is_judged(comparison)]))
     return page

@@ -19,7 +19,7 @@ _MOST_SEEDS_LISTED = 10
 _PIPE_WIDTH = 400  # so that a row stays one line
 _MOST_ENVS_ACROSS = 6
 _STYLES = {"winner": "bold green", "leader": "bold", "tied": "", "behind": ""}
-_CHANCE = "P is the probability of improvement: that a run of the leader beats one of the rival."
+_STYLES |= {"baseline": "bold", "better": "green", "worse": "", "within": "", "undecided": ""}
 
 Column = tuple[str, Callable[[Row], str]]
 
@@ -32,7 +32,7 @@ def print_board(board: Board) -> None:
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = _PIPE_WIDTH
-    scale, rows = board.deciding.scale, board.rows[:_MOST_ROWS]
+    scale, rows = board.deciding.scale, board.listed[:_MOST_ROWS]
 
     def say(line: str, style: str = "") -> None:
         console.print(_plain(line, style), soft_wrap=not console.is_terminal)
@@ -43,23 +43,23 @@ def print_board(board: Board) -> None:
         for line in board.explanation:
             say(line, "dim")
         _print_scores(console, rows)
-        if hidden := board.rows[_MOST_ROWS:]:
+        if hidden := board.listed[_MOST_ROWS:]:
             diverged = sum(row.mark == "diverged" for row in hidden)
             failed = sum(row.mark == "failed" for row in hidden)
             say(f"… and {len(hidden):,} more ({diverged:,} diverged, {failed:,} failed).", "dim")
         if board.has_raw_table:
             say(f"\nMean {board.metric} on each env", "bold")
-            _print_raw_scores(console, board, [row for row in rows if row.mark != "not chosen"])
+            _print_raw_scores(console, board, board.alike[:_MOST_ROWS])
         if isinstance(board, Leaderboard):
             for title, table in _stage_tables(board):
                 say(f"\n{title}", "bold")
                 console.print(table)
-        marks = {row.mark for row in rows}
+        marks = {row.mark for row in rows if not board.verdict.baseline}
         if board.has_raw_table:
             marks |= {s.mark for alone in board.by_env.values() for s in alone.standings}
         say("  ".join(f"{SIGNS[m]} {MEANINGS[m]}" for m in IN_THE_RUNNING if m in marks), "dim")
         if any(row.gap for row in rows):
-            say(f"{board.gap_caption} {_CHANCE}", "dim")
+            say(f"{board.gap_caption} P is {board.probability_caption}", "dim")
         for term, meaning in board.glossary.items():
             say(f"{term}: {meaning}.", "dim")
         console.line()
@@ -90,6 +90,8 @@ def _print_scores(console: Console, rows: Sequence[Row]) -> None:
     if any(row.gap for row in rows):
         gaps.append(("gap (interval)", lambda row: wording.gap(row.gap)))
         gaps.append(("P", lambda row: wording.probability(row.gap)))
+    if rows[0].is_baseline:
+        gaps.append(("result", lambda row: row.result))
     last: list[Column] = [("seeds", seeds)]
     if any(row.convergence for row in rows):
         last.append(("step size", lambda row: row.convergence.label if row.convergence else ""))
@@ -140,7 +142,7 @@ def _print_raw_scores(console: Console, board: Board, rows: Sequence[Row]) -> No
             table.add_row(*map(_plain, cells))
         return table
 
-    envs = board.ranking.scale.envs
+    envs = board.deciding.scale.envs
     if len(envs) > _MOST_ENVS_ACROSS:
         tables = (downwards(intervals, rows[:4]) for intervals in (True, False))
     else:
@@ -155,18 +157,28 @@ def _stage_tables(board: Leaderboard) -> Iterator[tuple[str, Table]]:
             counts = (f"{count:,}" for count in (m.configurations, m.runs, m.env_steps))
             table.add_row(_plain(m.name), *counts)
         yield "Tuning budgets", table
+    if board.is_held_out:
+        tuned = board.as_tuned[:_MOST_ROWS]
+        scored: list[Column] = [
+            (
+                f"{board.tuning_score} (95% interval)",
+                lambda row: wording.estimate(row.standing.score),
+            ),
+            ("seeds", lambda row: wording.seeds(row.standing)),
+            ("tested", lambda row: "yes" * row.is_fresh),
+        ]
+        yield "In tuning", _table(tuned, scored, signed=False)
     if board.race and board.is_raced and board.race.rounds:
-        names = {
-            row.name: (board.search.compares_methods and row.method) or row.name
-            for row in board.rows
-        }
-        table = _empty_table(["round", "seeds", "ran", "leader", "dropped"])
+        names = {row.name: row.name for row in board.rows}
+        names |= {m.row.name: m.name for m in board.methods if board.search.compares_methods}
+        who = ["baseline", "settled"] if board.race.baseline else ["leader", "dropped"]
+        table = _empty_table(["round", "seeds", "ran", *who])
         for past in board.race.rounds:
             dropped = wording.some_of([names[name] for name in past.dropped], 6)
             cells = (past.number, f"{past.seeds:,}", len(past.gaps), names[past.leader], dropped)
             table.add_row(*(_plain(str(cell)) for cell in cells))
         yield "The race on fresh seeds", table
-    elif rerun := [row for row in board.rows if row.confirmed][:_MOST_ROWS]:
+    elif not board.is_held_out and (rerun := [r for r in board.rows if r.confirmed][:_MOST_ROWS]):
         columns: list[Column] = [
             ("search", lambda row: wording.value_and_interval(*row.standing.score.interval)[0]),
             (
@@ -185,11 +197,12 @@ def _empty_table(headings: Sequence[str]) -> Table:
     return table
 
 
-def _table(rows: Sequence[Row], columns: Sequence[Column]) -> Table:
+def _table(rows: Sequence[Row], columns: Sequence[Column], *, signed: bool = True) -> Table:
     table = _empty_table(["", "", *(heading for heading, _ in columns)])
     table.columns[0].no_wrap = True
     for row in rows:
-        name = f"{SIGNS.get(row.mark, ' ')} {row.tag}".rstrip()
+        sign = SIGNS.get(row.mark, " ") if signed and not row.verdict.baseline else " "
+        name = f"{sign} {row.tag}".rstrip()
         cells = [name, row.label, *(cell(row) for _, cell in columns)]
-        table.add_row(*map(_plain, cells), style=_STYLES.get(row.mark, "dim"))
+        table.add_row(*map(_plain, cells), style=_STYLES.get(row.result, "dim"))
     return table

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from qsweep.spec.file.model import SweepSpec
 from qsweep.spec.file.race import RaceRound
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.schedules import Convergence
@@ -25,6 +26,8 @@ class Trial(BaseModel, frozen=True, serialize_by_alias=True):
     algorithm: str
     phase: Phase = "search"
     race: RaceRound | None = None
+    held_out: bool = False  # whether it was planned under `test`
+    steps: int | None = None  # those of that `test`
     env: EnvSpec
     seeds: tuple[int, ...]
     config: dict[str, Any]  # the sweep file's `config` with every domain drawn
@@ -45,6 +48,12 @@ class Trial(BaseModel, frozen=True, serialize_by_alias=True):
     def settings(self) -> dict[str, Any]:
         """Those of its configuration, which are the same on every env."""
         return self.resolved | self.left_open
+
+    def is_asked_for(self, spec: SweepSpec) -> bool:
+        """False for one on fresh seeds under another `test` than the sweep has now."""
+        if self.phase == "search" or not spec.test:
+            return not self.held_out
+        return self.held_out and self.steps == spec.test.steps and self.env in spec.as_tested.env
 
     @property
     def title(self) -> str:

@@ -22,13 +22,13 @@ _BLOCK = 50_000  # draws worked on at once, to stay in the CPU's cache
 
 
 @np.errstate(all="ignore")
-def mean_interval(x: ArrayLike, axis: int = -1) -> tuple[Floats, Floats, Floats]:
-    """The mean of the finite values and Student's interval, whose ends are NaN for one value."""
+def mean_interval(x: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """Along the last axis: the finite values' mean, and Student's interval (NaN for one value)."""
     x = np.asarray(x, dtype=np.float64)
     known = np.isfinite(x)
-    count = known.sum(axis)
-    centre = np.where(known, x, 0).sum(axis) / count
-    squares = (np.where(known, x - np.expand_dims(centre, axis), 0) ** 2).sum(axis)
+    count = known.sum(-1)
+    centre = np.where(known, x, 0).sum(-1) / count
+    squares = (np.where(known, x - np.expand_dims(centre, -1), 0) ** 2).sum(-1)
     half = special.stdtrit(count - 1, 1 - ALPHA / 2) * np.sqrt(squares / (count * (count - 1)))
     return centre, centre - half, centre + half
 

@@ -144,9 +144,12 @@ def forecast(
     spent: int = 0,
     look: int = 1,
     entrants: int | None = None,
+    both_ways: bool = False,
 ) -> Forecast:
     """The race's next round has `seeds.start` seeds, of which `spent` have been run, and none has
     more than `seeds.stop`. The lucky case has larger gaps and less spread than were seen.
+
+    With `both_ways`, a rival must also be no more than `within` behind.
     """
     entrants = entrants or len(seen.gaps) + 1
 
@@ -163,7 +166,10 @@ def forecast(
             half = np.maximum(quantile * error, unseen * seen.reaches) - luck * error
             half[(spread == 0) & (gap == 0) & (now < SEEDS_TO_TRUST_A_TIE)] = np.inf
             left &= gap <= half
-            if now >= seeds.stop or (half - gap)[left].max(initial=0) <= within:
+            if (
+                now >= seeds.stop
+                or (half + (gap if both_ways else -gap))[left].max(initial=0) <= within
+            ):
                 return now, runs
             before, now, k = now, next_seeds(now, seeds.stop), k + 1
 

@@ -1,9 +1,10 @@
 """Writes one attempt at a trial: its rows, its checkpoints, and how it ended."""
 
 import contextlib
+import shutil
 import time
 from collections.abc import Collection
-from typing import Any
+from typing import IO, Any
 
 from qsweep.spec.file.secrets import without_secrets
 from qsweep.store import lock
@@ -17,12 +18,16 @@ from qsweep.store.journal import (
     lineage_of,
     merged,
     read_journal,
+    trial_file,
     trial_folder,
 )
+from qsweep.store.record import Origin, TrialRecord
 from qsweep_algos.agent import State
 from qsweep_algos.checkpoint import TornCheckpointError, read_checkpoint, write_checkpoint
 
 Lineage = list[tuple[int, dict[str, float]]]
+
+_COPY_BYTES = 16 * 2**20  # at a time, which from a bucket is one request
 
 
 class ReplacedError(Exception):
@@ -42,7 +47,7 @@ class Attempt:
         self.chunks: dict[str, Chunk] = {}
         self._checkpoints: dict[str, int] = {}
         self._disowned: list[str] = []  # checkpoints that are torn, or ahead of the one resumed
-        self._rows: list[tuple[int, float, dict[str, list[float]]]] = []
+        self._rows: list[tuple[int, float, dict[str, list[float]], float]] = []
         self._flushed_code: dict[str, list[str]] = {}
         self.checkpoint_step = 0
         self.lineage: Lineage = []
@@ -104,6 +109,37 @@ class Attempt:
         )
         self._files.delete_drafts(self._folder)
 
+    def copy(self, source: Files, stored: TrialRecord, origin: Origin) -> None:
+        """Makes this trial one that has finished in another sweep, with the code that it `ran`."""
+        theirs = read_journal(source, stored.trial.id)
+        if not theirs.chunks or theirs.end.get("status") != "finished":
+            raise FileNotFoundError(stored.trial.id)
+        journal = self._journal(self._trial_id)
+        journal.checkpoints = {}
+        self._begin(journal, 0, stored.node, stored.device, {})
+        for index, chunk in enumerate(theirs.chunks.values()):
+            chunk = {key: value for key, value in chunk.items() if key not in ("code", "origin")}
+            chunk |= {} if index else {"code": self.code, "origin": origin.model_dump()}
+            self._write(name := f"rows-{index:06}.json", chunk)
+            self.chunks[f"{self._name}.{name}"] = chunk
+
+        def pour(out: IO[bytes]) -> None:
+            with source.open(trial_file(stored.trial.id, str(stored.checkpoint))) as file:
+                shutil.copyfileobj(file, out, _COPY_BYTES)
+
+        if stored.checkpoint:
+            self._files.save(
+                f"{self._folder}/{self._checkpoint_name(stored.checkpoint_step)}", pour
+            )
+        for name, uri in stored.kept.items():
+            self.keep(name, source.read(trial_file(stored.trial.id, uri)))
+        for name in self._disowned:
+            self._files.delete(f"{self._folder}/{name}")
+        self.finish()
+
+    def _checkpoint_name(self, step: int) -> str:
+        return f"{self._name}.step-{step:015}-{len(self.chunks):06}.npz"
+
     def adopt(self, source: str) -> State | None:
         """Another trial's state at the step where this one stands, if that is still whole."""
         for name, step in self._journal(source).checkpoints.items():
@@ -121,7 +157,7 @@ class Attempt:
             return read_checkpoint(file)
 
     def add_row(self, step: int, values: dict[str, list[float]]) -> None:
-        self._rows.append((step, round(time.time(), 3), values))
+        self._rows.append((step, round(time.time(), 3), values, self.train_seconds))
 
     def flush(self, step: int) -> None:
         """Writes a row file, unless there is neither a row nor a note for it."""
@@ -135,6 +171,7 @@ class Attempt:
             "values": [row[2] for row in self._rows],
             "notes": [without_secrets(note) for note in self.notes],
             "train_seconds": self.train_seconds,
+            "trained": [row[3] for row in self._rows],
         }
         if [tuple(move) for move in self.lineage] != lineage_of(self.chunks.values()):
             chunk["lineage"] = self.lineage
@@ -149,7 +186,7 @@ class Attempt:
         """Then deletes all but the newest `keep` checkpoints and those at the steps in `spare`."""
         self.flush(step)
         self._check_turn()
-        name = f"{self._name}.step-{step:015}-{len(self.chunks):06}.npz"
+        name = self._checkpoint_name(step)
         about = {key: getattr(self, key) for key in ("lineage", "train_seconds", "code")}
         about["step"] = step
         self._files.save(f"{self._folder}/{name}", lambda out: write_checkpoint(out, state, about))
@@ -178,6 +215,10 @@ class Attempt:
         self.gather()
         step = max((chunk["step"] for chunk in self.chunks.values()), default=0)
         self._write("end.json", {"status": "finished", "step": step})
+
+    def stop(self) -> None:
+        """It was told to stop, and has saved what it can. A killed attempt has no end."""
+        self._write("end.json", {"status": "stopped"})
 
     def fail(self, error: str, between: tuple[int, int] | None = None) -> None:
         """An attempt that failed before it began, or whose workers died, is begun here."""

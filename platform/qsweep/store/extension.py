@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from qsweep.spec.file.document import Document
-from qsweep.spec.file.model import NAME_PATTERN, NoScheduler, Objective, SweepSpec
+from qsweep.spec.file.model import NAME_PATTERN, NoScheduler, SweepSpec
 from qsweep.spec.file.space import Point, brief, flattened
 from qsweep.spec.planning.agent_arguments import agent_config, task_of
 from qsweep.spec.planning.methods import MethodPlan
@@ -69,8 +69,9 @@ def extend(plan: Plan, folder: SweepFolder) -> Extension:
         lines = [
             f"the sweep {spec.name!r} is stored with other contents: {reason}.",
             *_differences(header.document, plan.document),
-            "A sweep can gain seeds, steps, envs, samples and `until`, and gain or lose methods "
-            "and grid points. To start another, add --set name=NEW-NAME.",
+            "A sweep can gain seeds, steps, envs, samples and `until`, gain or lose methods "
+            "and grid points, and change its `test` and `baseline`. To start another, add "
+            "--set name=NEW-NAME.",
         ]
         raise InputError("\n".join(lines)) from None
     later = [step for step in report_steps(spec) if step > header.spec.steps]
@@ -97,7 +98,7 @@ def _check_protocol(plan: Plan, new: SweepSpec, header: Header, stored: list[Tri
     is_longer, scheduler = new.steps > old.steps, new.scheduler.kind.upper()
     is_scheduled = not isinstance(new.scheduler, NoScheduler)
     obstacles = {
-        "`objective` changed": not _is_same_objective(old.objective, new.objective),
+        "`objective` changed": not _is_same_objective(old, new),
         "`defaults_of` changed": old.defaults_of != new.defaults_of,
         "`scheduler` changed": old.scheduler != new.scheduler,
         "`evaluation` changed": not _is_same_evaluation(old, new, plan.folder, stored),
@@ -139,9 +140,11 @@ def _is_same_evaluation(old: SweepSpec, new: SweepSpec, folder: Path, stored: li
     return True
 
 
-def _is_same_objective(old: Objective, new: Objective) -> bool:
+def _is_same_objective(old: SweepSpec, new: SweepSpec) -> bool:
     """How scores are weighed and aggregated may change, since every run's own score stays."""
-    return (old.metric, old.mode, old.summary) == (new.metric, new.mode, new.summary)
+    envs = [env.label for env in old.every_env if env in (*old.env, *new.every_env)]
+    pairs = ((old.objective.on(env), new.objective.on(env)) for env in envs)
+    return all(before.scoring == after.scoring for before, after in pairs)
 
 
 def _kept(plan: Plan, folder: SweepFolder) -> Kept:

@@ -15,7 +15,6 @@ from qsweep.store import lock, versions
 from qsweep.store.files import Files
 from qsweep.store.journal import (
     Cache,
-    Journal,
     as_record,
     glance,
     last_step,
@@ -30,7 +29,7 @@ from qsweep.store.upgrade import upgraded_header, upgraded_trial
 from qsweep_algos.errors import InputError, suggestion
 from qsweep_algos.metrics import SHARED, Metric
 
-FORMAT = 3
+FORMAT = 4
 _REQUESTS_AT_ONCE = 32
 _Result = TypeVar("_Result")
 
@@ -51,6 +50,7 @@ class SweepFolder:
         self.damage: list[str] = []
         self._plans: set[str] = set()  # the files that `header` and `trials` were read from
         self._grew_at: list[int] = []  # the starts that gave a verdict more to go on
+        self._looks = 0  # its own, as last read
         self._headers: dict[int, Header] = {}  # by the start that it is of
         self._caches: dict[str, Cache] = {}  # of the trials that may go on
         self._settled: dict[str, tuple[Any, TrialRecord]] = {}  # with all that it was made from
@@ -153,7 +153,7 @@ class SweepFolder:
         self.trials |= {trial.id: trial for trial in trials}
         if header:
             every = self.retired | self.trials
-            self.retired = {key: t for key, t in every.items() if t.config_id in header.retired}
+            self.retired = {key: trial for key, trial in every.items() if header.retires(trial)}
             self.trials = {key: t for key, t in every.items() if key not in self.retired}
 
     def each(self, read: Callable[[Any], _Result], items: Iterable[Any]) -> list[_Result]:
@@ -185,18 +185,22 @@ class SweepFolder:
             return self._settled[trial_id][1]
         journal = read_journal(self.files, trial_id, names, self._caches.setdefault(trial_id, {}))
         record = as_record(self.files, trial, journal, steps, live_start)
-        record.versions = self._versions(journal, trial)
+        record.versions = self._versions(record)
         record.has_own_python = (trial.method or "") in self.current.interpreters
         if record.is_settled:
             del self._caches[trial_id]
             self._settled[trial_id] = (source, record)
         return record
 
-    def _versions(self, journal: Journal, trial: Trial) -> dict[str, list[str]]:
-        """Each row file is named after the start that wrote it."""
-        starts = sorted({int(name[:6]) for name in journal.chunks} & self._headers.keys())
-        ran = (self._headers[start].versions_of(trial.method) for start in starts)
-        return merged({name: [version] for name, version in each.items()} for each in ran)
+    def headers_of(self, stored: TrialRecord) -> list[Header]:
+        """Those of the starts that wrote its rows."""
+        return [self._headers[start] for start in stored.starts if start in self._headers]
+
+    def _versions(self, stored: TrialRecord) -> dict[str, list[str]]:
+        """The start that copied a trial trained none of it."""
+        ran = [header.versions_of(stored.trial.method) for header in self.headers_of(stored)]
+        own = [{name: [version] for name, version in each.items()} for each in ran]
+        return merged([stored.origin.versions, *own[1:]] if stored.origin else own)
 
     def read(self, *, ended: bool = False) -> SweepRecord:
         """`ended` is for the driver, which still holds the lock when its trials have stopped."""
@@ -205,6 +209,7 @@ class SweepFolder:
         trials = self.each(lambda trial: self.read_trial(trial, live, names[trial]), self.trials)
         complete = [int(name) for name in own_names(self.files, "complete")]
         periods = itertools.pairwise([0, *self._grew_at])
+        self._looks = sum(any(since <= at < grew for at in complete) for since, grew in periods)
         shared = ("spec", "document", "text", "folder", "report_steps", "metrics", "provenance")
         record = SweepRecord(
             location=self.files.location,
@@ -215,7 +220,6 @@ class SweepFolder:
             ),
             same_code=self.current.same_code,
             random_returns=self.current.random_returns,
-            looks=sum(any(since <= at < grew for at in complete) for since, grew in periods),
             **{name: getattr(self.current, name) for name in shared},
         )
         return self._with(record, trials)
@@ -234,9 +238,11 @@ class SweepFolder:
         return self._with(record, [known[trial] for trial in self.trials])
 
     def _with(self, record: SweepRecord, trials: list[TrialRecord]) -> SweepRecord:
+        origins = (each.origin for each in (*trials, *record.retired))
         return dataclasses.replace(
             record,
             trials=trials,
+            looks=self._looks + max((origin.looks for origin in origins if origin), default=0),
             metrics=record.metrics | _undeclared(trials, record.metrics),
             edited_files=versions.edited_files(self.current, trials),
             code_note=versions.code_note(self.current, trials),
@@ -284,7 +290,7 @@ def _undeclared(trials: list[TrialRecord], declared: dict[str, Metric]) -> dict[
 def _extent(header: Header) -> tuple[Any, ...]:
     """What can change a verdict without a trial being added at once."""
     spec = header.spec
-    question = spec.objective, set(spec.method_names), header.retired
+    question = spec.objective, spec.test, spec.baseline, set(spec.method_names), header.retired
     return spec.steps, spec.search.samples, spec.confirm, question
 
 

@@ -1,4 +1,4 @@
-"""Reads one trial's journal. `attempt.py` writes it, and docs/tracking.md gives the format."""
+"""Reads one trial's journal. `attempt.py` writes it, and docs/format.md gives the format."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsweep.spec.file.model import SweepSpec
+from qsweep.spec.planning.steps import report_steps
 from qsweep.spec.trial import Trial
 from qsweep.store.files import Files
 from qsweep.store.layout import own_names
-from qsweep.store.record import Status, TrialRecord
-from qsweep.store.upgrade import final_step, row_files_before
+from qsweep.store.record import Header, Origin, Status, TrialRecord
+from qsweep.store.upgrade import final_step, row_files_before, trained_by_row
+from qsweep_algos.checkpoint import TornCheckpointError, read_about
 
 Chunk = dict[str, Any]  # a row file's contents
 Cache = dict[str, Any]  # a trial's JSON files by name. None ever changes, so none is read twice
@@ -51,7 +53,12 @@ def trial_file(trial_id: str, uri: str) -> str:
 
 def last_step(spec: SweepSpec, trial: Trial) -> int:
     """A race keeps the length that it began with."""
-    return trial.race.steps if trial.race else spec.steps
+    return trial.race.steps if trial.race else trial.steps or spec.steps
+
+
+def evaluated_at(header: Header, trial: Trial) -> list[int]:
+    steps = report_steps(header.spec.as_tested) if trial.steps else header.report_steps
+    return [step for step in steps if step <= last_step(header.spec, trial)]
 
 
 def read_journal(
@@ -130,7 +137,10 @@ def as_record(
         node=journal.start.get("node", ""),
         device=journal.start.get("device", ""),
         train_seconds=sum(chunk["train_seconds"] for chunk in chunks),
+        train_seconds_by_row=_seconds_by_row(chunks) / len(trial.seeds),
         lineage=lineage_of(chunks),
+        starts=sorted({int(name[:6]) for name in journal.chunks}),
+        origin=Origin(**chunks[0]["origin"]) if chunks and "origin" in chunks[0] else None,
     )
     versions = [chunk.get("code", {}) for chunk in chunks]
     if journal.checkpoints:
@@ -143,6 +153,28 @@ def as_record(
         if name.startswith(KEPT, 12):
             record.kept[name.partition(KEPT)[2]] = files.locate(f"{folder}/{name}")
     return record
+
+
+def seconds_past_the_rows(files: Files, trial_id: str) -> float:
+    """The CPU time that only the newest checkpoint knows of, since no row file has followed it."""
+    journal = read_journal(files, trial_id)
+    name = next(reversed(journal.checkpoints), "")
+    reached = [chunk["step"] for chunk in journal.chunks.values()]
+    match = CHECKPOINT.fullmatch(name)
+    if not match or row_files_before(int(match[1]), match[2], reached) < len(reached):
+        return 0.0
+    try:
+        with files.open(f"{trial_folder(trial_id)}/{name}") as file:
+            return float(read_about(file).get("train_seconds", 0.0))
+    except (TornCheckpointError, FileNotFoundError):  # A running trial deletes its old ones.
+        return 0.0
+
+
+def _seconds_by_row(chunks: list[Chunk]) -> NDArray[np.float64]:
+    """Each row file counts from the end of the one before it."""
+    before = np.cumsum([0.0, *(chunk["train_seconds"] for chunk in chunks)]).tolist()
+    spans = zip(before, chunks, strict=False)
+    return np.array([start + own for start, chunk in spans for own in trained_by_row(chunk)])
 
 
 def lineage_of(chunks: Collection[Chunk]) -> list[tuple[int, dict[str, float]]]:
@@ -184,8 +216,9 @@ def _status(journal: Journal, whole: bool, live_start: int | None) -> Status:
         return "finished" if whole else "pending"
     if ended == "failed":
         return "failed"
-    # A trial that a live driver stopped is waiting its turn, as under PBT.
-    return "running" if int(journal.attempt[:6]) == live_start else "killed"
+    if int(journal.attempt[:6]) == live_start:  # If stopped, it waits its turn, as under PBT.
+        return "running"
+    return "stopped" if ended == "stopped" else "killed"
 
 
 def encodable(text: str) -> str:

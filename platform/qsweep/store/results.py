@@ -6,6 +6,7 @@ from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from qsweep.store.record import TrialRecord
 
@@ -14,7 +15,7 @@ _KEYS = ("config_id", "env", "seed", "step")
 
 def results_frame(trials: Iterable[TrialRecord], *, final: bool = False) -> pd.DataFrame:
     """`final` keeps each trial's last row. Only a sweep with fresh seeds has a column `phase`,
-    and only one with `methods` a column `method`.
+    one with `methods` a column `method`, and one that has had `test.steps` a column `test_steps`.
     """
     stored = [trial for trial in trials if len(trial.steps)]
     if not stored:
@@ -33,7 +34,7 @@ def results_frame(trials: Iterable[TrialRecord], *, final: bool = False) -> pd.D
     }
     if any(each.trial.method for each in stored):
         columns = {"method": repeated([each.trial.method for each in stored])} | columns
-    taken = (*columns, "phase")
+    taken = (*columns, "phase", "test_steps", "train_seconds")
     metrics = dict.fromkeys(name for each in stored for name in each.values)
     for name in dict.fromkeys(name for each in stored for name in each.trial.swept):
         column = f"config.{name}" if name in (*taken, *metrics) else name
@@ -47,7 +48,17 @@ def results_frame(trials: Iterable[TrialRecord], *, final: bool = False) -> pd.D
         )
     if any(each.trial.phase != "search" for each in stored):
         columns["phase"] = repeated([each.trial.phase for each in stored])
+    if any(each.trial.steps for each in stored):
+        columns["test_steps"] = repeated([each.trial.steps for each in stored]).astype("Int64")
+    columns["train_seconds"] = np.concatenate(
+        [np.tile(_seconds(each)[rows], len(each.trial.seeds)) for each in stored]
+    )
     return pd.DataFrame(columns, copy=False)
+
+
+def _seconds(stored: TrialRecord) -> NDArray[np.float64]:
+    known = stored.train_seconds_by_row
+    return known.round(6) if len(known) else np.full(len(stored.steps), np.nan)
 
 
 def as_csv(frame: pd.DataFrame) -> str:

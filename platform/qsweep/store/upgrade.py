@@ -1,6 +1,7 @@
 """All that the platform knows of earlier formats. `qsweep_algos.upgrade` has the checkpoints'."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,17 @@ from numpy.typing import NDArray
 
 from qsweep.spec.file.model import SweepSpec
 from qsweep.store.record import TrialRecord
+from qsweep_algos.catalog import AGENTS, SCRIPT
+from qsweep_algos.envs.atari.game import game_of
+from qsweep_algos.envs.spec import EnvSpec, is_stock
+from qsweep_algos.errors import InputError
+from qsweep_algos.evaluation import Evaluation, evaluation_rules
 from qsweep_algos.metrics import reported_as
+from qsweep_algos.upgrade import CONVENTIONS
 
+# The digests of the algorithms in those releases that trained as this one does.
+_RELEASED = {"0.1.0": [], "0.2.0": [], "0.3.0": ["8d90adfff425"]}
+_OUR_NETWORKS = re.compile(r"qsweep_algos\.(deep|Deep|PQN)")
 _LOST_REPLAY = "from RLlib's own state, which leaves out the replay buffer"
 _WITHOUT_REPLAY = ("PPO", "APPO", "IMPALA")
 _STOPPED_EARLY = re.compile(r"the script's last (.*) within .* is from step ([\d,]+), and")
@@ -42,6 +52,11 @@ def final_step(end: dict[str, Any], checkpoint_step: int, total_steps: int) -> i
     return int(end.get("step", checkpoint_step or total_steps))
 
 
+def trained_by_row(chunk: dict[str, Any]) -> list[float]:
+    """A row file's seconds of training by each row, which formats before 4 did not keep."""
+    return list(chunk.get("trained", [np.nan] * len(chunk["steps"])))
+
+
 def lost_replay(stored: TrialRecord) -> bool:
     """Whether it is an RLlib baseline that, before format 3, went on with an empty replay."""
     has_replay = stored.trial.algorithm not in _WITHOUT_REPLAY
@@ -69,3 +84,37 @@ def earlier_reading(spec: SweepSpec) -> str:
     envs = " ".join(env.label for env in spec.env if "protocol" not in env.args)
     differs = spec.defaults_of and re.search(r"-v4\b|:Normalize(Reward|Observation)", envs)
     return f" under the defaults of {spec.defaults_of}" if differs else ""
+
+
+def trains_as_released(stored: TrialRecord, on_gpu: bool, imports: Collection[str]) -> bool:
+    """Whether one earlier release ran it, unedited, and gave what this one gives.
+
+    `imports` are the modules that the user's files behind it import.
+    """
+    trial, ran = stored.trial, stored.versions
+    if _RELEASED.get(" ".join(ran.get("qsweep", ()))) != ran.get("source", []):
+        return False
+    if "encoder" in (own := trial.resolved):  # 0.4.0 rounds these otherwise.
+        has_part = any(map(own.get, ("losses", "target", "temperature", "munchausen")))
+        if on_gpu or has_part or "transition_loss_weight" in own:  # The last is DeepMDP's.
+            return False
+    # A user's agent or script may build ours with any of those.
+    if trial.algorithm not in AGENTS and any(map(_OUR_NETWORKS.match, imports)):
+        return False
+    if "source" in ran or trial.algorithm == SCRIPT:
+        return True
+    # 0.3.0 seeded RLlib's replay, and drew the first state of a user's encoder otherwise.
+    return trial.algorithm in AGENTS and ":" not in str(own.get("encoder"))
+
+
+def reads_alike(env: EnvSpec, masked: bool) -> bool:
+    """Whether `defaults_of` makes no difference to an agent on this env."""
+    each = [env.model_copy(update={"conventions": own}) for own in CONVENTIONS.values()]
+    try:
+        if not is_stock(env):
+            return False
+    except InputError:  # An agent may bring its own simulator.
+        return False
+    if game_of(env.registration()):
+        return len({read.atari_arguments()["protocol"] for read in each}) == 1
+    return not any(evaluation_rules(read, Evaluation(), masked).cuts_short for read in each)

@@ -14,9 +14,14 @@ from qsweep.tracking.uris import CLIENT, SQLITE, command_for, tracking_uri_for
 _SLOW_S = 8.0
 
 
+def start_mirror() -> Child:
+    return Child("qsweep.tracking.mirror_process", CLIENT)
+
+
 class MirrorClient:
     def __init__(
         self,
+        child: Child,
         folder: SweepFolder,
         given_uri: str | None,
         say: Callable[[str], None],
@@ -33,9 +38,14 @@ class MirrorClient:
         self._busy_since: float | None = None
         self._trouble: str | None = None  # the cause, from a warning until it is over
         self._ended, self._complete = threading.Event(), False
-        self._child = Child("qsweep.tracking.mirror_process", CLIENT, self._hear)
+        self._child = child
+        self._child.hear(self._hear)
         self._child.send({"storage": folder.storage.location, "name": folder.name, "uri": uri})
         threading.Thread(target=self._watch, daemon=True).start()
+
+    def begin(self) -> None:
+        """Trials are about to run: until `finish`, the leaderboard is provisional."""
+        self._child.send({"begin": True})
 
     def changed(self, trial_id: str, checkpoint_step: int | None, done: bool) -> None:
         """Only rows up to a checkpoint are mirrored, since a kill can undo later ones."""

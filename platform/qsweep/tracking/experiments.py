@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -51,7 +52,10 @@ class Store:
             database.find_moved_artifacts(self._file)
         self.holdings: list[Holding] = []  # this folder's, under its name first
         self.elsewhere: list[str] = []  # where the folders lay that sent the sweep's other runs
-        for name, parent in self._parents():
+        found = self.client.search_experiments()
+        times = [each.creation_time / 1000 for each in found if each.creation_time]
+        self.began = min(times, default=time.time())  # when the oldest experiment was made
+        for name, parent in self._parents({each.experiment_id: each.name for each in found}):
             tags = parent.data.tags
             with reading():
                 is_ours = ownership.sent(folder, self._file, name, tags)
@@ -69,9 +73,8 @@ class Store:
         """The folder's, with the id that its runs have here."""
         return self.folder.current.model_copy(update={"sweep_id": self.sweep_id})
 
-    def _parents(self) -> list[tuple[str, Run]]:
+    def _parents(self, names: Mapping[str, str]) -> list[tuple[str, Run]]:
         """Of this sweep and of its copies, each with its experiment's name."""
-        names = {each.experiment_id: each.name for each in self.client.search_experiments()}
         query = f"tags.`{SWEEP}` LIKE '{self.folder.current.sweep_id}%'"
         query += f" and tags.`{TRIAL}` = '{PARENT}'"
         parents = self._pages(list(names), query) if names else ()
@@ -166,7 +169,7 @@ class Store:
         The parent goes last, since it says whose the others are.
         """
         count = 0
-        for experiment_id in self._active(summary_name(held.name), held.name):
+        for experiment_id in self.active(summary_name(held.name), held.name):
             runs = self.search(experiment_id, held.sweep_id)
             for run in sorted(runs, key=lambda run: run.data.tags.get(TRIAL) == PARENT):
                 self.delete_artifacts(run.info.artifact_uri)
@@ -182,15 +185,15 @@ class Store:
         renames = {former: name, summary_name(former): summary_name(name)}
         others = f"tags.`{SWEEP}` != '{held.sweep_id}'"
         shared = any(
-            self.client.search_runs([e], others, max_results=1) for e in self._active(former)
+            self.client.search_runs([e], others, max_results=1) for e in self.active(former)
         )
         if shared or any(map(self.client.get_experiment_by_name, renames.values())):
             self.remove(held)
             return
         for old, new in renames.items():
-            for experiment_id in self._active(old):
+            for experiment_id in self.active(old):
                 self.client.rename_experiment(experiment_id, new)
 
-    def _active(self, *names: str) -> list[str]:
+    def active(self, *names: str) -> list[str]:
         found = filter(None, map(self.client.get_experiment_by_name, names))
         return [each.experiment_id for each in found if each.lifecycle_stage == "active"]

@@ -11,7 +11,7 @@ SWEEP, TRIAL, CONFIGURATION = "qsweep.sweep_id", "qsweep.trial_id", "qsweep.conf
 PARENT = "sweep"  # in place of a trial's id
 DELIVERED = "qsweep.delivered"  # set after all else: the state that a run holds
 OPENING = "qsweep.opening"  # an experiment's tag: the page that `qsweep ui` opens
-NOTE = "mlflow.note.content"
+NOTE, COLOUR = "mlflow.note.content", "mlflow.runColor"
 MOST_SEEDS = 10  # of a trial, that get a curve of their own
 _PLAIN_KEY = re.compile(r"[\w\- :]+([./][\w\- :]+)*")
 
@@ -27,8 +27,9 @@ def key_for(name: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9]+', '_', name)[:180]}-{digest(name)[:6]}"
 
 
-def area_key(objective: Objective) -> str:
-    return key_for(f"{objective.metric}_auc")
+def summary_key(objective: Objective) -> str:
+    """Of a trial's score, where that is not the metric's last value."""
+    return key_for(f"{objective.metric}_{objective.summary}")
 
 
 def seed_key(metric: str, seed: int) -> str:

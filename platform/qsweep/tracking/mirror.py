@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from mlflow.entities import Run
 
-from qsweep.ranking.leaderboard import leaderboard
+from qsweep.ranking.leaderboard import Leaderboard, leaderboard
 from qsweep.store.folder import SweepFolder
 from qsweep.store.journal import trial_file
 from qsweep.store.layout import OUTPUTS
@@ -19,7 +19,16 @@ from qsweep.store.record import SweepRecord, TrialRecord
 from qsweep.tracking import dashboard, ownership, summary
 from qsweep.tracking import run_contents as contents
 from qsweep.tracking.experiments import Reading, Store
-from qsweep.tracking.keys import DELIVERED, NOTE, OPENING, PARENT, TRIAL, digest
+from qsweep.tracking.keys import (
+    COLOUR,
+    DELIVERED,
+    NOTE,
+    OPENING,
+    PARENT,
+    TRIAL,
+    digest,
+    summary_name,
+)
 
 _CLAIMED = "qsweep.claimed"  # set before points are sent: the rows that the run may hold
 _STATUS = {
@@ -72,11 +81,41 @@ class Mirror:
         store.client.update_run(self._parent.run_id, status="RUNNING", name=folder.name)
         store.log(self._parent.run_id, tags=contents.sweep_tags(folder) | whose)
         store.upload(self._parent.artifacts, contents.sweep_files(folder.current))
-        self._set_views(dashboard.page(self._experiment, "env0"), None)
+        self._summary: summary.Summary | None = None
+        self._ranked: object = None  # what the provisional leaderboard is made from
+        self._set_views(None)
 
-    def _set_views(self, opening: str, best: str | None) -> None:
-        views = dashboard.trial_views(self._store.header, self._folder.trials.values(), best)
-        self._store.tag_experiment(self._experiment, views | {OPENING: opening})
+    def _set_views(self, pages: dashboard.Pages | None) -> str:
+        """Returns the page that the dashboard opens on."""
+        store = self._store
+        tags = dashboard.trial_views(store.header, self._folder.trials.values())
+        tags[OPENING] = pages.leaderboard if pages else dashboard.page(self._experiment, "env0")
+        written = store.client.get_experiment(self._experiment).tags.get(NOTE)
+        if pages and dashboard.may_replace(written):
+            tags[NOTE] = pages.trials_note()
+        store.tag_experiment(self._experiment, tags)
+        return tags[OPENING]
+
+    def _publish(self, board: Leaderboard, *, has_report: bool) -> str:
+        self._summary = self._summary or summary.Summary(self._store)
+        runs = {key: known.run_id for key, known in self._runs.items()}
+        pages = dashboard.Pages(
+            self._store.sweep_id, self._summary.experiment, self._experiment, runs, has_report
+        )
+        with self._reading():  # slow, for a large sweep
+            tags = summary.verdict_tags(board)
+        self._store.log(self._parent.run_id, tags=tags)
+        self._summary.publish(board, pages)
+        return self._set_views(pages)
+
+    def rank(self, record: SweepRecord) -> None:
+        """Brings the provisional leaderboard of a running sweep up to date."""
+        state = [(each.status, len(each.steps)) for each in record.trials], len(self._runs)
+        if state != self._ranked:
+            with self._reading():
+                board = leaderboard(record)
+            self._publish(board, has_report=False)
+            self._ranked = state
 
     def _create(self, key: str, name: str, started: float, tags: dict[str, str]) -> _Known:
         run = self._store.create(self._experiment, name, started, {**tags, TRIAL: key})
@@ -95,13 +134,16 @@ class Mirror:
         rows = len(record.steps)
         if record.status == "pending" and not rows and not known:
             return
-        if is_live and record.status in ("running", "killed"):
+        if is_live and record.status in ("running", "stopped", "killed"):
             rows = int((record.steps <= record.checkpoint_step).sum())
         status, name = _STATUS.get(record.status, "KILLED"), contents.run_name(header, record)
         tags = {**contents.trial_tags(record), "mlflow.parentRunId": self._parent.run_id}
-        tags["mlflow.runName"] = name
+        if status == "FINISHED" and contents.trouble(header.spec, record):
+            status = "FAILED"
 
         rows = max(rows, _count(known.claimed)) if known else rows
+        tags |= {"mlflow.runName": name, "step": str(record.steps[:rows].max(initial=0))}
+        tags[COLOUR] = contents.trial_colour(self._folder, trial)
         claimed = contents.fingerprint(record, rows)
         delivered = f"{rows}:{digest([claimed, status, tags])}"
         if known is None:
@@ -137,20 +179,17 @@ class Mirror:
     def conclude(self, record: SweepRecord, verdict: str | None) -> str:
         """Returns the page that the dashboard opens on."""
         store, stored = self._store, self._folder.files
+        # Rows that are there already must not go on saying that the sweep runs.
+        is_ranked = verdict or store.active(summary_name(self._folder.name))
         with self._reading():
             outputs = {name: stored.read(name) for name in set(stored.names()) & set(OUTPUTS)}
-            board = leaderboard(record) if verdict else None
-            note = dashboard.verdict_note(board) if board else ""  # slow, for a large sweep
+            board = leaderboard(record) if is_ranked else None
         store.upload(self._parent.artifacts, outputs)
         for trial in record.trials:
             self.update(trial, is_live=False)
         for gone in self._runs.keys() - {PARENT, *(each.trial.id for each in record.trials)}:
             self._delete(gone)
-        opening = dashboard.page(self._experiment, "env0")
-        if board:
-            opening = summary.publish(store, record, board, self._experiment, self._parent.run_id)
-            store.log(self._parent.run_id, tags={NOTE: note} | summary.verdict_tags(board))
-        self._set_views(opening, board.best if board else None)
+        opening = self._publish(board, has_report=bool(verdict)) if board else self._set_views(None)
         store.client.set_terminated(self._parent.run_id, _STATUS.get(record.status, "KILLED"))
         return opening
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import queue
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,9 @@ from qsweep.store.files import StorageError
 from qsweep.store.folder import SweepFolder
 from qsweep.tracking.uris import cause_of, sqlite_file
 
+_SLOW_TO_LOAD = ("qsweep.tracking.mirror", "mlflow.store.tracking.sqlalchemy_store")
 _RETRY_S = 2.0
+_RANK_EVERY_S, _RANKING_TIME_SHARE = 10.0, 0.04
 _BATCH = 20  # trials that are sent before the inbox and the plans are looked at again
 
 
@@ -22,9 +25,11 @@ class _StorageTroubleError(Exception):
 
 def main() -> None:
     inbox = listen()
+    gc.set_threshold(200_000)  # Importing MLflow makes a million objects, and nearly no garbage.
+    for module in _SLOW_TO_LOAD:  # while the driver plans the sweep
+        importlib.import_module(module)
     order = inbox.get()
     outages.expect_answers()
-    gc.set_threshold(200_000)  # Importing MLflow makes a million objects, and nearly no garbage.
     feed(SweepFolder(order["storage"], order["name"]), order["uri"], inbox, tell)
 
 
@@ -47,10 +52,13 @@ def feed(
     mirror: Mirror | None = None
     changed: dict[str, None] = {}
     finish: Message | None = None
+    due: float | None = None  # when the leaderboard is next ranked, once trials run
     while True:
-        for message in _drain(inbox, wait=mirror is not None and not changed):
+        for message in _drain(inbox, until=due if mirror and not changed else 0.0):
             if "finish" in message:
                 finish = message
+            elif "begin" in message:
+                due = 0.0
             else:
                 changed[message["trial"]] = None
         is_new = mirror is None
@@ -74,6 +82,12 @@ def feed(
                 if trial:
                     mirror.update(trial, is_live=live is not None)
                 del changed[trial_id]
+            if due is not None and (began := time.monotonic()) >= due:
+                due = began + _RANK_EVERY_S
+                with reading():
+                    record = folder.read()
+                mirror.rank(record)
+                due = max(due, began + (time.monotonic() - began) / _RANKING_TIME_SHARE)
             if not changed:
                 tell(idle=True)
         except Exception as error:
@@ -89,8 +103,11 @@ def feed(
             time.sleep(_RETRY_S)
 
 
-def _drain(inbox: "queue.SimpleQueue[Message]", *, wait: bool) -> list[Message]:
-    messages = [inbox.get()] if wait else []
+def _drain(inbox: "queue.SimpleQueue[Message]", *, until: float | None) -> list[Message]:
+    """Waits for the first message until that time, or for ever."""
+    messages = []
+    with contextlib.suppress(queue.Empty):
+        messages.append(inbox.get(timeout=until and max(0.0, until - time.monotonic())))
     while not inbox.empty():
         messages.append(inbox.get())
     return messages

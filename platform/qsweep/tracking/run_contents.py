@@ -6,15 +6,19 @@ from typing import Any
 import numpy as np
 from mlflow.entities import Metric
 
+from qsweep.ranking.colours import PALETTE, colour
 from qsweep.ranking.scores.seeds import breakdowns, diverged_seeds, seed_scores
+from qsweep.ranking.text import notes
 from qsweep.spec.file.document import as_yaml
+from qsweep.spec.file.model import SweepSpec
 from qsweep.spec.file.space import brief, flattened
 from qsweep.spec.trial import Trial
 from qsweep.stats.estimates import mean_interval
 from qsweep.store.folder import SweepFolder
+from qsweep.store.journal import last_step
 from qsweep.store.record import Header, TrialRecord
 from qsweep.store.results import as_csv, results_frame
-from qsweep.tracking.keys import MOST_SEEDS, area_key, digest, key_for, seed_key, value_text
+from qsweep.tracking.keys import MOST_SEEDS, digest, key_for, seed_key, summary_key, value_text
 from qsweep_algos.catalog import SCRIPT
 
 
@@ -34,13 +38,37 @@ def run_name(header: Header, record: TrialRecord) -> str:
     if len(record.lineage) > 1:
         last = ", ".join(f"{name}={value:.3g}" for name, value in record.lineage[-1][1].items())
         parts.append(f"ends at {last}")
-    if len(header.spec.env) > 1:
+    if len(header.spec.every_env) > 1:
         parts.append(trial.env.label)
     if trial.phase != "search":
-        parts.append(trial.phase)
+        parts.append(trial.phase + " (test)" * trial.held_out)
     if trial.seeds != header.spec.seeds:
         parts.append(f"seeds {_seed_range(trial.seeds)}")
+    if diverged := _diverged(header.spec, record):
+        parts.insert(0, diverged)
+    elif record.status == "pruned":
+        parts.insert(0, "pruned")
     return value_text(" | ".join(parts), 240)
+
+
+def _diverged(spec: SweepSpec, record: TrialRecord) -> str:
+    lost = diverged_seeds(spec.objective, record.values).sum() if len(record.steps) else 0
+    return f"{lost} of {len(record.trial.seeds)} diverged" if lost else ""
+
+
+def trouble(spec: SweepSpec, record: TrialRecord) -> str:
+    """Why it failed, or how many of its seeds diverged."""
+    return (record.cause or "failed") if record.status == "failed" else _diverged(spec, record)
+
+
+def trial_colour(folder: SweepFolder, trial: Trial) -> str:
+    """Its configuration's. Only on fresh seeds is it known to be the best, and has its method's."""
+    has_methods = len(folder.current.spec.method_names) > 1
+    if has_methods and trial.phase != "search":
+        planned = (*folder.trials.values(), *folder.retired.values())
+        in_order = sorted(planned, key=lambda each: int(each.config_id[1:]))
+        return colour([*dict.fromkeys(each.method for each in in_order)].index(trial.method))
+    return colour(int(trial.config_id[1:]) + len(PALETTE) * has_methods)
 
 
 def params(header: Header, trial: Trial) -> dict[str, str]:
@@ -84,19 +112,25 @@ def trial_tags(record: TrialRecord) -> dict[str, str]:
         "error": record.cause,
     }
     tags |= {"method": trial.method} if trial.method else {}
+    tags |= {"copied_from": record.origin.sweep} if record.origin else {}
     tags |= _version_tags({name: ", then ".join(ran) for name, ran in record.versions.items()})
     return {key: value_text(value) for key, value in tags.items()}
 
 
 def sweep_tags(folder: SweepFolder) -> dict[str, str]:
     """Tags and not params, which could not follow a sweep that is extended."""
-    spec = folder.current.spec
+    spec, objective = folder.current.spec, folder.current.spec.objective
+    aim = f"{objective.mode} of {objective.summary} {objective.metric}"
+    if objective.summary == "steps_to":
+        aim = f"min of {notes.steps_until(objective)}"
     tags = {
         "algorithm": ", ".join(spec.algorithms),
         "env": ", ".join(env.label for env in spec.env),
         "seeds": _seed_range(spec.seeds),
         "steps": spec.steps,
-        "objective": f"{spec.objective.mode} of {spec.objective.summary} {spec.objective.metric}",
+        "objective": aim,
+        "baseline": spec.baseline or "",
+        "test": " ".join(notes.held_out(spec)),
         "storage": folder.files.location,
     }
     tags |= {"methods": ", ".join(spec.methods)} if spec.methods else {}
@@ -146,9 +180,9 @@ def points(header: Header, record: TrialRecord, first: int, last: int) -> list[M
             record.trial.seeds[:MOST_SEEDS], record.values[objective].T, strict=False
         ):
             curves[seed_key(objective, seed)] = (curve[first:last], np.isfinite(curve[first:last]))
-    if header.spec.objective.summary == "auc":
-        areas = np.array([_area(header, record, row + 1) for row in range(first, last)])
-        curves[area_key(header.spec.objective)] = (areas, np.ones(len(areas), bool))
+    if header.spec.objective.summary != "final":
+        scores = np.array([_score(header.spec, record, row + 1) for row in range(first, last)])
+        curves[summary_key(header.spec.objective)] = (scores, np.ones(len(scores), bool))
     steps, times = record.steps[first:last], record.times[first:last]
     return [
         Metric(key, float(curve[row]), round(times[row] * 1000), int(steps[row]))
@@ -158,9 +192,13 @@ def points(header: Header, record: TrialRecord, first: int, last: int) -> list[M
     ]
 
 
-def _area(header: Header, record: TrialRecord, rows: int) -> float:
-    objective = header.spec.objective
+def _score(spec: SweepSpec, record: TrialRecord, rows: int) -> float:
+    """The seeds' mean summary of the first rows."""
+    objective, steps = spec.objective.on(record.trial.env.label), record.steps[:rows]
     values = {name: curve[:rows] for name, curve in record.values.items()}
+    if objective.summary == "steps_to":  # To have stopped early is not to have been quick.
+        steps = np.r_[steps, max(steps[-1], last_step(spec, record.trial))]
+        values = {name: np.vstack([curve, curve[-1]]) for name, curve in values.items()}
     if diverged_seeds(objective, values).any():
         return np.nan
-    return float(mean_interval(seed_scores(objective, record.steps[:rows], values))[0])
+    return float(mean_interval(seed_scores(objective, steps, values))[0])

@@ -27,7 +27,8 @@ class Strings:
             super().train(steps)
             return
         gamma = self.settings.gamma
-        (HERE / f"pid-{gamma}").write_text(str(os.getpid()))
+        (draft := HERE / f"draft-{os.getpid()}").write_text(str(os.getpid()))
+        draft.replace(HERE / f"pid-{gamma}")  # so that a reader never finds it empty
         with (HERE / "work").open("a") as work:
             print(gamma, len(self.task.seeds) * steps, file=work)
         if (HERE / f"raise-{gamma}").exists():

@@ -7,14 +7,17 @@ from torch import Tensor
 
 from qsweep_algos.agent import Settings
 from qsweep_algos.deep.agent import Floats, NetworkAgent
+from qsweep_algos.deep.dqn.device_loop import DeviceDQNLoop
 from qsweep_algos.deep.dqn.loop import DQNLoop
 from qsweep_algos.deep.dqn.plan import DeepMDPPlan, DQNPlan
 from qsweep_algos.deep.dqn.settings import DeepMDPSettings, DeepQSettings
+from qsweep_algos.deep.dqn.twin_loop import TwinDQNLoop
 from qsweep_algos.deep.loop import TrainingLoop
 from qsweep_algos.deep.members import Members
-from qsweep_algos.deep.replay.frames import replay_bytes
 from qsweep_algos.nn import device
 from qsweep_algos.nn.layers import Weights
+
+_HALVED_FROM = 16  # members
 
 
 class DeepQAgent(NetworkAgent):
@@ -25,14 +28,24 @@ class DeepQAgent(NetworkAgent):
     _plan: DQNPlan
     _plans: list[DQNPlan]
 
+    def _members_a_loop(self) -> int:
+        """A large pack on Atari is two halves: one's emulators run while the other acts."""
+        count = len(self.task.seeds)
+        if self.task.gpu and self._plan.is_atari and count >= _HALVED_FROM:
+            return -(-count // 2)
+        return super()._members_a_loop()
+
     def _make_loops(self, groups: list[Members]) -> list[TrainingLoop]:
-        plan, task = self._plan, self.task
-        replay = replay_bytes(self.settings.replay_capacity, plan.packer)
-        needed_bytes = len(task.seeds) * (plan.learner_bytes() + replay)
-        place, note = device.for_replay(self._device, task.gpu, needed_bytes)
-        if note:
-            self.notes.append(note)
-        return [DQNLoop(members, self._device, place) for members in groups]
+        kind = DQNLoop
+        if self.task.gpu:
+            needed_bytes = len(self.task.seeds) * self._plan.device_bytes()
+            if not (lack := device.lack_of_room(self._device, self.task.gpu, needed_bytes)):
+                kind = TwinDQNLoop if self._plan.steps_on_device else DeviceDQNLoop
+            elif len(self._trials) > 1:
+                raise MemoryError(f"the pack does not fit: {lack}")  # and so is split
+            else:
+                self.notes.append(f"the replay is in the host's memory, which is slower: {lack}")
+        return [kind(members, self._device) for members in groups]
 
     def _probed(self, observations: Any, member: int) -> dict[str, Any]:
         outputs, settings = super()._probed(observations, member), self._plans[member].settings

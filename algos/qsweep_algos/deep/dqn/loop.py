@@ -1,6 +1,6 @@
 """DQN's training loop: act, step, store, sample, update. Each seed has one env and one replay."""
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -21,15 +21,16 @@ _STEPS_AT_ONCE = 1024  # whose schedules are looked up together
 
 
 class DQNLoop(TrainingLoop):
-    def __init__(self, members: Members, device: torch.device, replay_device: torch.device) -> None:
-        plan, seeds = cast(DQNPlan, members.plans[0]), members.seeds
+    """With the replay on the host: for a CPU, or for a GPU that has no room for it."""
+
+    replay: Replay
+    _priorities: Priorities | None
+
+    def __init__(self, members: Members, device: torch.device) -> None:
+        plan, seeds = cast(DQNPlan, members.plan), members.seeds
         self._settings = settings = plan.settings
-        capacity, mask_size = settings.replay_capacity, plan.actions * settings.action_mask
-        self.replay = Replay(len(seeds), capacity, plan.packer, replay_device, mask_size)
-        super().__init__(members, device, Collector(plan, seeds, self.replay))
-        self._priorities: Priorities | None = None
-        if priority := settings.priority:
-            self._priorities = Priorities(self.replay, len(seeds), capacity, priority.alpha)
+        self.replay, self._priorities = self._make_stores(members, device)
+        super().__init__(members, device, self._make_collector(members, device))
         self._betas: dict[int, NDArray[np.float64]] = {}  # of the steps in hand
         self._errors_unread = False
         self._anneals_from = np.zeros(len(seeds), np.int64)  # an update's number
@@ -39,37 +40,41 @@ class DQNLoop(TrainingLoop):
         size = plan.network.noise_size or 1
         self._acting_normals = Stream(seeds, "acting noise", size, normal=True)
         self._update_normals = Stream(seeds, "update noise", 3, size, normal=True)
-        # The GPU then updates while the emulator steps, from a replay that lacks that one step.
-        self._overlaps = plan.is_atari and device.type != "cpu"
+
+    def _make_stores(self, members: Members, device: torch.device) -> tuple[Any, Any]:
+        plan, settings = members.plan, self._settings
+        sizes = len(members.seeds), settings.replay_capacity
+        replay = Replay(*sizes, plan.packer, plan.actions * settings.action_mask)
+        return replay, settings.priority and Priorities(replay, *sizes, settings.priority.alpha)
+
+    def _make_collector(self, members: Members, device: torch.device) -> Collector:
+        return Collector(members, self.replay)
 
     @property
     def steps(self) -> int:
         return self.replay.added
 
     def train(self, steps: int) -> None:
-        settings, end = self._settings, self.steps + steps
+        end = self.steps + steps
         while self.steps < end:
-            last = min(end, self.steps + _STEPS_AT_ONCE, self.hooks.next_due(self.steps))
-            counts = np.arange(self.steps, int(last)) + 1
-            # Actions are uniform during the warm-up, when the network knows nothing.
-            epsilons = np.where(
-                counts[:, None] <= settings.warmup_steps, 1.0, self._epsilons(counts)
-            )
-            rows = counts.tolist(), epsilons[:, None], self._scheduled(counts).numpy()
-            if self._priorities:
-                betas = self._members.values(lambda plan: plan.settings.priority.beta, counts)
-                self._betas = dict(zip(rows[0], betas, strict=True))
-            for step, epsilon, scheduled in zip(*rows, strict=True):
+            for step, epsilon, scheduled in zip(*self._upcoming(end), strict=True):
                 actions = self._act(step, epsilon)
-                if self._overlaps and step > 1:
-                    self.collector.send(actions)
-                    self._learn(step, scheduled)
-                    self.collector.receive()
-                else:
-                    self.collector.step(actions)  # steps the envs, and stores what came of it
-                    self._learn(step, scheduled)
+                self.collector.step(actions)  # steps the envs, and stores what came of it
+                self._learn(step, scheduled)
             self.hooks.call(self.steps)
         self._read_errors()
+
+    def _upcoming(self, end: int) -> tuple[list[int], NDArray[np.float64], NDArray[np.float32]]:
+        """Some next steps with no hook between them, their ε, and what their updates read."""
+        last = min(end, self.steps + _STEPS_AT_ONCE, self.hooks.next_due(self.steps))
+        counts = np.arange(self.steps, int(last)) + 1
+        # Actions are uniform during the warm-up, when the network knows nothing.
+        warming = counts[:, None] <= self._settings.warmup_steps
+        epsilons = np.where(warming, 1.0, self._epsilons(counts))
+        if self._priorities:
+            betas = self._members.values(lambda plan: plan.settings.priority.beta, counts)
+            self._betas = dict(zip(counts.tolist(), betas, strict=True))
+        return counts.tolist(), epsilons[:, None], self._scheduled(counts).numpy()
 
     def _act(self, step: int, epsilon: NDArray[np.float64]) -> NDArray[np.int64]:
         uniforms, masks, q = self._exploration[step], self.collector.masks, self._no_q
@@ -85,10 +90,16 @@ class DQNLoop(TrainingLoop):
     def _learn(self, step: int, scheduled: NDArray[np.float32]) -> None:
         settings = self._settings
         if step % settings.target_period_steps == 0 and not settings.target_tau:
-            self.parameters.update_target()
+            self._copy_target(step)
         if step % settings.burst_period_steps == 0 and step >= settings.warmup_steps:
             for _ in range(settings.updates_per_burst):
-                self._descend(torch.from_numpy(scheduled), self._sample(step))  # `update.py`
+                self._update_once(step, scheduled)
+
+    def _copy_target(self, step: int) -> None:
+        self.parameters.update_target()
+
+    def _update_once(self, step: int, scheduled: NDArray[np.float32]) -> None:
+        self._descend(torch.from_numpy(scheduled), self._sample(step))  # `update.py`
 
     def _sample(self, step: int) -> Batch:
         settings, learner = self._settings, self.learner

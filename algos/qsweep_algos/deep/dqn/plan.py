@@ -24,6 +24,8 @@ from qsweep_algos.deep.targets.soft import SoftTarget
 from qsweep_algos.errors import InputError
 
 _FEWEST_COPIES = 10  # to the target network, in a run that a preset's period suits
+_DEVICE_RECORD_BYTES = 32  # that a transition takes there beyond what it does on the host
+_DEVICE_PRIORITY_BYTES = 24  # a leaf, and its copies during a draw
 
 
 class DQNPlan(LearnerPlan):
@@ -143,6 +145,12 @@ class DQNPlan(LearnerPlan):
         capacity = self.settings.replay_capacity
         priorities = priority_bytes(capacity) if self.prioritised else 0
         return replay_bytes(capacity, self.packer, self.task.total_steps) + priorities
+
+    def device_bytes(self) -> int:
+        """A GPU has to set aside a replay's whole capacity."""
+        capacity = self.settings.replay_capacity
+        records = capacity * (_DEVICE_RECORD_BYTES + _DEVICE_PRIORITY_BYTES * self.prioritised)
+        return super().device_bytes() + replay_bytes(capacity, self.packer) + records
 
 
 class DeepMDPPlan(DQNPlan):

@@ -1,4 +1,4 @@
-"""Published agents for Atari, by name. docs/deep.md lists where each still departs from its source.
+"""Published agents for Atari, by name. docs/atari.md lists where each departs from its source.
 
 The first five follow config files of Dopamine (github.com/google/dopamine). A stored sweep keeps
 the values that it ran with, so a correction here changes new sweeps only.

@@ -1,8 +1,9 @@
-"""ε-greedy actions for all the lanes of a population, in one compiled call."""
+"""ε-greedy actions for all the lanes of a population, in one compiled call or on a GPU."""
 
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from qsweep_algos.compiling import compiled
 
@@ -32,3 +33,16 @@ def epsilon_greedy(q: Any, masks: Any, uniforms: Any, epsilons: Any, first: int)
                 allowed = np.flatnonzero(masks[m, lane])
                 actions[m, i] = allowed[int(choice * len(allowed))] if len(allowed) else 0
     return actions, values
+
+
+def epsilon_greedy_on_device(
+    q: Tensor, masks: Tensor | None, uniforms: Tensor, epsilons: Tensor
+) -> Tensor:
+    """The same actions, for every lane. `epsilons` is (members, lanes)."""
+    coin, choice = uniforms.unbind(1)
+    if masks is None:
+        random = (choice * q.shape[2]).long()
+    else:
+        rank = (choice * masks.sum(2)).long()
+        random = (masks.cumsum(2) <= rank[..., None]).sum(2) % q.shape[2]
+    return q.argmax(2).where(coin >= epsilons, random)

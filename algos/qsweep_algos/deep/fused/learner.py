@@ -1,11 +1,12 @@
 """A learner for small dense networks whose whole update is one compiled call.
 
 On such a network torch spends longer on each call than on its arithmetic. Whatever this does not
-cover, a user's loss for one, runs on torch.
+cover, a user's loss for one, runs on torch. So does any target rule but the hard maximum, before
+the call.
 """
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from qsweep_algos.deep.dqn.settings import DeepMDPSettings
 from qsweep_algos.deep.fused import gradients
+from qsweep_algos.deep.losses.batch import LossBatch
 from qsweep_algos.deep.losses.deepmdp import DeepMDPLoss
 from qsweep_algos.deep.losses.temporal_difference import ReturnRegression, TemporalDifference
 from qsweep_algos.deep.members import Members
@@ -40,38 +42,48 @@ _COVERED = frozenset(
     exploration hooks losses q_loss_weight reward_loss_weight transition_loss_weight
     gradient_penalty_weight reconstruction_loss_weight transition_model head_hidden
     square_transition_loss detach_transition_target lipschitz_target penalty_form
-    lanes rollout_steps td_lambda epochs minibatches layer_norm
+    lanes rollout_steps td_lambda epochs minibatches layer_norm target temperature munchausen
     """.split()  # noqa: SIM905
 )
 
 
 def make_learner(members: Members, device: torch.device) -> Learner:
     plan = members.plans[0]
-    fuses = device.type == "cpu" and not plan.unbatched and _covered(plan)
-    return (FusedLearner if fuses else Learner)(members, device)
+    if device.type != "cpu" or plan.unbatched or not _covers_network(plan):
+        return Learner(members, device)
+    return (FusedLearner if _covers_losses(plan) else CompiledActor)(members, device)
 
 
-def _covered(plan: LearnerPlan) -> bool:
-    """Only the exact types whose gradients it has: a subclass of one may compute anything."""
-    network, value_loss = plan.network, plan.losses[0]
+def _covers_network(plan: LearnerPlan) -> bool:
+    """Only the exact types that it knows: a subclass of one may compute anything."""
+    network = plan.network
     ours = next(k for k in type(plan.settings).__mro__ if k.__module__.startswith("qsweep_algos."))
     defaults = {name: field.default for name, field in ours.model_fields.items()}  # type: ignore[attr-defined]
-    covered = _COVERED
-    if type(value_loss) is ReturnRegression:  # Its targets are made before the update.
-        covered |= {"target"}
-    elif type(value_loss) is not TemporalDifference or type(value_loss.rule) is not HardTarget:
-        return False
     weights = sum(math.prod(shape) for layer in network.layers for shape in layer.shapes.values())
     return (
-        all(name in covered or value == defaults.get(name, ...) for name, value in plan.settings)
-        and {"q"} <= plan.terms.keys() <= set(_TERMS)
-        and all(type(loss) is DeepMDPLoss for loss in plan.losses[1:] if loss.weights)
+        all(name in _COVERED or value == defaults.get(name, ...) for name, value in plan.settings)
         and type(network) is QNetwork
         and type(network.head) in (ScalarHead, CategoricalHead)
         and all(type(layer) in (Dense, LayerNorm) for layer in network.layers)
         and bool(_part(plan, "encoder"))
         and weights <= _MOST_WEIGHTS
     )
+
+
+def _covers_losses(plan: LearnerPlan) -> bool:
+    return (
+        type(plan.losses[0]) in (TemporalDifference, ReturnRegression)
+        and (type(plan.network.head) is ScalarHead or not _own_target(plan))
+        and {"q"} <= plan.terms.keys() <= set(_TERMS)
+        and all(type(loss) is DeepMDPLoss for loss in plan.losses[1:] if loss.weights)
+    )
+
+
+def _own_target(plan: LearnerPlan) -> TemporalDifference | None:
+    """The value loss, if the compiled call cannot make its targets."""
+    loss = plan.losses[0]
+    is_other = isinstance(loss, TemporalDifference) and type(loss.rule) is not HardTarget
+    return cast(TemporalDifference, loss) if is_other else None
 
 
 def _part(plan: LearnerPlan, name: str) -> list[Layer]:
@@ -82,44 +94,14 @@ def _chain(layers: list[Layer], weights: Weights) -> Any:
     return chains.table(layers, lambda n: (weights[n].data_ptr(), 4 * weights[n].stride(0)))
 
 
-class FusedLearner(Learner):
-    """It changes the same tensors as its base does, so checkpoints and measurements are shared."""
+class CompiledActor(Learner):
+    """It acts by one compiled call, and learns on torch."""
 
     def __init__(self, members: Members, device: torch.device) -> None:
         super().__init__(members, device)
-        plan, seeds = self._plan, members.seeds
-        settings, current, target = plan.settings, self.parameters.current, self.parameters.target
-        self._network, arrays = plan.network, self.parameters.arrays()
-        gradient = np.zeros_like(arrays[0][0])  # Laid out as one member's weights.
-        self._optimiser = *arrays, gradient
-        offset = gradient.ctypes.data - arrays[0].ctypes.data
-
-        def tables(name: str) -> Any:
-            layers = _part(plan, name) if name in ("encoder", *plan.terms) else []
-            sums = chains.table(layers, lambda n: (current[n].data_ptr() + offset, 0))
-            return np.stack((_chain(layers, current), _chain(layers, target), sums))
-
-        self._parts = tuple(map(tables, ("encoder", "q", "reward", "transition")))
-        self._whole = _chain(self._network.layers, self.acting)
-        model = settings if isinstance(settings, DeepMDPSettings) else DeepMDPSettings()
-        one_sided = model.penalty_form == "one_sided"
-        head, value_loss = self._network.head, plan.losses[0]
-        kind = head.kind if isinstance(head, ScalarHead) else None
-        names = [*plan.schedules]
-        self._rows = tuple(names.index(n) if n in names else -1 for n in ("step_size", *_TERMS))
-        self._options = (
-            2.0 if kind == "mse" else 1.0,
-            kind == "huber",
-            isinstance(value_loss, TemporalDifference) and value_loss.double,
-            model.square_transition_loss,
-            model.detach_transition_target,
-            one_sided,
-            model.lipschitz_target if one_sided else 0.0,
-        )
+        self._network, settings, packer = self._plan.network, self._plan.settings, self._plan.packer
+        self._whole, head = _chain(self._network.layers, self.acting), self._network.head
         self._support = head.support.numpy() if isinstance(head, CategoricalHead) else None
-        self._ones = np.ones((len(seeds), plan.batch_size), np.float32)
-        self._errors = self._ones.copy() if self.errors is None else self.errors.numpy()
-        packer = plan.packer
         plain = settings.input_scale == 1 and not settings.subtract_background
         self._reads_packed = plain and packer.kind == "vector" and packer.dtype is np.float32
 
@@ -135,8 +117,60 @@ class FusedLearner(Learner):
         logits = torch.from_numpy(outputs).unflatten(2, (-1, len(self._support)))
         return self._network.head.expectation(logits).numpy()
 
-    def update(self, scheduled: Tensor, noise: Tensor, *tensors: Tensor | None) -> None:
+
+class FusedLearner(CompiledActor):
+    """It changes the same tensors as its base does, so checkpoints and measurements are shared."""
+
+    def __init__(self, members: Members, device: torch.device) -> None:
+        super().__init__(members, device)
+        plan, seeds = self._plan, members.seeds
+        settings, current, target = plan.settings, self.parameters.current, self.parameters.target
+        arrays = self.parameters.arrays()
+        gradient = np.zeros_like(arrays[0][0])  # Laid out as one member's weights.
+        self._optimiser = *arrays, gradient
+        offset = gradient.ctypes.data - arrays[0].ctypes.data
+
+        def tables(name: str) -> Any:
+            layers = _part(plan, name) if name in ("encoder", *plan.terms) else []
+            sums = chains.table(layers, lambda n: (current[n].data_ptr() + offset, 0))
+            return np.stack((_chain(layers, current), _chain(layers, target), sums))
+
+        self._parts = tuple(map(tables, ("encoder", "q", "reward", "transition")))
+        model = settings if isinstance(settings, DeepMDPSettings) else DeepMDPSettings()
+        one_sided = model.penalty_form == "one_sided"
+        head, value_loss = self._network.head, plan.losses[0]
+        kind = head.kind if isinstance(head, ScalarHead) else None
+        names = [*plan.schedules]
+        self._rows = tuple(names.index(n) if n in names else -1 for n in ("step_size", *_TERMS))
+        self._options = (
+            2.0 if kind == "mse" else 1.0,
+            kind == "huber",
+            isinstance(value_loss, TemporalDifference) and value_loss.double,
+            model.square_transition_loss,
+            model.detach_transition_target,
+            one_sided,
+            model.lipschitz_target if one_sided else 0.0,
+            plan.actions,
+        )
+        self._own_target = _own_target(plan)
+        self._ones = np.ones((len(seeds), plan.batch_size), np.float32)
+        self._errors = self._ones.copy() if self.errors is None else self.errors.numpy()
+
+    def update(
+        self,
+        scheduled: Tensor,
+        noise: Tensor,
+        *tensors: Tensor | None,
+        frames: Tensor | None = None,
+    ) -> None:
         settings, sampled = self._plan.settings, Batch._make(tensors)
+        if self._own_target:
+            given = LossBatch(sampled, self._network, self.parameters, self._named(scheduled), {})
+            reward, discount, ahead = self._own_target.target(given)
+            sampled = sampled._replace(
+                n_step_return=reward + discount * ahead,
+                bootstrap_observation=sampled.bootstrap_observation[:0],
+            )
         seen = sampled.observation, sampled.next_observation, sampled.bootstrap_observation
         numbers = sampled.action, sampled.reward, sampled.n_step_return, sampled.discount
         batch = (

@@ -52,7 +52,16 @@ class LossBatch:
         return self.network.encode(self.parameters.online, self.sampled.next_observation)
 
     @cached_property
+    def bootstrap_latent(self) -> Tensor:
+        """The online network's, with no gradient."""
+        if self.sampled.next_observation is self.sampled.bootstrap_observation:
+            return self.next_latent.detach()
+        return self.network.encode(self.parameters.current, self.sampled.bootstrap_observation)
+
+    @cached_property
     def detached_next_latent(self) -> Tensor:
+        if self.sampled.next_observation is self.sampled.bootstrap_observation:
+            return self.bootstrap_latent
         return self.network.encode(self.parameters.current, self.sampled.next_observation)
 
     @cached_property

@@ -12,6 +12,7 @@ from qsweep_algos.deep.losses.batched import BatchedLoss
 from qsweep_algos.deep.networks.latent_model import DeepMDPModel
 from qsweep_algos.deep.networks.q_network import chosen
 from qsweep_algos.metrics import Metric
+from qsweep_algos.nn.layers import Weights
 
 COLLAPSED_SPREAD = 0.01
 _COLLAPSE = (
@@ -47,17 +48,22 @@ class DeepMDPLoss(BatchedLoss):
     def terms(self, batch: LossBatch) -> dict[str, Tensor]:
         terms = self._errors(self.weights, batch)
         if "penalty" in self.weights:
-            terms["penalty"] = self._penalty(self.weights, batch)
+            online = batch.parameters.online
+            slopes = self._slopes(self.weights, batch, online, on_chords=self._one_sided)
+            terms["penalty"] = self._penalty(slopes)
         return terms
 
     def measure(self, batch: LossBatch) -> dict[str, Tensor]:
-        errors, slopes = self._errors(_HEADS, batch), self._slopes(_HEADS, batch)
+        errors, weights = self._errors(_HEADS, batch), batch.parameters.current
+        slopes = penalised = self._slopes(_HEADS, batch, weights, on_chords=True)
+        if not self._one_sided:
+            penalised = self._slopes(_HEADS, batch, weights, on_chords=False)
         latent_spread, observations = spread(batch.latent.float()), batch.sampled.observation
         varied = (observations != observations[:, :1]).flatten(1).any(1)
         return {
             **{f"{name}_loss": error.mean(1) for name, error in errors.items()},
             **{f"{name}_lipschitz": each.amax(1) for name, each in slopes.items()},
-            "gradient_penalty": self._penalty(_HEADS, batch).mean(1),
+            "gradient_penalty": self._penalty(penalised).mean(1),
             "latent_spread": latent_spread,
             "collapsed": varied & (latent_spread < COLLAPSED_SPREAD),
         }
@@ -77,33 +83,30 @@ class DeepMDPLoss(BatchedLoss):
             )
         return errors
 
-    def _slopes(self, names: Collection[str], batch: LossBatch) -> dict[str, Tensor]:
-        """Of the named heads, at random points between pairs of latents, as in WGAN-GP."""
-        model, weights, actions = self._model, batch.parameters.online, batch.sampled.action
-        ends = batch.latent.detach().float()
-        chords = ends.roll(1, 1) - ends
-        points = ends + batch.noise["noise"][..., 4:].float() * chords
-        # f's outputs are latents too, so a chord is a direction in which they really vary. A
-        # random direction in thousands of dimensions would see almost none of its steepest slope.
-        directions = functional.normalize(chords, dim=2)
+    def _slopes(
+        self, names: Collection[str], batch: LossBatch, weights: Weights, *, on_chords: bool
+    ) -> dict[str, Tensor]:
+        """Of the named heads. `on_chords` is at random points between pairs of latents, as in
+        WGAN-GP. The authors' DonutWorld code takes the latents themselves, and f's outputs' sum.
+        """
+        model, actions = self._model, batch.sampled.action
+        points = batch.latent.detach().float()
+        directions: Tensor | float = 1.0
+        if on_chords:
+            chords = points.roll(1, 1) - points
+            points = points + batch.noise["noise"][..., 4:].float() * chords
+            # f's outputs are latents too, so a chord is a direction in which they really vary. A
+            # random one in thousands of dimensions would see almost none of its steepest slope.
+            directions = functional.normalize(chords, dim=2)
         heads = {
             "reward": lambda z: chosen(model.rewards(weights, z), actions),
             "transition": lambda z: model.next_latents(weights, z, actions) * directions,
         }
         return {name: slope(head, points) for name, head in heads.items() if name in names}
 
-    def _penalty(self, names: Collection[str], batch: LossBatch) -> Tensor:
-        if self._one_sided:
-            slopes = torch.stack(tuple(self._slopes(names, batch).values()))
-            return gradient_penalty(slopes, self._settings.lipschitz_target).sum(0)
-        # As in the authors' DonutWorld code: at the latents themselves, and of f's outputs' sum.
-        model, weights, actions = self._model, batch.parameters.online, batch.sampled.action
-        heads = {
-            "reward": lambda z: chosen(model.rewards(weights, z), actions),
-            "transition": lambda z: model.next_latents(weights, z, actions),
-        }
-        each = [slope(head, batch.latent.float()) for name, head in heads.items() if name in names]
-        return torch.stack(each).square().sum(0)
+    def _penalty(self, slopes: dict[str, Tensor]) -> Tensor:
+        each, target = torch.stack(tuple(slopes.values())), self._settings.lipschitz_target
+        return (gradient_penalty(each, target) if self._one_sided else each.square()).sum(0)
 
 
 def reward_loss(predicted: Tensor, reward: Tensor) -> Tensor:

@@ -144,13 +144,16 @@ class _Rehearsed(_Given):
 @cached_until_unload(256)
 def rehearsed(part: Part, shapes: Shapes, projections: int, batch_size: int) -> Needs:
     """What the loss reads of a batch. Raises `InputError` if it cannot serve."""
+    if part.is_shipped:  # These take a batch of any size, so only their arguments are in doubt.
+        batch_size = 1
     loss = StackedLoss(part, shapes, projections, batch_size)
     with torch.enable_grad():
         loss.needs = _alone(loss, batch_size)
         own, inputs = loss.made_up_own(2), loss.made_up_inputs(2)
         rehearse_batched(part.reference, lambda: loss.batched(own, inputs))
         try:
-            _alone(loss, batch_size + 1)
+            if not part.is_shipped:
+                _alone(loss, batch_size + 1)
         except InputError as error:
             raise InputError(f"it is also measured on batches of another size: {error}") from error
     return loss.needs

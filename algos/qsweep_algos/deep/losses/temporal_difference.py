@@ -37,17 +37,20 @@ class TemporalDifference(BatchedLoss):
         if not self.weights:
             return {}
         head, predicted = batch.network.head, chosen(batch.outputs, batch.sampled.action)
-        loss = head.loss(predicted, *self._target(batch, lags=self._lags))
+        loss = head.loss(predicted, *self.target(batch))
         if batch.errors is not None:
             batch.errors.copy_(head.error(loss.detach()))
         return {"q": loss}
 
-    def _target(self, batch: LossBatch, *, lags: bool) -> tuple[Tensor, Tensor, Tensor]:
+    def target(self, batch: LossBatch) -> tuple[Tensor, Tensor, Tensor]:
         """The three of reward + discount·ahead."""
+        return self._target(batch, lags=self._lags)
+
+    def _target(self, batch: LossBatch, *, lags: bool) -> tuple[Tensor, Tensor, Tensor]:
         network, head, latent = batch.network, batch.network.head, batch.target_bootstrap_latent
         values = head.mixable(network.outputs(batch.target, latent))
         if self.double and lags:
-            q = network.q_values(batch.current, batch.sampled.bootstrap_observation)
+            q = head.expectation(network.outputs(batch.current, batch.bootstrap_latent))
         elif self.double and network.noise_size:
             q = head.expectation(network.outputs(batch.current, latent))
         else:

@@ -3,13 +3,15 @@
 import torch
 from torch import Tensor
 
+from qsweep_algos.nn.cuda.stacks import gather_stacks
+
 
 def shift(images: Tensor, uniforms: Tensor, most_pixels: int) -> Tensor:
     """Moves each of (M, B, H, W, C) by its own offset, repeating the edge, as in DrQ.
 
     `uniforms` (M, B, 2) in [0, 1) choose the offsets down and across.
     """
-    offsets = (uniforms * (2 * most_pixels + 1)).long() - most_pixels
+    offsets = _offsets(uniforms, most_pixels)
     whole_pixels = images.shape[-1] * images.element_size() == 4
     moved = images.view(torch.int32) if whole_pixels else images  # A quarter as much to gather.
     height, width = images.shape[2:4]
@@ -22,5 +24,27 @@ def shift(images: Tensor, uniforms: Tensor, most_pixels: int) -> Tensor:
 
 def brighten(images: Tensor, uniforms: Tensor, deviation: float) -> Tensor:
     """Multiplies each of (M, B, H, W, C) floats by 1 + deviation·z, z normal and clipped to ±2."""
-    factors = 1 + deviation * torch.special.ndtri(uniforms).clamp(-2, 2)
-    return images * factors.to(images.dtype)[..., None, None, None]
+    return images * _factors(uniforms, deviation).to(images.dtype)[..., None, None, None]
+
+
+def gather_augmented(
+    frames: Tensor,
+    rows: Tensor,
+    shifts: Tensor,
+    brightness: Tensor,
+    most_pixels: int,
+    deviation: float,
+    dtype: torch.dtype,
+) -> Tensor:
+    """Both of those, from their uniforms, while stacks are read out of a replay's frames."""
+    offsets = _offsets(shifts, most_pixels) if most_pixels else None
+    factors = _factors(brightness, deviation).to(dtype) if deviation else None
+    return gather_stacks(frames, rows, offsets, factors)
+
+
+def _offsets(uniforms: Tensor, most_pixels: int) -> Tensor:
+    return (uniforms * (2 * most_pixels + 1)).long() - most_pixels
+
+
+def _factors(uniforms: Tensor, deviation: float) -> Tensor:
+    return 1 + deviation * torch.special.ndtri(uniforms).clamp(-2, 2)

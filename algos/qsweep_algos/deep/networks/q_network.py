@@ -19,6 +19,8 @@ from qsweep_algos.nn.residual import run_recording, unnested
 
 Run = Callable[[list[Layer], Weights, Tensor], Tensor]
 
+OWN_ACTIONS = "own actions"  # among the weights of a pack whose games have unlike actions
+
 
 class QNetwork:
     """Packed observations (M, B, ...) to latents (M, B, D), and those to Q.
@@ -116,7 +118,7 @@ class QNetwork:
             y = y.unflatten(2, (-1, self.head.width))
         if self._dueling:
             value, advantage = y[:, :, :1], y[:, :, 1:]
-            y = value + advantage - advantage.mean(2, keepdim=True)
+            y = value + advantage - _mean(advantage, weights.get(OWN_ACTIONS))
         return y
 
     def q_values(self, weights: Weights, packed: Tensor) -> Tensor:
@@ -128,6 +130,13 @@ class QNetwork:
         recording = functools.partial(run_recording, found)
         self.outputs(weights, self.encode(weights, packed, recording), recording)
         return found
+
+
+def _mean(advantage: Tensor, own: Tensor | None) -> Tensor:
+    if own is None:
+        return advantage.mean(2, keepdim=True)
+    own = own[..., None] if advantage.ndim == 4 else own
+    return advantage.where(own, 0).sum(2, keepdim=True) / own.sum(2, keepdim=True)
 
 
 def renormalised(latents: Tensor) -> Tensor:

@@ -9,11 +9,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from qsweep_algos.deep.parts.modules import StackedModule
+from qsweep_algos.deep.parts.linear import CompiledLinear
+from qsweep_algos.deep.parts.modules import StackedModule, constants_of
 from qsweep_algos.deep.parts.part import Part
+from qsweep_algos.importing import cached_until_unload
 from qsweep_algos.nn.layers import Weights
 
 _VECTOR_LOOP = 32  # floats. Torch rounds what is left over differently, and so by member.
+
+
+@cached_until_unload(256)
+def _constants_of(part: Part) -> tuple[str, ...]:
+    """A sweep's trials have few distinct parts between them."""
+    return constants_of(part.reference, part.make)
 
 
 class BatchedModule(StackedModule, ABC):
@@ -22,9 +30,13 @@ class BatchedModule(StackedModule, ABC):
     gains_by_batching = True  # on a CPU
 
     def __init__(self, part: Part, batch_size: int) -> None:
-        super().__init__(part.reference, part.name, part.make, part.schedules)
         self.part, self.batch_size = part, batch_size
+        super().__init__(part.reference, part.name, part.make, part.schedules)
+        self._has_linear = any(isinstance(x, torch.nn.Linear) for x in self.template.modules())
         self.schedules = {f"{part.name}.{name}": each for name, each in part.schedules.items()}
+
+    def _constant_names(self) -> tuple[str, ...]:
+        return _constants_of(self.part)
 
     @abstractmethod
     def arguments(self, inputs: Weights) -> tuple[Any, ...]:
@@ -45,7 +57,8 @@ class BatchedModule(StackedModule, ABC):
             return self.batched(own, inputs)
 
     def batched(self, own: Weights, inputs: Weights) -> Tensor:
-        with warnings.catch_warnings():
+        linear = CompiledLinear() if self._has_linear else contextlib.nullcontext()
+        with warnings.catch_warnings(), linear:
             # For an operation that it cannot batch, vmap loops over the seeds, and says so.
             warnings.filterwarnings("ignore", "There is a performance drop")
             return torch.func.vmap(self._one_seed)(own, inputs)

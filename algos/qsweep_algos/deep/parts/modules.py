@@ -30,36 +30,15 @@ class StackedModule:
         tensors = _tensors(self.template)
         stored = {n: f"{part}{'' if t.requires_grad else '.fixed'}/{n}" for n, t in tensors.items()}
         self.lagging = self._lagging({id(tensor): stored[n] for n, tensor in tensors.items()})
-        registered = {*map(id, (*self.template.parameters(), *self.template.buffers()))}
-        self._constants = {  # They stay plain tensors, which may give a shape or be a mask.
-            name: tensor
-            for name, tensor in tensors.items()
-            if not (
-                tensor.requires_grad or (id(tensor) in registered and tensor.is_floating_point())
-            )
-        }
-        for seed in range(_PROBED_SEEDS if self._constants else 2):
-            drawn = self._drawn(seed)
-            self._constants = {n: t for n, t in self._constants.items() if t.equal(drawn[n])}
+        # They stay plain tensors, which may give a shape or be a mask.
+        self._constants = {name: tensors[name] for name in self._constant_names()}
         self._names = {name: stored[name] for name in tensors if name not in self._constants}
         self.shapes = {stored[name]: tuple(tensors[name].shape) for name in self._names}
         for name in scheduled:  # A schedule's value comes with the seed's tensors.
             setattr(self.template, name, torch.tensor(getattr(self.template, name)))
 
-    def _drawn(self, seed: int) -> Weights:
-        module = self._make(seed)
-        if _bare_print(module) != _bare_print(self.template):
-            raise InputError(
-                f"{self._who} draws something in __init__ that is no tensor, or whose shape "
-                "varies, so all seeds would get the same. Keep a draw as a tensor attribute"
-            )
-        tensors = _tensors(module)
-        if not seed and fingerprint(tensors) != fingerprint(_tensors(self.template)):
-            raise InputError(
-                f"{self._who} is not the same when it is made twice for one seed. In __init__, "
-                "draw with torch.randn and its kin, which are seeded for you"
-            )
-        return tensors
+    def _constant_names(self) -> tuple[str, ...]:
+        return constants_of(self._who, self._make)
 
     def _lagging(self, stored: dict[int, str]) -> list[tuple[str, str, float]]:
         """Each weight of a `Lagging`, the weight that it follows, and by what share."""
@@ -96,6 +75,32 @@ class StackedModule:
     def call(self, own: Weights, *arguments: Any) -> Any:
         """With one seed's tensors."""
         return torch.func.functional_call(self.template, own, arguments)
+
+
+def constants_of(who: str, make: Callable[[int], Any]) -> tuple[str, ...]:
+    """The tensors that all seeds share. Raises `InputError` for a draw that cannot be a seed's."""
+    first = make(0)
+    tensors, shared = _tensors(first), _bare_print(first)
+    registered = {*map(id, (*first.parameters(), *first.buffers()))}
+    names = [
+        name
+        for name, tensor in tensors.items()
+        if not (tensor.requires_grad or (id(tensor) in registered and tensor.is_floating_point()))
+    ]
+    for seed in range(_PROBED_SEEDS if names else 2):
+        drawn = _tensors(module := make(seed))
+        if _bare_print(module) != shared:
+            raise InputError(
+                f"{who} draws something in __init__ that is no tensor, or whose shape "
+                "varies, so all seeds would get the same. Keep a draw as a tensor attribute"
+            )
+        if not seed and fingerprint(drawn) != fingerprint(tensors):
+            raise InputError(
+                f"{who} is not the same when it is made twice for one seed. In __init__, "
+                "draw with torch.randn and its kin, which are seeded for you"
+            )
+        names = [name for name in names if tensors[name].equal(drawn[name])]
+    return tuple(names)
 
 
 def _tensors(module: torch.nn.Module) -> Weights:

@@ -9,6 +9,7 @@ from qsweep_algos.deep.members import Members
 from qsweep_algos.deep.pqn.loop import PQNLoop
 from qsweep_algos.deep.pqn.plan import PQNPlan
 from qsweep_algos.deep.pqn.settings import PQNSettings
+from qsweep_algos.deep.pqn.twin_loop import TwinPQNLoop
 
 
 class PQNAgent(NetworkAgent):
@@ -19,4 +20,5 @@ class PQNAgent(NetworkAgent):
     _plan: PQNPlan
 
     def _make_loops(self, groups: list[Members]) -> list[TrainingLoop]:
-        return [PQNLoop(members, self._device) for members in groups]
+        kind = TwinPQNLoop if self._plan.steps_on_device else PQNLoop
+        return [kind(members, self._device) for members in groups]

@@ -36,15 +36,21 @@ class PQNLoop(TrainingLoop):
     _plan: PQNPlan
 
     def __init__(self, members: Members, device: torch.device) -> None:
-        plan, seeds = cast(PQNPlan, members.plans[0]), members.seeds
+        plan, seeds = cast(PQNPlan, members.plan), members.seeds
         self._settings = settings = plan.settings
         lanes, mask_size = settings.lanes, plan.actions * settings.action_mask
         self._rollout = Rollout(len(seeds), lanes, settings.rollout_size, plan.packer, mask_size)
-        super().__init__(members, device, Collector(plan, seeds, self._rollout, lanes))
+        super().__init__(members, device, self._make_collector(members, device))
         self._lanes = np.arange(len(seeds) * lanes).reshape(len(seeds), -1)
         self._exploration = Stream(seeds, "exploration", 2, lanes)
+        own = members.own_actions
+        self._own_actions = None if own is None else own.repeat(lanes, 1)
         self._measured: Arrays = {}  # some of the last whole rollout
+        self._finished: Arrays = {}  # all of it, while it is learnt from
         self._rollouts = 0
+
+    def _make_collector(self, members: Members, device: torch.device) -> Collector:
+        return Collector(members, self._rollout, self._settings.lanes)
 
     @property
     def steps(self) -> int:
@@ -70,7 +76,8 @@ class PQNLoop(TrainingLoop):
         masks = None if masks is None else masks.reshape(*shape, -1)
         # Of all the lanes, since a batch's shape must not depend on where training was cut.
         q = self.q_values(observations, masks)
-        actions, values = epsilon_greedy(q, masks, self._exploration[row], epsilons, first)
+        legal = masks if self._own_actions is None else self._own_actions
+        actions, values = epsilon_greedy(q, legal, self._exploration[row], epsilons, first)
         if self._explorers:
             actions = self._explorers.act(q[turn], self.steps + 1, first)
         if self._plan.target:
@@ -85,35 +92,55 @@ class PQNLoop(TrainingLoop):
 
     def _worth(self, q: NDArray[np.float32]) -> NDArray[np.float32]:
         """Of the states with these Q: the largest, or what the `target` makes of them."""
-        if (target := self._plan.target) is None:
+        if self._plan.target is None:
             return q.max(2)
-        first_step, device = self._rollouts * self._rollout.size + 1, self._device
-        scheduled = {}
-        for name in target.schedules:
-            values = self._members.values(lambda own, n=name: own.target.schedules[n], first_step)
-            scheduled[name] = torch.from_numpy(values[:, None].astype(np.float32)).to(device)
-        inputs = dict.fromkeys(("q", "target_q"), torch.from_numpy(q).to(device))
-        return target.run(self.parameters.current, scheduled, inputs).float().numpy(force=True)
+        scheduled, device = self._target_schedules(), self._device
+        scheduled = None if scheduled is None else scheduled.to(device)
+        return self._valued(torch.from_numpy(q).to(device), scheduled).numpy(force=True)
+
+    def _valued(self, q: Tensor, scheduled: Tensor | None) -> Tensor:
+        if (target := self._plan.target) is None:
+            return q.amax(2)
+        named = dict(zip(target.schedules, () if scheduled is None else scheduled, strict=True))
+        return target.run(self.parameters.current, named, {"q": q, "target_q": q}).float()
+
+    def _target_schedules(self) -> Tensor | None:
+        """(schedules, members, 1), at the rollout's first step."""
+        first_step = self._rollouts * self._rollout.size + 1
+        values = [
+            self._members.values(lambda own, n=name: own.target.schedules[n], first_step)
+            for name in (self._plan.target.schedules if self._plan.target else ())
+        ]
+        return torch.from_numpy(np.array(values, np.float32)[..., None]) if values else None
 
     def _learn(self) -> None:
-        settings, learner, size = self._settings, self.learner, self._rollout.size
+        settings, size = self._settings, self._rollout.size
         # At the rollout's first step, so that a step size which ends at 0 wastes no rollout.
         scheduled = self._scheduled(self.steps - size + 1)
-        everything = self._rollout.finish(
-            settings.gamma, settings.td_lambda, lambda *seen: self._worth(self.q_values(*seen))
-        )
+        self._finish()
         randoms = [seeding.generator(seed, "sampling", self._rollouts) for seed in self.seeds]
         self._rollouts += 1
-        step_sizes, needs = scheduled[0].double(), (learner.horizon, learner.needs_next)
+        step_sizes = scheduled[0].double()
         for _ in range(settings.epochs):
             order = np.stack([random.permutation(size) for random in randoms])
             for places in np.split(order, settings.minibatches, 1):
                 scheduled[0] = step_sizes * rectification(self.updates + 1)
-                self._descend(
-                    scheduled, as_batch(select(everything, places, settings.lanes, *needs))
-                )
-        some = order[:, :MEASURED_BATCH_SIZE]
-        self._measured = select(everything, some, settings.lanes, self._measured_horizon)
+                self._update_on(scheduled, places)
+        self._keep_for_measuring(order[:, :MEASURED_BATCH_SIZE])
+
+    def _finish(self) -> None:
+        settings = self._settings
+        self._finished = self._rollout.finish(
+            settings.gamma, settings.td_lambda, lambda *seen: self._worth(self.q_values(*seen))
+        )
+
+    def _update_on(self, scheduled: Tensor, places: NDArray[np.int64]) -> None:
+        needs = self._settings.lanes, self.learner.horizon, self.learner.needs_next
+        self._descend(scheduled, as_batch(select(self._finished, places, *needs)))
+
+    def _keep_for_measuring(self, places: NDArray[np.int64]) -> None:
+        lanes = self._settings.lanes
+        self._measured = select(self._finished, places, lanes, self._measured_horizon)
 
     def _measured_batch(self, uniforms: NDArray[np.float64]) -> Batch:
         return as_batch(self._measured)

@@ -35,6 +35,12 @@ class PQNPlan(LearnerPlan):
         settings = self.settings
         return f"{settings.epochs * settings.minibatches} every {settings.rollout_size} steps"
 
+    def device_bytes(self) -> int:
+        """With a whole rollout, and the network's pass over it, if those are there."""
+        floats = 2 * (self.network.latent_size + sum(self.network.hidden))
+        rollout = self._experience_bytes() + 4 * floats * self.settings.rollout_size
+        return super().device_bytes() + (rollout if self.steps_on_device else 0)
+
     def _experience_bytes(self) -> int:
         emulators = EMULATOR_BYTES * (self.settings.lanes - 1) * self.is_atari
         return rollout_bytes(self.settings.rollout_size, self.packer) + emulators

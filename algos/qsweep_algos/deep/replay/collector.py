@@ -7,10 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsweep_algos.agent import State
-from qsweep_algos.deep.plan import LearnerPlan
+from qsweep_algos.deep.members import Members
 from qsweep_algos.deep.replay.episodes import UNSEEDED, EpisodeLog, Ints
 from qsweep_algos.envs.running_statistics import Statistics
 from qsweep_algos.envs.vector.factory import Pauses, make_vector_env
+from qsweep_algos.envs.vector.twins import Twin
+
+TWIN = "twin"  # in the state of a lane that a GPU stepped: the env's own state, and the score
 
 
 class Experience(Protocol):
@@ -26,19 +29,15 @@ class Experience(Protocol):
 class Collector:
     """Lane k of member m is number m·lanes_per_seed + k."""
 
-    def __init__(
-        self,
-        plan: LearnerPlan,
-        seeds: tuple[int, ...],
-        store: Experience,
-        lanes_per_seed: int = 1,
-    ) -> None:
+    def __init__(self, members: Members, store: Experience, lanes_per_seed: int = 1) -> None:
+        plan, seeds = members.plan, members.seeds
         self._plan, self._store = plan, store
         self._pack, task = plan.packer.pack, plan.task
         count, masked = len(seeds) * lanes_per_seed, plan.settings.action_mask
         pauses: Pauses = "never" if lanes_per_seed == 1 else "seldom"
+        games = [env for env in members.envs for _ in range(lanes_per_seed)]
         self._lanes = make_vector_env(
-            task.env, count, masked, task.threads, pauses, plan.clears_stack
+            games[0], count, masked, task.threads, pauses, plan.clears_stack, games
         )
         self._everyone = self._stepping = np.arange(count)
         self._first_lanes = range(0, count, lanes_per_seed)
@@ -116,12 +115,19 @@ class Collector:
             self._lanes.load_statistics(lane, state.get("statistics", {}))
         first, strayed = self._plan.first_action, np.ones(len(states), np.bool_)
         actions = [(state["actions"] + first).tolist() for state in states]
+        placed = [lane for lane, state in enumerate(states) if TWIN in state]
+        for lane in placed if isinstance(self._lanes, Twin) else ():
+            actions[lane] = []
         seeds = self._episodes.seeds().tolist()
         for lane, reached in enumerate(self._lanes.restore_all(seeds, actions)):
             if reached is not None:
                 observation, self._episodes.scores[lane] = reached
                 packed = self._pack([observation])[0]
                 strayed[lane] = not np.array_equal(packed, self.observations[lane], True)
+        if isinstance(self._lanes, Twin):
+            for lane, state in ((lane, states[lane]) for lane in placed):
+                self._lanes.place(lane, state[TWIN][:-1], len(state["actions"]))
+                self._episodes.scores[lane], strayed[lane] = state[TWIN][-1], False
         if strayed.any():
             self._next_episode(np.flatnonzero(strayed))
         self._masks(self._everyone)

@@ -72,6 +72,12 @@ class EpisodeLog:
         if len(recent):
             self._recent[lane, -len(recent) :] = recent
 
+    def arrays(self, longest: int) -> list[NDArray[Any]]:
+        """All that it keeps, for a GPU that logs episodes of up to `longest` steps."""
+        if (lacking := longest - self._actions.shape[1]) > 0:
+            self._actions = np.pad(self._actions, ((0, 0), (0, lacking)))
+        return [self._seeding, self._counts, self._actions[:, :longest], self.scores, self._recent]
+
     def _make_room(self) -> None:
         longest, width = int(self._counts[:, 2].max()), self._actions.shape[1]
         if width < (needed := longest + _SPARE_ACTIONS):

@@ -13,7 +13,7 @@ from qsweep_algos.deep.networks.observations import Packer, stack_of_four
 from qsweep_algos.deep.replay.batch import Batch, Masks
 from qsweep_algos.errors import InputError
 
-_TRANSITION = np.dtype(
+TRANSITION = np.dtype(
     [
         ("frame", np.int64),  # the number of the observation's newest frame; the next one follows
         ("action", np.int32),
@@ -26,7 +26,7 @@ _TRANSITION = np.dtype(
 _SMALL_FRAME_BYTES = 4096
 
 
-def _frame_slots(capacity: int, packer: Packer) -> int:
+def frame_slots(capacity: int, packer: Packer) -> int:
     """Each episode has one frame more than it has steps.
 
     Small frames get room for the shortest episodes. Large ones get room for episodes of 50 steps,
@@ -40,24 +40,28 @@ def replay_bytes(capacity: int, packer: Packer, steps: int | None = None) -> int
     """For one member. A run of few `steps` never touches the rest of its host memory."""
     held = min(capacity, steps or capacity)
     frame_bytes = packer.frame_size * np.dtype(packer.dtype).itemsize
-    return (_frame_slots(held, packer) + 1) * frame_bytes + held * _TRANSITION.itemsize
+    return (frame_slots(held, packer) + 1) * frame_bytes + held * TRANSITION.itemsize
+
+
+def check_capacity(state: State, capacity: int, slots: int) -> None:
+    added, written = state["counts"][:2].tolist()
+    if (len(state["action"]), len(state["frames"])) != (min(added, capacity), min(written, slots)):
+        message = "the checkpoint's replay was filled under another replay_capacity"
+        raise InputError(message, ("config", "replay_capacity"))
 
 
 class Replay:
-    """Two rings for each member: frames, on `device`, and the transitions that point into them."""
+    """Two rings for each member: frames, and the transitions that point into them."""
 
-    def __init__(
-        self, members: int, capacity: int, packer: Packer, device: torch.device, mask_size: int = 0
-    ) -> None:
+    def __init__(self, members: int, capacity: int, packer: Packer, mask_size: int = 0) -> None:
         self._packer, self._capacity = packer, capacity
-        self._slots = _frame_slots(capacity, packer)
-        self._transitions = np.zeros((members, capacity), _TRANSITION)
+        self._slots = frame_slots(capacity, packer)
+        self._transitions = np.zeros((members, capacity), TRANSITION)
         # Row 0 of each member stays black. Frame number f is in row 1 + f % slots.
         dtype = torch.from_numpy(np.zeros(0, packer.dtype)).dtype
         shape = (members * (self._slots + 1), packer.frame_size)
-        self._frames = torch.empty(shape, dtype=dtype, device=device)
+        self._frames = torch.empty(shape, dtype=dtype).numpy()
         self._frames[:: self._slots + 1] = 0
-        self._host_frames = self._frames.numpy() if device.type == "cpu" else None
         self._masks = np.zeros((shape[0], mask_size), np.bool_) if mask_size else None
         self._written = np.zeros(members, np.int64)  # frames
         self._depth = np.zeros(members, np.int64)
@@ -132,24 +136,16 @@ class Replay:
         frames = self._packer.newest_frames(observations)
         if self._masks is not None:
             self._masks[rows] = masks
-        if self._host_frames is not None:
-            self._host_frames[rows] = frames
-        else:
-            self._frames[self._to_device(rows)] = self._to_device(frames)
+        self._frames[rows] = frames
 
     def _read(self, rows: NDArray[np.int64]) -> Tensor:
         """(members, batch, stack) rows of frames, as packed observations."""
         shape = (*rows.shape[:2], *self._packer.shape)
-        if self._host_frames is None:
-            return self._frames[self._to_device(rows)].mT.reshape(shape).contiguous()
         if self._packer.stack == 1:
-            frames = self._host_frames.take(rows, axis=0)
+            frames = self._frames.take(rows, axis=0)
         else:
-            frames = stack_of_four(self._host_frames, rows.reshape(-1, 4))
+            frames = stack_of_four(self._frames, rows.reshape(-1, 4))
         return torch.from_numpy(frames.reshape(shape))
-
-    def _to_device(self, array: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(array).to(self._frames.device, non_blocking=True)
 
     def get_state(self, member: int) -> State:
         first = member * (self._slots + 1) + 1
@@ -157,8 +153,8 @@ class Replay:
         transitions = self._transitions[member, : self.added]
         masks = {} if self._masks is None else {"masks": self._masks[first : first + len(filled)]}
         return masks | {
-            "frames": filled.cpu().numpy(),
-            **{name: transitions[name] for name in _TRANSITION.names or ()},
+            "frames": filled,
+            **{name: transitions[name] for name in TRANSITION.names or ()},
             "counts": np.array(
                 [self.added, self._written[member], self._depth[member], self.oldest[member]]
             ),
@@ -166,22 +162,16 @@ class Replay:
 
     def set_state(self, member: int, state: State) -> None:
         added, written, depth, oldest = state["counts"].tolist()
-        lengths = len(state["action"]), len(state["frames"])
-        if lengths != (min(added, self._capacity), min(written, self._slots)):
-            message = "the checkpoint's replay was filled under another replay_capacity"
-            raise InputError(message, ("config", "replay_capacity"))
+        check_capacity(state, self._capacity, self._slots)
         self.added = added
         self._written[member], self._depth[member], self.oldest[member] = written, depth, oldest
-        for name in _TRANSITION.names or ():
+        for name in TRANSITION.names or ():
             self._transitions[name][member, :added] = state[name]
         first = member * (self._slots + 1) + 1
         rows = slice(first, first + len(state["frames"]))
         if self._masks is not None:
             self._masks[rows] = state["masks"]
-        if self._host_frames is not None:
-            self._host_frames[rows] = state["frames"]
-        else:
-            self._frames[rows] = torch.from_numpy(np.require(state["frames"], requirements="W"))
+        self._frames[rows] = state["frames"]
 
 
 @compiled
@@ -241,12 +231,14 @@ def _look_up(
     members, size = uniforms.shape
     capacity = transitions.shape[1]
     rows = np.empty((3, members, size, stack), np.int64)
-    actions = np.empty((members, size), np.int64)
+    actions, starts = np.empty((members, size), np.int64), np.empty(size, np.int64)
     numbers = np.empty((4, members, size), np.float32)
     for m in range(members):
         black, n_step, gamma = m * (slots + 1), n_steps[m], gammas[m]
-        for b in range(size):
-            start = oldest[m] + int(uniforms[m, b] * (added - oldest[m]))
+        for b in range(size):  # In so short a loop, the waits for memory overlap.
+            starts[b] = oldest[m] + int(uniforms[m, b] * (added - oldest[m]))
+            actions[m, b] = transitions[m, starts[b] % capacity]["action"]
+        for b, start in enumerate(starts):
             first = final = transitions[m, start % capacity]
             total, discount, steps = float(first["reward"]), gamma, 1
             while steps < n_step and start + steps < added and not final["last"]:
@@ -254,7 +246,6 @@ def _look_up(
                 total += discount * final["reward"]
                 discount *= gamma
                 steps += 1
-            actions[m, b] = first["action"]
             numbers[0, m, b] = first["reward"]
             numbers[1, m, b] = total
             numbers[2, m, b] = 0.0 if final["terminal"] else discount

@@ -11,8 +11,8 @@ from qsweep_algos.agent import State
 from qsweep_algos.compiling import compiled
 from qsweep_algos.deep.replay.frames import Replay
 
-_FLOOR = 1e-6  # added to each error, so that every transition can be drawn again
-_CEILING = 1e30  # for a diverged seed, whose errors may be NaN
+FLOOR = 1e-6  # added to each error, so that every transition can be drawn again
+CEILING = 1e30  # for a diverged seed, whose errors may be NaN
 _FAN = 8  # A node's children fill one cache line.
 
 
@@ -154,7 +154,7 @@ def _update(trees: Any, starts: Any, largest: Any, slots: Any, errors: Any, alph
     for m in range(len(trees)):
         for b in range(slots.shape[1]):
             error = float(errors[m, b])
-            priority = _power(error + _FLOOR if error < _CEILING else _CEILING, alpha)
+            priority = _power(error + FLOOR if error < CEILING else CEILING, alpha)
             trees[m, slots[m, b]], largest[m] = priority, max(largest[m], priority)
         _sum_above(trees[m], starts, slots[m])
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from qsweep_algos.agent import State
 from qsweep_algos.deep.networks.observations import Packer
@@ -15,9 +16,7 @@ from qsweep_algos.deep.replay.batch import Batch, Masks
 Arrays = dict[str, NDArray[Any]]
 
 
-def lambda_returns(
-    rewards: NDArray[Any], discounts: NDArray[Any], ahead: NDArray[Any], lambdas: NDArray[Any]
-) -> NDArray[Any]:
+def lambda_returns(rewards: Any, discounts: Any, ahead: Any, lambdas: Any) -> Any:
     """G_t = r_t + γ_t·(λ_t·G_{t+1} + (1 − λ_t)·ahead_t), for arrays of (members, time, lanes).
 
     Where λ_t is 0, nothing after t counts. It must be so at an episode's end, and at the last time.
@@ -50,7 +49,7 @@ class Rollout:
         }
         if mask_size:
             fields |= {"mask": mask, "next_mask": mask}
-        self._arrays = {
+        self.arrays = {
             name: np.zeros((members, size, *shape), dtype)
             for name, (shape, dtype) in fields.items()
         }
@@ -76,7 +75,7 @@ class Rollout:
     def _write(self, **given: NDArray[Any] | None) -> None:
         for name, values in given.items():
             if values is not None:
-                array = self._arrays[name]
+                array = self.arrays[name]
                 values = values.reshape(self._members, -1, *array.shape[2:])
                 array[:, self.filled : self.filled + values.shape[1]] = values
 
@@ -85,7 +84,7 @@ class Rollout:
         members, own = np.divmod(lanes, self._lanes)
         latest = self.filled - 1 - (self.filled - 1 - own) % self._lanes
         # One from before this rollout wraps round, to a place that is yet to be written.
-        self._arrays["last"][members, latest] = True
+        self.arrays["last"][members, latest] = True
 
     def finish(
         self,
@@ -94,7 +93,7 @@ class Rollout:
         values_of: Callable[[NDArray[Any], Masks], NDArray[Any]],
     ) -> Arrays:
         """All the transitions, with their returns. They hold until the next is added."""
-        arrays, self.filled = self._arrays, 0
+        arrays, self.filled = self.arrays, 0
         cut = arrays["last"].copy()
         cut[:, -self._lanes :] = True
         ahead = np.where(cut, 0, np.roll(arrays["value"], -self._lanes, 1))
@@ -115,11 +114,11 @@ class Rollout:
         return {name: arrays[name] for name in sorted(kept)} | found
 
     def get_state(self, member: int) -> State:
-        return {name: array[member, : self.filled] for name, array in self._arrays.items()}
+        return {name: array[member, : self.filled] for name, array in self.arrays.items()}
 
     def set_state(self, member: int, state: State) -> None:
         self.filled = len(state["action"])
-        for name, array in self._arrays.items():
+        for name, array in self.arrays.items():
             array[member, : self.filled] = state[name]
 
 
@@ -145,8 +144,11 @@ def select(
 
 
 def as_batch(arrays: Arrays) -> Batch:
+    return batch_of({name: torch.from_numpy(array) for name, array in arrays.items()})
+
+
+def batch_of(tensors: dict[str, Tensor]) -> Batch:
     """The returns are whole, so there is nothing left to bootstrap from."""
-    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
     nothing = tensors["observation"][:0]
     return Batch(
         observation=tensors["observation"],

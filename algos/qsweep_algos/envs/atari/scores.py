@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterable
 from importlib import resources
 
-_GAME = re.compile(r"(?:ale_py:)?(?:ALE/)?([A-Za-z]+?)(?:NoFrameskip|Deterministic)?-v\d(?:\(.*)?")
+_GAME = re.compile(
+    r"(?:ale_py:)?(?:ALE/)?([A-Za-z0-9]+?)(?:NoFrameskip|Deterministic)?-v\d(?:\(.*)?"
+)
 _GAME_SCORES = ("return", "train_return", "score")  # the metrics that a human's score compares with
 
 
@@ -23,10 +25,23 @@ def games() -> list[str]:
     return list(_table())
 
 
+@functools.cache
+def all_games() -> frozenset[str]:
+    """The ids of all ALE's games, with scores or without."""
+    from ale_py.registration import rom_id_to_name
+    from ale_py.roms import get_all_rom_ids
+
+    return frozenset(f"ALE/{rom_id_to_name(rom)}-v5" for rom in get_all_rom_ids())
+
+
+def game_of(env: str) -> str:
+    """The id that an env id or label has if it is a game: ALE/Pong-v5 for PongNoFrameskip-v4."""
+    return f"ALE/{game[1]}-v5" if (game := _GAME.fullmatch(env)) else ""
+
+
 def random_and_human(env: str) -> tuple[float, float] | None:
     """The scores that normalise to 0 and 1, for an env id or label; None for any other env."""
-    game = _GAME.fullmatch(env)
-    return _table().get(f"ALE/{game[1]}-v5") if game else None
+    return _table().get(game_of(env))
 
 
 def human_scores_apply(metric: str, envs: Iterable[str]) -> bool:

@@ -16,12 +16,16 @@ from qsweep_algos.errors import InputError
 from qsweep_algos.fields import Count, Probability, Whole
 from qsweep_algos.mdp.finite import FiniteMDP, Ints
 
+# The corners of the colour cube, but for the goal's black and the agent's white.
+TILES = 255 * np.array(list(np.ndindex(2, 2, 2))[1:-1], np.uint8)
+
 
 class PixelGrid(ListedEnv):
     """The white agent heads for the black corner. Each step draws the floor's colour anew.
 
     A step costs the distance that is left, as a share of the longest. The `goal` reward pays 1 on
     arrival instead, and is so sparse that DeepMDP's losses readily collapse on it.
+    With `mosaic`, each of the `colours` floors is a fixed, random pattern of bright tiles.
     Distractor i drifts along row i: at each step it stays or moves right, round the edge.
     A state is cell·looks + look, where a look is a colour with a column for each distractor.
     Its bisimulation class is its cell.
@@ -34,7 +38,8 @@ class PixelGrid(ListedEnv):
         self,
         *,
         size: Annotated[Count, Field(ge=2, le=12)] = 4,
-        colours: Annotated[Count, Field(le=12)] = 3,
+        colours: Annotated[Count, Field(le=48)] = 3,
+        mosaic: bool = False,
         distractors: Annotated[Whole, Field(le=12)] = 0,
         cell_pixels: Annotated[Count, Field(le=16)] = 8,
         slip: Probability = 0.0,
@@ -63,8 +68,12 @@ class PixelGrid(ListedEnv):
         )
         super().__init__(mdp)
         self.size, self.cell_pixels, self.render_mode = size, cell_pixels, render_mode
-        hues = np.arange(colours) / colours
-        self.palette = np.array([colorsys.hsv_to_rgb(hue, 0.7, 160) for hue in hues], np.uint8)
+        if mosaic:  # RandomState's stream is the same in every NumPy.
+            tiles = np.random.RandomState(0).randint(len(TILES), size=(colours, size**2))
+            self.palette = TILES[tiles]
+        else:
+            plain = [[colorsys.hsv_to_rgb(i / colours, 0.7, 160)] for i in range(colours)]
+            self.palette = np.array(plain, np.uint8)
         bright = [
             colorsys.hsv_to_rgb((i + 0.5) / distractors, 0.6, 255) for i in range(distractors)
         ]
@@ -92,7 +101,7 @@ class PixelGrid(ListedEnv):
 
     def _paint(self, floor: Any, agent: int | None = None, spots: Sequence[int] = ()) -> Picture:
         cells = np.empty((3, self.size**2), np.uint8)
-        cells[:], cells[:, -1] = floor[:, None], 0
+        cells[:], cells[:, -1] = floor.T, 0
         if spots:
             cells[:, spots] = self._distractor_colours
         if agent is not None:

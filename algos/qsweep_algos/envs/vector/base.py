@@ -58,6 +58,10 @@ class VectorEnv(ABC):
     def receive(self) -> Step:
         return self.step(*self._sent)
 
+    def action_space_of(self, lane: int) -> gym.Space:
+        """Lanes may play different Atari games."""
+        return self.action_space
+
     def masks(self, lanes: Batch) -> NDArray[np.bool_]:
         """(lanes, actions): what each may do next, by `info["action_mask"]`. Made `masked` only."""
         raise NotImplementedError

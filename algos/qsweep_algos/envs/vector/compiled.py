@@ -21,7 +21,7 @@ class CompiledVectorEnv(VectorEnv):
 
     def __init__(self, actions: int, count: int, time_limit: int | None) -> None:
         self.action_space, self._actions = gym.spaces.Discrete(actions), actions
-        self._limit = time_limit or _NO_LIMIT
+        self.limit = time_limit or _NO_LIMIT
         self._clocks = np.zeros(count, np.int64)
         self._streams = np.random.default_rng().integers(2**63, size=(count, pcg.WORDS), dtype="u8")
         self._streams |= np.uint64(1)
@@ -36,7 +36,7 @@ class CompiledVectorEnv(VectorEnv):
     def step(self, lanes: Batch, actions: Batch) -> Step:
         lanes, actions = np.asarray(lanes, np.int64), np.asarray(actions, np.int64)
         rewards, flags = np.empty(len(lanes)), np.zeros((3, len(lanes)), np.bool_)
-        if not _tick(self._clocks, self._limit, lanes, actions, self._actions, flags):
+        if not _tick(self._clocks, self.limit, lanes, actions, self._actions, flags):
             raise ValueError(f"the actions are 0 to {self._actions - 1}, not {actions}")
         observations = self._move(lanes, actions, rewards, flags)
         return Step(observations, rewards, flags[0], flags[1], flags[2])

@@ -1,7 +1,11 @@
 """Atari games as lanes of ALE's vector emulator, which runs on threads of its own."""
 
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.utils.seeding import np_random
 
@@ -66,18 +70,81 @@ class SharedEmulator(LockstepVectorEnv):
         self._emulator = None  # ALE stops an emulator's threads when the object is freed.
 
 
+class JoinedEmulators(LockstepVectorEnv):
+    """Lanes of several games: a `SharedEmulator` for each, with its share of the threads.
+
+    If there are more games than threads, the rest start as the first ones end their step.
+    """
+
+    steps_between_seeds = SharedEmulator.steps_between_seeds
+
+    def __init__(
+        self, games: Sequence[str], args: dict[str, Any], threads: int, clears_stack: bool = False
+    ) -> None:
+        self._lanes = [np.flatnonzero(np.array(games) == game) for game in dict.fromkeys(games)]
+        self._order, self._threads = np.concatenate(self._lanes).argsort(), threads
+        spare = max(0, threads - len(self._lanes))
+        self._games = [
+            SharedEmulator(games[own[0]], args, n, 1 + spare * n // len(games), clears_stack)
+            for own, n in zip(self._lanes, map(len, self._lanes), strict=True)
+        ]
+        self.action_space = self._games[0].action_space
+
+    def reset(self, lanes: Batch, seeds: Batch) -> Any:
+        given = dict(zip(lanes, seeds, strict=True))
+        firsts: dict[int, Any] = {}
+        for game, own in zip(self._games, self._lanes, strict=True):
+            if len(here := np.flatnonzero(np.isin(own, lanes))):
+                seen = game.reset(here, [given[lane] for lane in own[here]])
+                firsts.update(zip(own[here], seen, strict=True))
+        return np.stack([firsts[lane] for lane in lanes])
+
+    def step(self, lanes: Batch, actions: Batch) -> Step:
+        self.send(lanes, actions)
+        return self.receive()
+
+    def send(self, lanes: Batch, actions: Batch) -> None:
+        self._actions = np.asarray(actions)
+        for number in range(self._threads):
+            self._start(number)
+
+    def _start(self, number: int) -> None:
+        if number < len(self._games):
+            self._games[number].send(self._lanes[number], self._actions[self._lanes[number]])
+
+    def receive(self) -> Step:
+        steps = []
+        for number, game in enumerate(self._games):
+            steps.append(game.receive())
+            self._start(number + self._threads)
+        return Step(*(np.concatenate(each)[self._order] for each in zip(*steps, strict=True)))
+
+    def close(self) -> None:
+        self._games.clear()
+
+
 class SeparateEmulators(VectorEnv):
     """An emulator for each lane, so that a lane whose games are over costs nothing."""
 
     def __init__(
-        self, game: str, args: dict[str, Any], count: int, threads: int, clears_stack: bool = False
+        self, games: Sequence[str], args: dict[str, Any], threads: int, clears_stack: bool = False
     ) -> None:
-        self._games = [SharedEmulator(game, args, 1, 1, clears_stack) for _ in range(count)]
+        self._games = [SharedEmulator(game, args, 1, 1, clears_stack) for game in games]
         self.action_space, self._threads = self._games[0].action_space, threads
 
+    def action_space_of(self, lane: int) -> gym.Space:
+        return self._games[lane].action_space
+
     def reset(self, lanes: Batch, seeds: Batch) -> Any:
-        pairs = zip(lanes, seeds, strict=True)
-        return np.concatenate([self._games[lane].reset(_ONLY, [seed]) for lane, seed in pairs])
+        """Seeds are slow, and ALE lets other threads run meanwhile."""
+
+        def first(lane: int, seed: int | None) -> Any:
+            return self._games[lane].reset(_ONLY, [seed])
+
+        if (threads := min(len(lanes), self._threads, os.cpu_count() or 1)) == 1:
+            return np.concatenate(list(map(first, lanes, seeds)))
+        with ThreadPoolExecutor(threads) as pool:
+            return np.concatenate(list(pool.map(first, lanes, seeds)))
 
     def step(self, lanes: Batch, actions: Batch) -> Step:
         """As many run at once as there are threads."""

@@ -1,6 +1,6 @@
 """Chooses the fastest lanes that give an env's own episodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Literal
 
@@ -13,7 +13,7 @@ from qsweep_algos.envs.builtin.listed import ListedEnv
 from qsweep_algos.envs.exact.model import model_of
 from qsweep_algos.envs.spec import EnvSpec, is_stock
 from qsweep_algos.envs.vector.base import SerialVectorEnv, VectorEnv
-from qsweep_algos.envs.vector.emulators import SeparateEmulators, SharedEmulator
+from qsweep_algos.envs.vector.emulators import JoinedEmulators, SeparateEmulators, SharedEmulator
 from qsweep_algos.envs.vector.registered import RegisteredVectorEnv
 from qsweep_algos.importing import cached_until_unload
 from qsweep_algos.mdp.finite import FiniteMDP
@@ -35,16 +35,23 @@ def make_vector_env(
     threads: int = 1,
     pauses: Pauses = "often",
     clears_stack: bool = False,
+    games: Sequence[EnvSpec] = (),
 ) -> VectorEnv:
     """`pauses` says how often a step leaves out some lanes.
 
     Unless that is often, the caller must restore all lanes together. With `clears_stack`, a life
-    that is lost on Atari blackens the frames from before it.
+    that is lost on Atari blackens the frames from before it. There, `games` may give each lane
+    a game of its own, under the arguments of `spec`.
     """
     if spec.factory is None and not masked:
         if game := game_of(spec.registration()):
-            kind = SharedEmulator if pauses == "never" else SeparateEmulators
-            return kind(game, spec.atari_arguments(), count, threads, clears_stack)
+            names = [str(game_of(own.registration())) for own in games] or [game] * count
+            if pauses == "never" and len(set(names)) == 1:
+                return SharedEmulator(
+                    names[0], spec.atari_arguments(), count, threads, clears_stack
+                )
+            kind = JoinedEmulators if pauses == "never" else SeparateEmulators
+            return kind(names, spec.atari_arguments(), threads, clears_stack)
         if maker := _compiled(spec, model_of(spec)) if is_stock(spec) else None:
             return maker(count)
         if pauses != "often" and count > 1 and offers_vector(spec) and not why_not_vector(spec):

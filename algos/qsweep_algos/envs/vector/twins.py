@@ -16,49 +16,56 @@ from qsweep_algos.envs.vector import pcg
 from qsweep_algos.envs.vector.compiled import CompiledVectorEnv
 from qsweep_algos.mdp.finite import Ints
 
-_POLE_LIMIT = 12 * 2 * math.pi / 360
-_GRAVITY = 9.8
+POLE_LIMIT = 12 * 2 * math.pi / 360
+GRAVITY = 9.8
 
 
-class CartPole(CompiledVectorEnv):
+class Twin(CompiledVectorEnv):
+    states: NDArray[np.float64]  # (lanes, size)
+
+    def place(self, lane: int, state: NDArray[np.float64], clock: int) -> None:
+        self.states[lane], self._clocks[lane] = state, clock
+
+
+class CartPole(Twin):
     def __init__(self, count: int, time_limit: int | None) -> None:
         super().__init__(2, count, time_limit)
-        self._states = np.zeros((count, 4))
+        self.states = np.zeros((count, 4))
 
     def _start(self, lanes: Ints) -> NDArray[Any]:
-        return _draw_states(self._streams, self._states, lanes, 4, -0.05, 0.05)
+        return _draw_states(self._streams, self.states, lanes, 4, -0.05, 0.05)
 
     def _move(self, lanes: Ints, actions: Ints, rewards: Any, flags: Any) -> NDArray[Any]:
-        return _push_carts(self._states, lanes, actions, rewards, flags)
+        return _push_carts(self.states, lanes, actions, rewards, flags)
 
 
-class MountainCar(CompiledVectorEnv):
+class MountainCar(Twin):
     def __init__(self, count: int, time_limit: int | None) -> None:
         super().__init__(3, count, time_limit)
-        self._states = np.zeros((count, 2))
+        self.states = np.zeros((count, 2))
 
     def _start(self, lanes: Ints) -> NDArray[Any]:
-        return _draw_states(self._streams, self._states, lanes, 1, -0.6, -0.4)
+        return _draw_states(self._streams, self.states, lanes, 1, -0.6, -0.4)
 
     def _move(self, lanes: Ints, actions: Ints, rewards: Any, flags: Any) -> NDArray[Any]:
-        return _drive_cars(self._states, lanes, actions, rewards, flags)
+        return _drive_cars(self.states, lanes, actions, rewards, flags)
 
 
-class Acrobot(CompiledVectorEnv):
+class Acrobot(Twin):
     def __init__(self, count: int, time_limit: int | None) -> None:
         super().__init__(3, count, time_limit)
-        self._states = np.zeros((count, 4))
+        self.states = np.zeros((count, 4))
 
     def _start(self, lanes: Ints) -> NDArray[Any]:
         """Its first state is in float32, whose sines NumPy rounds in its own way."""
-        self._states[lanes] = first = _draw_states(self._streams, self._states, lanes, 4, -0.1, 0.1)
+        self.states[lanes] = first = _draw_states(self._streams, self.states, lanes, 4, -0.1, 0.1)
         seen = np.empty((len(lanes), 6), np.float32)
         seen[:, 0:4:2], seen[:, 1:4:2] = np.cos(first[:, :2]), np.sin(first[:, :2])
         seen[:, 4:] = first[:, 2:]
         return seen
 
     def _move(self, lanes: Ints, actions: Ints, rewards: Any, flags: Any) -> NDArray[Any]:
-        return _swing(self._states, lanes, actions, rewards, flags, 2.0)
+        return _swing(self.states, lanes, actions, rewards, flags, 2.0)
 
 
 TWINS: dict[str, Callable[[int, int | None], CompiledVectorEnv]] = {
@@ -89,12 +96,12 @@ def _push_carts(states: Any, lanes: Any, actions: Any, rewards: Any, flags: Any)
         cos, sin = math.cos(angle), math.sin(angle)
         push = ((10.0 if actions[i] else -10.0) + moment * (spin * spin) * sin) / mass
         inertia = half_length * (4.0 / 3.0 - pole_mass * (cos * cos) / mass)
-        turning = (_GRAVITY * sin - cos * push) / inertia
+        turning = (GRAVITY * sin - cos * push) / inertia
         speeding = push - moment * turning * cos / mass
         after = (x + dt * speed, speed + dt * speeding, angle + dt * spin, spin + dt * turning)
         for k in range(4):
             states[lane, k] = seen[i, k] = after[k]
-        rewards[i], flags[0, i] = 1.0, abs(after[0]) > 2.4 or abs(after[2]) > _POLE_LIMIT
+        rewards[i], flags[0, i] = 1.0, abs(after[0]) > 2.4 or abs(after[2]) > POLE_LIMIT
     return seen
 
 
@@ -142,9 +149,9 @@ def _acrobot_slope(state: Any, torque: float, two: float) -> Any:
     cos, sin = math.cos(lower), math.sin(lower)
     d1 = 0.25 + (1.25 + cos) + 1.0 + 1.0
     d2 = 0.25 + 0.5 * cos + 1.0
-    phi2 = 0.5 * _GRAVITY * math.cos(upper + lower - math.pi / 2)
+    phi2 = 0.5 * GRAVITY * math.cos(upper + lower - math.pi / 2)
     whirl = -0.5 * math.pow(lower_spin, two) * sin - lower_spin * upper_spin * sin
-    phi1 = whirl + 1.5 * _GRAVITY * math.cos(upper - math.pi / 2) + phi2
+    phi1 = whirl + 1.5 * GRAVITY * math.cos(upper - math.pi / 2) + phi2
     drive = torque + d2 / d1 * phi1 - 0.5 * math.pow(upper_spin, two) * sin - phi2
     lower_turning = drive / (1.25 - math.pow(d2, two) / d1)
     return upper_spin, lower_spin, -(d2 * lower_turning + phi1) / d1, lower_turning

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qsweep_algos.compiling import compiled, inlined, vectorised
-from qsweep_algos.nn.kernels.matmul import floats, multiply
+from qsweep_algos.nn.kernels.matmul import LEFT_ROWS, RIGHT_ROWS, floats, multiply
 from qsweep_algos.nn.layers import Dense, Layer
 from qsweep_algos.nn.normalisation import EPSILON, LayerNorm
 
 _LINEAR, _RECTIFIED, _NORM = range(3)
 _KIND, _INPUTS, _OUTPUTS, _WEIGHT, _BIAS = 0, 1, 2, 3, 5
-_TILE = 16  # Samples are padded to a multiple of this, with zeros.
+TILE = 16  # Samples are padded to a multiple of this, with zeros.
 ZERO, ONE = np.float32(0), np.float32(1)
 
 
@@ -49,11 +49,12 @@ def weight_and_bias(chain: Any, member: int) -> Any:
 
 
 @compiled
-def as_columns(rows: Any) -> Any:
-    columns = np.zeros((rows.shape[1], -(-len(rows) // _TILE) * _TILE), np.float32)
+def as_columns(rows: Any, order: Any) -> Any:
+    columns = np.zeros((rows.shape[1], -(-len(rows) // TILE) * TILE), np.float32)
     for b in range(len(rows)):
-        for j in range(rows.shape[1]):
-            columns[j, b] = rows[b, j]
+        row = rows[order[b]]
+        for j in range(len(row)):
+            columns[j, b] = row[j]
     return columns
 
 
@@ -90,12 +91,9 @@ def forward_through(chain: Any, member: int, x: Any, layers: int) -> Any:
         if chain[i, _KIND] == _NORM:
             _normalise(tape[i], _numbers(chain, i, _WEIGHT, member, outputs), bias, y)
             continue
-        for j in range(outputs):
-            start = bias[j]
-            for b in range(y.shape[1]):
-                y[j, b] = start
         weight = _numbers(chain, i, _WEIGHT, member, (inputs, outputs))
-        multiply(weight.T, tape[i][:inputs], y, y, chain[i, _KIND] == _RECTIFIED)
+        column = _numbers(chain, i, _BIAS, member, (outputs, 1))
+        multiply(weight.T, tape[i][:inputs], column, y, chain[i, _KIND] == _RECTIFIED, RIGHT_ROWS)
     return tape
 
 
@@ -142,7 +140,6 @@ def _rectify(values: Any, y: Any) -> None:
 @compiled
 def pull_back(chain: Any, member: int, tape: Any, gradients: Any, first: int) -> None:
     """Fills in the gradients, each as it is before its ReLU, down to the input of layer `first`."""
-    zeros = np.zeros((1, tape.shape[2]), np.float32)
     for i in range(len(chain) - 1, -1, -1):
         inputs, outputs = chain[i, _INPUTS], chain[i, _OUTPUTS]
         arriving, leaving = gradients[i + 1][:outputs], gradients[i][:inputs]
@@ -152,7 +149,7 @@ def pull_back(chain: Any, member: int, tape: Any, gradients: Any, first: int) ->
             _pull_norm(tape[i], _numbers(chain, i, _WEIGHT, member, outputs), arriving, leaving)
         elif i >= first:
             weight = _numbers(chain, i, _WEIGHT, member, (inputs, outputs))
-            multiply(weight, arriving, zeros, leaving, False)
+            multiply(weight, arriving, leaving[:0], leaving, False, RIGHT_ROWS)
 
 
 @vectorised
@@ -174,11 +171,11 @@ def _pull_norm(x: Any, gain: Any, arriving: Any, leaving: Any) -> None:
 @compiled
 def push_forward(chain: Any, member: int, tape: Any, x: Any) -> Any:
     """A tape of how each layer's input changes along x. For chains with no norm."""
-    changes, zeros = _new_tape(chain, x), np.zeros((1, tape.shape[2]), np.float32)
+    changes = _new_tape(chain, x)
     for i in range(len(chain) - 1):
         inputs, outputs = chain[i, _INPUTS], chain[i, _OUTPUTS]
         weight, y = _numbers(chain, i, _WEIGHT, member, (inputs, outputs)), changes[i + 1][:outputs]
-        multiply(weight.T, changes[i][:inputs], zeros, y, False)
+        multiply(weight.T, changes[i][:inputs], y[:0], y, False, RIGHT_ROWS)
         if chain[i, _KIND] == _RECTIFIED:
             _rectify(y, tape[i + 1])
     return changes
@@ -196,7 +193,7 @@ def accumulate(sums: Any, tape: Any, gradients: Any, with_biases: bool) -> None:
             _add_products(arriving, x, _numbers(sums, i, _WEIGHT, 0, outputs))
         else:
             weight = _numbers(sums, i, _WEIGHT, 0, (inputs, outputs))
-            multiply(x, arriving.T, weight, weight, False)
+            multiply(x, arriving.T, weight, weight, False, LEFT_ROWS)
 
 
 @vectorised
@@ -260,12 +257,13 @@ def _one_output(chain: Any, member: int, x: Any, result: Any) -> None:
 def outputs(chain: Any, inputs: Any) -> Any:
     """(members, batch, inputs) to (members, batch, outputs)."""
     result = np.empty((len(inputs), inputs.shape[1], chain[-1, _OUTPUTS]), np.float32)
+    order = np.arange(inputs.shape[1])
     alone = inputs.shape[1] == 1 and (chain[:, _KIND] != _NORM).all()
     for m in range(len(inputs)):
         if alone:
             _one_output(chain, m, inputs[m, 0].copy(), result[m, 0])
             continue
-        y = output(chain, forward(chain, m, as_columns(inputs[m])))
+        y = output(chain, forward(chain, m, as_columns(inputs[m], order)))
         for b in range(inputs.shape[1]):
             for j in range(len(y)):
                 result[m, b, j] = y[j, b]

@@ -1,5 +1,6 @@
 """What a step of a sweep must do."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -29,6 +30,11 @@ class Stage(ABC):
     def propose(self, record: SweepRecord) -> list[Trial]:
         """New trials, while others are still running."""
         return []
+
+
+def fresh_seeds(spec: SweepSpec, first: int, count: int) -> list[int]:
+    unused = (seed for seed in itertools.count(first) if seed not in spec.seeds)
+    return list(itertools.islice(unused, count))
 
 
 def unfinished(record: SweepRecord, phase: str) -> list[Trial]:

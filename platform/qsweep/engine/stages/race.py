@@ -1,14 +1,15 @@
 """`until`: races the configurations, or each method's best, on ever more fresh seeds."""
 
-import itertools
 import math
+from collections.abc import Iterable
 
-from qsweep.engine.stages.base import Stage, unfinished
+from qsweep.engine.stages.base import Stage, fresh_seeds, unfinished
 from qsweep.ranking.scores.scale import Scale
 from qsweep.ranking.text import wording
-from qsweep.ranking.verdict.race import current_race
+from qsweep.ranking.verdict.current_race import current_race
 from qsweep.ranking.verdict.reasons import may_be_tested
 from qsweep.ranking.verdict.search import RankedSearch
+from qsweep.spec.file.model import SweepSpec
 from qsweep.spec.file.race import RaceRound
 from qsweep.spec.trial import Trial
 from qsweep.spec.user_code.sources import beside
@@ -20,6 +21,20 @@ from qsweep_algos.fields import MAX_SEEDS
 _FIRST_SEED = 2_000_000  # beyond those of `confirm`
 _TRIALS_A_ROUND = 64  # enough to fill a cluster. More would only cost a laptop their overhead.
 _SMALL_BYTES = 50 * 10**6  # what a trial may take beyond its plan, out of the worker's allowance
+
+
+def new_race(spec: SweepSpec, stored: Iterable[Trial]) -> RaceRound:
+    """The first round of one that began now, after these trials."""
+    assert spec.until
+    number = max((trial.race.number for trial in stored if trial.race), default=0) + 1
+    return RaceRound(
+        number=number,
+        round=1,
+        seeds=min(max(FIRST_SEEDS, len(spec.seeds)), spec.until.max_seeds),
+        # Room for a whole race, and for the search's own seeds, which it steps over.
+        first_seed=_FIRST_SEED + 2 * MAX_SEEDS * (number - 1),
+        steps=spec.as_tested.steps,
+    )
 
 
 class RaceStage(Stage):
@@ -39,9 +54,10 @@ class RaceStage(Stage):
         if race is None:
             if not (until and search.will_race):
                 return owed
-            seeds = min(max(FIRST_SEEDS, len(record.spec.seeds)), until.max_seeds)
-            place = _new_race(record, seeds, search.scale)
-            return owed + self._round(search, search.entrants, place, search.scale)
+            scale = search.fresh_scale([])
+            place = new_race(record.spec, (e.trial for e in (*record.trials, *record.retired)))
+            place = place.model_copy(update={"aggregate": scale.aggregate})
+            return owed + self._round(search, search.entrants, place, scale)
         if race.outcome:
             return owed
         number, seeds = race.next_round
@@ -53,8 +69,7 @@ class RaceStage(Stage):
     ) -> list[Trial]:
         """The trials that bring each of these up to the round's seeds."""
         record, spec = search.record, search.record.spec
-        unused = (seed for seed in itertools.count(place.first_seed) if seed not in spec.seeds)
-        fresh = list(itertools.islice(unused, place.seeds))
+        fresh = fresh_seeds(spec, place.first_seed, place.seeds)
         done = {
             (each.trial.config_id, each.trial.env.label, seed)
             for each in record.trials
@@ -62,9 +77,9 @@ class RaceStage(Stage):
             for seed in each.trial.seeds
         }
         work = [
-            (trials[0].trial, [seed for seed in fresh if (name, env, seed) not in done])
+            (like, [seed for seed in fresh if (name, like.env.label, seed) not in done])
             for name in names
-            for env, trials in search.configurations[name].by_env.items()
+            for like in _on_each_env(search, name)
         ]
         size = _seeds_per_trial(record, work)
         within = spec.until.within if spec.until else place.within
@@ -85,19 +100,12 @@ class RaceStage(Stage):
         return trials
 
 
-def _new_race(record: SweepRecord, seeds: int, scale: Scale) -> RaceRound:
-    earlier = [each.trial.race for each in (*record.trials, *record.retired) if each.trial.race]
-    number = max((place.number for place in earlier), default=0) + 1
-    # Room for a whole race, and for the search's own seeds, which it steps over.
-    first = _FIRST_SEED + 2 * MAX_SEEDS * (number - 1)
-    return RaceRound(
-        number=number,
-        round=1,
-        seeds=seeds,
-        first_seed=first,
-        steps=record.spec.steps,
-        aggregate=scale.aggregate,
-    )
+def _on_each_env(search: RankedSearch, name: str) -> list[Trial]:
+    """A trial of this configuration for each env of the race, to make others like."""
+    own, test = search.configurations[name], search.record.spec.test
+    if test and test.env:
+        return [own.first.model_copy(update={"env": env}) for env in test.env]
+    return [trials[0].trial for trials in own.by_env.values()]
 
 
 def _seeds_per_trial(record: SweepRecord, work: list[tuple[Trial, list[int]]]) -> int:

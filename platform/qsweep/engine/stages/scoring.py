@@ -27,7 +27,7 @@ def configuration_score(spec: SweepSpec, trials: Sequence[TrialRecord], step: in
     parts = [(each.trial.env.label, steps, curves(each)) for each in trials]
     if len(spec.env) == 1:
         pooled = {name: np.hstack([values[name] for _, _, values in parts]) for name in names}
-        return search_score(spec.objective, steps, pooled)
+        return search_score(spec.objective.on(spec.env[0].label), steps, pooled)
     scale = fixed_scale(spec.objective, [env.label for env in spec.env])
     assert scale is not None  # or the sweep file was refused
     return suite_score(spec.objective, scale, parts)

@@ -10,6 +10,7 @@ import numpy as np
 
 from qsweep.ranking.scores.configurations import Curve, Curves
 from qsweep.ranking.scores.contenders import SAME_STEPS, Contender, Runs
+from qsweep.ranking.scores.seeds import summarised
 from qsweep.spec.file.model import Objective
 from qsweep.stats.estimates import Floats
 
@@ -44,14 +45,16 @@ def aligned(
         fewest = min(runs, key=lambda name: max(len(steps) for steps, _ in runs[name]))
         changed = {c.name: replace(c.runs[env], began=None) for c in whole if c.name == fewest}
     else:
-        changed = {c.name: _read_off(c.runs[env], runs[c.name], grid) for c in whole}
+        changed = {
+            c.name: _read_off(c.runs[env], runs[c.name], grid, objective.on(env)) for c in whole
+        }
     return [replace(c, runs=c.runs | {env: changed.get(c.name, c.runs[env])}) for c in contenders]
 
 
 def _common_steps(logged: Sequence[Floats]) -> Floats | None:
     """Those of the coarsest curve at which every curve has a value, or one close on either side.
 
-    Trapezoids of other widths give another area, so a finer curve must give up its detail.
+    Other steps give another area, and other chances at a threshold, so a finer curve loses detail.
     """
     logged = list({steps.tobytes(): steps for steps in logged}.values())
     if len(logged) == 1:
@@ -71,9 +74,10 @@ def _common_steps(logged: Sequence[Floats]) -> Floats | None:
     )
 
 
-def _read_off(runs: Runs, curves: Sequence[Curve], grid: Floats) -> Runs:
+def _read_off(runs: Runs, curves: Sequence[Curve], grid: Floats, objective: Objective) -> Runs:
     scores = runs.scores.copy()
     for run in np.flatnonzero(~np.isnan(scores)).tolist():
-        values = np.interp(grid, *curves[run])
-        scores[run] = values[0] if len(grid) == 1 else np.trapezoid(values, grid) / np.ptp(grid)
+        scores[run] = summarised(objective, grid, np.interp(grid, *curves[run])[:, None])[0]
+    if objective.summary == "steps_to":
+        runs = replace(runs, worst=float(grid[-1]))
     return replace(runs, scores=scores, ended_between=(int(grid[-1]),) * 2, began=int(grid[0]))

@@ -1,8 +1,6 @@
 """Makes the rows of score files into methods: a score for each run, and its curve if it has one."""
 
-import difflib
 import math
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,14 +9,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from qsweep.ranking.compare.score_files import ScoreRows
+from qsweep.ranking.compare.games import bare_games, misspelt_game, times_random
+from qsweep.ranking.compare.headings import Wanted, is_normalised, is_return
+from qsweep.ranking.compare.score_rows import ScoreRows, ungrouped
 from qsweep.ranking.scores.configurations import Curve
 from qsweep.ranking.scores.contenders import Contender, Runs
 from qsweep.ranking.scores.copies import copies_among
 from qsweep.ranking.scores.seeds import seed_scores
+from qsweep.ranking.text import wording
 from qsweep.spec.file.model import Objective
 from qsweep.stats.estimates import Floats
-from qsweep_algos.envs.atari.scores import _table, human_scores_apply
+from qsweep_algos.envs.atari.scores import human_scores_apply, random_and_human
 from qsweep_algos.errors import InputError
 
 MAX_METHODS = 2_000
@@ -27,7 +28,6 @@ _MOST_CELLS = (
     20_000_000  # of the methods' tables of runs by envs, in which short columns are padded
 )
 _MOST_POINTS = 500
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\s]\d{3})+")
 
 Rows = NDArray[np.intp]
 
@@ -65,49 +65,109 @@ class OutsideMethod:
 
 
 def outside_methods(
-    paths: Sequence[Path], objective: Objective, meant: Mapping[str, str]
-) -> list[OutsideMethod]:
-    """A method's rows may be spread over several files. `meant` renames envs."""
+    paths: Sequence[Path],
+    objective: Objective,
+    meant: Mapping[str, str],
+    columns: Mapping[str, str],
+    *,
+    beside_sweeps: bool,
+) -> tuple[list[OutsideMethod], Objective]:
+    """The methods, whose rows may be spread over several files, and what their scores measure.
+
+    `meant` has the label for each id of the sweeps' envs.
+    """
+    wanted = Wanted(objective.metric, columns)
     if not paths:
-        return []
-    table = ScoreRows(paths)
-    groups: dict[tuple[str, str], int] = {}
-    renamed = [groups.setdefault((m, meant.get(e, e)), len(groups)) for m, e in table.pairs]
-    group = np.array(renamed, np.int32)[table.pair]
-    if objective.normalise == "auto":
-        _refuse_misspelt_games(table, objective.metric)
-    steps = np.array([_step(cell) for cell in table.step_cells])[table.step]
+        wanted.refuse_unknown([])
+        return [], objective
+    table = ScoreRows(paths, wanted, lambda envs: _env_labels(envs, meant, objective))
+    objective = objective if beside_sweeps else _as_headed(table, objective)
+    if objective.normalise == "auto" and human_scores_apply(objective.metric, []):
+        _refuse_misspelt_games(table)
+    group = table.pair
+    steps = np.array([_step(cell) for cell in table.step_cells], float)[table.step]
     order = np.lexsort((steps, table.seed, group))
     _refuse_unclear_steps(table, group, steps)
     _refuse_repeats(table, order, group[order], steps[order])
 
     by_method: dict[str, dict[str, Rows]] = defaultdict(dict)
     for (method, env), rows in zip(
-        groups, np.split(order, np.bincount(group).cumsum()), strict=False
+        table.pairs, np.split(order, np.bincount(group).cumsum()), strict=False
     ):
         by_method[method][env] = rows
     if len(by_method) > MAX_METHODS or max(map(len, by_method.values())) > MAX_ENVS:
         raise InputError(f"score files may hold up to {MAX_METHODS:,} methods on {MAX_ENVS} envs")
     found, cells = [], 0
     for method, by_env in sorted(by_method.items()):
-        runs = {env: _runs(table, rows, steps, objective) for env, rows in by_env.items()}
+        runs = {env: _runs(table, rows, steps, objective.on(env)) for env, rows in by_env.items()}
         cells += len(runs) * max(len(each.seeds) for each in runs.values())
         if cells > _MOST_CELLS:
             raise InputError(f"{method} has far more runs on one env than on its others")
         contender = Contender(method, method, runs, copies=_copies(table, by_env))
         found.append(OutsideMethod(contender, by_env, table, steps))
-    return found
+    _refuse_normalised(table, found, objective, beside_sweeps=beside_sweeps)
+    return found, objective
+
+
+def _env_labels(envs: list[str], meant: Mapping[str, str], objective: Objective) -> dict[str, str]:
+    """A name stays as it is written if a sweep or the table of `normalise` has it so."""
+    scale = objective.normalise
+    taken = {*meant, *(scale if isinstance(scale, dict) else ())}
+    games = bare_games(envs, taken, is_ale=scale == "human")
+    return {env: meant.get(game, game) for env, game in games.items() if env not in taken} | {
+        **meant
+    }
+
+
+def _as_headed(table: ScoreRows, objective: Objective) -> Objective:
+    """Files have names of their own for a return, which human scores apply to, and for none."""
+    envs, names = {env for _, env in table.pairs}, {file.score_name for file in table.files}
+    is_atari = all(map(random_and_human, envs))
+    if any(map(is_normalised, names)):
+        aggregate = objective.aggregate or ("iqm" if is_atari and len(envs) > 1 else None)
+        return objective.model_copy(update={"metric": "normalised score", "aggregate": aggregate})
+    if is_atari and objective.metric in names - {"score"} and is_return(objective.metric):
+        return objective.model_copy(update={"metric": "return"})
+    return objective
+
+
+def _refuse_normalised(
+    table: ScoreRows, methods: Sequence[OutsideMethod], objective: Objective, *, beside_sweeps: bool
+) -> None:
+    """Normalising twice weighs the envs anew, and beside raw scores they would always lose."""
+    by_file = [is_normalised(file.score_name) for file in table.files]
+    is_headed, any_headed = np.repeat(by_file, [len(f.rows) for f in table.files]), any(by_file)
+    by_size = any_headed or (
+        objective.normalise != "human" and human_scores_apply(objective.metric, [])
+    )
+    normalised, raw = [], ["a sweep"] * beside_sweeps
+    for each in methods:
+        headed = is_headed[np.concatenate([*each.rows.values()])]
+        size = times_random({env: runs.scores for env, runs in each.contender.runs.items()})
+        is_small = by_size and 0 < size < 1 / 4
+        normalised += [each.contender.name] * bool(headed.any() or is_small)
+        raw += [each.contender.name] * (not (headed.all() or is_small) if any_headed else size >= 1)
+    if not normalised or (beside_sweeps and is_normalised(objective.metric)):
+        return
+    said = f"the scores of {wording.some_of(normalised)} look normalised already"
+    or_raw = "" if any_headed else " If they are raw, say --normalise human."
+    if raw:
+        cure = "Give raw scores for all: --columns score=NAME picks a column."
+        raise InputError(f"{said}, and those of {wording.some_of(raw)} do not. {cure}{or_raw}")
+    if objective.normalise == "auto" or (
+        any_headed and objective.normalise not in ("none", "range")
+    ):
+        raise InputError(f"{said}. To rank them as they are, give --normalise none.{or_raw}")
 
 
 def _step(cell: str) -> float:
-    """A count of steps is whole, so 10,000 and 10.000 are both ten thousand. NaN if it is none."""
+    """NaN if it is no count of steps."""
     try:
-        step = float(
-            re.sub(r"\D", "", cell) if _GROUPED.fullmatch(cell) else cell.replace(",", ".")
-        )
+        step = float(ungrouped(cell).replace(",", "."))
     except ValueError:
         return math.nan
-    return step if 0 <= step <= 1e18 and step.is_integer() else math.nan
+    # Curves that were resampled have steps such as 1666666.67, where 1.5 may count millions.
+    return round(step) if 0 <= step <= 1e18 and (step.is_integer() or step > 1e4) else math.nan
 
 
 def _refuse_unclear_steps(table: ScoreRows, group: NDArray[np.int32], steps: Floats) -> None:
@@ -115,10 +175,11 @@ def _refuse_unclear_steps(table: ScoreRows, group: NDArray[np.int32], steps: Flo
     if len(np.unique(table.step)) == 1:
         return
     has_steps = np.isin(group, group[~np.isnan(steps)])
-    unclear = np.isnan(steps) & ~np.isnan(table.value) & (has_steps | (table.step > 0))
+    is_filled = np.array([*map(bool, table.step_cells)])[table.step]
+    unclear = np.isnan(steps) & ~np.isnan(table.value) & (has_steps | is_filled)
     if unclear.any():
         row = int(unclear.argmax())
-        cell = list(table.step_cells)[table.step[row]]
+        cell = table.step_cells[table.step[row]]
         raise InputError(f"{table.place(row)}: the step {cell!r} is not a whole number")
 
 
@@ -129,30 +190,32 @@ def _refuse_repeats(table: ScoreRows, order: Rows, group: NDArray[np.int32], ste
         return
     at = repeats[order[repeats + 1].argmin()]
     first, second = sorted(order[at : at + 2])
-    cells = [list(table.step_cells)[table.step[row]] for row in (first, second)]
+    cells = [table.step_cells[table.step[row]] for row in (first, second)]
     for row, cell in zip((first, second), cells, strict=True):
         if any(cells) and math.isnan(_step(cell)):
             raise InputError(f"{table.place(row)}: the step {cell!r} is not a whole number")
     method, env = list(table.pairs)[table.pair[second]]
+    apart = wording.some_of([*map(repr, table.differences(first, second))], 8)
+    hint = (
+        f" These rows differ in {apart}. If that counts steps, or names the method or the metric, "
+        "say so with --columns step=NAME, method=NAME or metric=NAME."
+    )
     raise InputError(
         f"{table.place(second)}: seed {table.seeds(table.seed[[second]])[0]} of {method} on {env} "
         f"is also at {table.place(first)}. Give each run one row, or one for each `step`."
+        + (hint if apart else "")
     )
 
 
-def _refuse_misspelt_games(table: ScoreRows, metric: str) -> None:
-    """One would cost all the others their human normalisation."""
+def _refuse_misspelt_games(table: ScoreRows) -> None:
     first_pair = {env: index for (_, env), index in reversed(table.pairs.items())}
-    lacking = [env for env in first_pair if not human_scores_apply(metric, [env])]
-    names = {re.sub(r"^ALE/|-v5$", "", game).lower(): game for game in _table()}
-    for env in lacking[:MAX_ENVS] if len(lacking) < len(first_pair) else ():
-        name = re.sub(r"^ale/|(noframeskip)?-v\d+$", "", env.lower())
-        if near := difflib.get_close_matches(name, names, n=1, cutoff=0.75):
-            place = table.place(int((table.pair == first_pair[env]).argmax()))
-            raise InputError(
-                f"{place}: there is no human score for {env!r}. Did you mean {names[near[0]]!r}? "
-                "If it is right, choose a scale for all envs with --normalise."
-            )
+    if found := misspelt_game(list(first_pair)[:MAX_ENVS]):
+        env, game = found
+        place = table.place(int((table.pair == first_pair[env]).argmax()))
+        raise InputError(
+            f"{place}: there is no human score for {env!r}. Did you mean {game!r}? "
+            "If it is right, choose a scale for all envs with --normalise."
+        )
 
 
 def _last_of_runs(table: ScoreRows, rows: Rows) -> Rows:
@@ -167,7 +230,10 @@ def _runs(table: ScoreRows, rows: Rows, steps: Floats, objective: Objective) -> 
     """A run whose last row has no number diverged. Any other such row is a gap in its log."""
     last = _last_of_runs(table, rows)
     scores = table.value[last]
-    if objective.summary == "auc" and len(last) < len(rows):
+    is_timed = objective.summary == "steps_to"
+    if is_timed and len(last) == len(rows):
+        raise InputError(f"{table.place(int(rows[0]))}: steps to a threshold take whole curves")
+    if objective.summary != "final" and len(last) < len(rows):
         known = (run[~np.isnan(table.value[run])] for run in _by_run(table, rows))
         areas = [
             seed_scores(objective, steps[run], {objective.metric: table.value[run, None]})[0]
@@ -181,8 +247,8 @@ def _runs(table: ScoreRows, rows: Rows, steps: Floats, objective: Objective) -> 
         is_kept = np.isin(table.seed[rows], table.seed[last[is_scored]])
         backwards = rows[is_kept & ~np.isnan(table.value[rows])][::-1]
         began = int(steps[_last_of_runs(table, backwards)].max())
-    sign = -1 if objective.mode == "min" else 1
-    worst = float(np.fmin.reduce(sign * table.value[rows]))
+    sign = objective.sign
+    worst = float(np.fmin.reduce(sign * (ends if is_timed else table.value[rows])))
     if worst < 0 and len(last) == len(rows):  # Nothing shows a failure: put it as far off as 0 is.
         worst *= 2
     return Runs(table.seeds(table.seed[last]), scores, ~is_scored, ended, began, sign * worst)

@@ -104,6 +104,17 @@ class Configuration:
             blocks.append(block)
         return steps, np.hstack(blocks)
 
+    def train_seconds(self, env: str, steps: NDArray[np.int64]) -> Floats:
+        """A seed's mean training time by each of these steps. NaN unless all have stored it."""
+        total, seeds = np.zeros(len(steps)), np.zeros(len(steps))
+        for trial in self.by_env.get(env, []):
+            if len(trial.train_seconds_by_row) != len(trial.steps):
+                return total * np.nan
+            count = len(trial.trial.seeds) * (steps <= _last_step(trial))
+            total += count * np.interp(steps, trial.steps, trial.train_seconds_by_row)
+            seeds += count
+        return total / seeds
+
     def each_run(self, env: str, metric: str) -> list[Curve]:
         steps, values = self.curves(env, metric)
         seeds = [seed for t in self.by_env[env] if metric in t.values for seed in t.trial.seeds]
@@ -115,7 +126,8 @@ class Configuration:
         progress: Progress = "complete" if 0 < horizon <= self.reach else "unfinished"
         step = min(horizon, self.reach) if self.stopped is None else self.reach
         runs = {
-            env: _runs(objective, trials, step or horizon) for env, trials in self.by_env.items()
+            env: _runs(objective.on(env), trials, step or horizon, max(step, horizon))
+            for env, trials in self.by_env.items()
         }
         between = next((t.failed_between for t in self.trials if t.status == "failed"), None)
         return Contender(
@@ -139,7 +151,7 @@ class Configuration:
         if not is_played or self.spec.evaluation.max_episode_steps:
             return 0
         caps = [t.values.get(CUT_AT, noted_cuts(t))[t.steps <= step] for t in self.trials]
-        read = caps if objective.summary == "auc" else [rows[-1:] for rows in caps]
+        read = [rows[-1:] for rows in caps] if objective.summary == "final" else caps
         return int(max(np.nan_to_num(rows).max(initial=0) for rows in read))
 
     def _copies(self, metric: str, runs: dict[str, Runs]) -> tuple[int, ...]:
@@ -161,7 +173,7 @@ class Configuration:
         return copies_among(seeds, lambda: self.heeds_seeds(self.first.method))
 
 
-def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
+def _runs(objective: Objective, trials: list[TrialRecord], step: int, budget: int) -> Runs:
     """The seeds that have reached the step. One that diverged counts whenever it did so."""
     seeds: list[int] = []
     scores, diverged, ends, began = [], [], [step], 0
@@ -172,9 +184,8 @@ def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
         if rows and _last_step(trial) >= step:
             values = {key: block[:rows] for key, block in trial.values.items()}
             lost |= diverged_seeds(objective, values)
-            scores.append(
-                np.where(lost, np.nan, seed_scores(objective, trial.steps[:rows], values))
-            )
+            found = seed_scores(objective, trial.steps[:rows], values, budget)
+            scores.append(np.where(lost, np.nan, found))
             ends += _early_end(trial, objective.metric, step)
             if objective.metric in values:
                 known = np.isfinite(curves := values[objective.metric])
@@ -195,7 +206,7 @@ def _runs(objective: Objective, trials: list[TrialRecord], step: int) -> Runs:
         np.concatenate(diverged)[order],
         (min(ends), step),
         began,
-        worst,
+        budget if objective.summary == "steps_to" else worst,
     )
 
 
@@ -206,9 +217,11 @@ def _early_end(trial: TrialRecord, metric: str, step: int) -> list[int]:
     return [] if last is None else [min(step, last)]
 
 
-def env_labels(record: SweepRecord) -> tuple[str, ...]:
+def env_labels(record: SweepRecord, *, fresh: bool = False) -> tuple[str, ...]:
     """As the trials name them, for a trial's `path` argument may have been made absolute."""
-    labels = tuple(dict.fromkeys(trial.trial.env.label for trial in record.trials))
+    if fresh and (test := record.spec.test) and test.env:
+        return tuple(env.label for env in test.env)
+    labels = tuple(dict.fromkeys(t.trial.env.label for t in record.trials if not t.trial.held_out))
     return labels or tuple(env.label for env in record.spec.env)
 
 
@@ -222,7 +235,8 @@ def gathered(
     groups = defaultdict(list)
     for trial in trials:
         groups[trial.trial.config_id].append(trial)
-    envs, labels = env_labels(record), _labels(record) if groups else {}
+    envs = env_labels(record, fresh=any(own[0].trial.held_out for own in groups.values()))
+    labels = _labels(record) if groups else {}
     heeds = cache(lambda method: _heeds_seeds(record, method))
     return {
         prefix + name: Configuration(group, envs, prefix + name, labels[name], record.spec, heeds)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from qsweep.ranking.scores.baseline import Against, against
 from qsweep.ranking.scores.contenders import Contender
 from qsweep.ranking.scores.divergence import is_worse
 from qsweep.ranking.scores.scale import Scale
@@ -43,6 +44,19 @@ class Ranking:
         if not (self.is_tested and self.leader and rival and rival.mark in ("tied", "behind")):
             return None
         return Pair(self.leader, rival).gap()
+
+    def against(self, baseline: str) -> dict[str, Against]:
+        """Of each other that has a score, with intervals that hold for all together."""
+        base, others = self.by_name[baseline], len(self.standings) - 1
+        scored = [
+            s for s in self.marked(*COMPARED, "diverged") if s.contender.progress == "complete"
+        ]
+        found = {}
+        for own in (s for s in scored if s is not base and base in scored):
+            picked_from = max(each.contender.picked_from for each in (own, base))
+            level = significance.level_after(self.looks) / 2 / others / picked_from
+            found[own.contender.name] = against(own, base, level)
+        return found
 
     @cached_property
     def bound(self) -> float:

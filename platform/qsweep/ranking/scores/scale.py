@@ -28,11 +28,12 @@ class Scale:
     raw_sign: int  # 1 if a higher raw score is better, else −1
     aggregate: Aggregate = "mean"  # what ranks
     is_error: bool = False  # whether the metric is a size that reads best on a log axis
+    counts_steps: bool = False  # whether a score is the steps to a threshold
     zero: Floats | float = 0.0
     one: Floats | float = 1.0
     negligible: Floats | None = None  # if given, log(score + this) stands for the score
     is_open: bool = False  # whether nobody chose it. It then orders, but decides nothing.
-    is_frozen: bool = False  # whether it was made from the search's runs, for a race
+    made_from: str = ""  # the runs from which it was fixed for a race, in words
     level_envs: tuple[str, ...] = ()  # left out, since every run there has the same score
     known: Bounds = field(default_factory=dict)
     unplayed: frozenset[str] = frozenset()  # the envs that lack a random policy's score
@@ -45,8 +46,13 @@ class Scale:
             return self.raw_sign if np.all(self.one > self.zero) else -self.raw_sign
         return self.raw_sign
 
+    @property
+    def is_raw(self) -> bool:
+        """Whether its scores are one env's own."""
+        return self.kind == "none" and len(self.envs) == 1
+
     def raw(self, env: str, aggregate: Aggregate = "mean") -> "Scale":
-        raw = Scale("none", (env,), self.raw_sign, aggregate, self.is_error)
+        raw = Scale("none", (env,), self.raw_sign, aggregate, self.is_error, self.counts_steps)
         return replace(raw, known=self.known, unplayed=self.unplayed, bounds=self.bounds)
 
     def spanning(self, contenders: Sequence[Contender]) -> "Scale":
@@ -95,7 +101,7 @@ class Scale:
             zero=zero,
             one=one,
             negligible=None if is_linear else negligible,
-            is_frozen=True,
+            made_from=self.made_from or "the search",
             level_envs=tuple(env for env in self.envs if by_env[env].is_level),
         )
 
@@ -154,7 +160,7 @@ def scale_for(
 ) -> Scale:
     """`records` are the sweeps, if any, that the contenders come from."""
     metric = records[0].metrics.get(objective.metric) if records else None
-    is_error = bool(metric and metric.log_scale)
+    is_error = bool(metric and metric.log_scale) and objective.summary != "steps_to"
     known = known_bounds(objective, envs, records, is_error=is_error)
     fixed = fixed_scale(objective, envs)
     scale = replace(fixed or _raw_scale(objective, envs), is_error=is_error, known=known)
@@ -166,8 +172,8 @@ def scale_for(
 
 
 def _raw_scale(objective: Objective, envs: Sequence[str]) -> Scale:
-    sign = -1 if objective.mode == "min" else 1
-    return Scale("none", tuple(envs), sign, objective.aggregate or "mean")
+    aggregate, counts_steps = objective.aggregate or "mean", objective.summary == "steps_to"
+    return Scale("none", tuple(envs), objective.sign, aggregate, counts_steps=counts_steps)
 
 
 def _sound_scores(contenders: Sequence[Contender], env: str) -> Floats:

@@ -29,7 +29,7 @@ def _curves(objective: Objective, values: Values) -> Floats:
 def _rows(objective: Objective, values: Values) -> Floats:
     """The rows of the objective that its summary reads."""
     curves = _curves(objective, values)
-    return curves if objective.summary == "auc" else curves[-1:]
+    return curves[-1:] if objective.summary == "final" else curves
 
 
 def breakdowns(objective: Objective, values: Values) -> NDArray[np.bool_]:
@@ -49,13 +49,24 @@ def diverged_seeds(objective: Objective, values: Values) -> NDArray[np.bool_]:
     return np.asarray(infinite | breakdowns(objective, values).any(axis=0))
 
 
-def seed_scores(objective: Objective, steps: ArrayLike, values: Values) -> Floats:
-    """Each seed's last value, or its mean over env steps; NaN if it diverged or has no value."""
+def seed_scores(objective: Objective, steps: ArrayLike, values: Values, budget: int = 0) -> Floats:
+    """Each seed's summary; NaN if it diverged or has no value. `objective` is `on` one env."""
     rows = _rows(objective, values)
     if len(rows) == 0:
         return np.full(rows.shape[1], np.nan)
-    scores = rows[0] if len(rows) == 1 else _mean_height(np.asarray(steps, np.float64), rows)
+    scores = summarised(objective, np.asarray(steps, np.float64), rows, budget)
     return np.where(diverged_seeds(objective, values) | np.isinf(scores), np.nan, scores)
+
+
+def summarised(objective: Objective, steps: Floats, curves: Floats, budget: int = 0) -> Floats:
+    """Of (steps, seeds). One that never reaches the threshold counts as `budget`, if any."""
+    if objective.summary == "steps_to":
+        beyond = np.less_equal if objective.mode == "min" else np.greater_equal
+        reached = beyond(curves, np.array(objective.threshold, np.float64))
+        first = np.where(reached.any(axis=0), steps[reached.argmax(axis=0)], max(budget, steps[-1]))
+        return np.where(np.isnan(curves).all(axis=0), np.nan, first)
+    is_last = objective.summary == "final" or len(curves) == 1
+    return curves[-1] if is_last else _mean_height(steps, curves)
 
 
 def _mean_height(steps: Floats, curves: Floats) -> Floats:
@@ -83,7 +94,7 @@ def search_score(objective: Objective, steps: ArrayLike, values: Values) -> floa
     if len(scores) == 0:
         return _NO_VALUE
     score = _aggregated(scores[:, None], "iqm") if objective.aggregate == "iqm" else scores.mean()
-    return float(-score if objective.mode == "min" else score)
+    return objective.sign * float(score)
 
 
 def _aggregated(table: Floats, aggregate: Aggregate) -> float:
@@ -103,7 +114,7 @@ def suite_score(
         return _DIVERGED * (1 + float(diverged.mean()))
     by_env: dict[str, list[float]] = {env: [] for env in scale.envs}
     for env, steps, values in trials:
-        by_env[env] += seed_scores(objective, steps, values).tolist()
+        by_env[env] += seed_scores(objective.on(env), steps, values).tolist()
     table = scale.normalised([np.array(scores) for scores in by_env.values()])
     table = table.clip(-_HEALTHY_LIMIT, _HEALTHY_LIMIT)
     score = _aggregated(table, scale.aggregate)

@@ -94,6 +94,12 @@ class Standing:
             env: Standing(self.contender, scale.raw(env, scale.aggregate)) for env in scale.envs
         }
 
+    @property
+    def at_budget(self) -> int:
+        """The runs whose steps to the threshold count as all that they had."""
+        runs = self.contender.runs.values() if self.scale.counts_steps else ()
+        return sum(int((each.scores >= each.worst).sum()) for each in runs)
+
     def seed_scores(self) -> Floats:
         """Every run's score on this scale."""
         return self.scores[~np.isnan(self.scores)]

@@ -13,6 +13,12 @@ NOTHING = "–"
 STATISTICS = {"mean": "mean", "iqm": "IQM"}
 SIGNS = {"winner": "*", "leader": ">", "tied": "="}
 MEANINGS = {"winner": "winner", "leader": "leader", "tied": "cannot be told from the leader"}
+RESULTS = {
+    "better": "better",
+    "worse": "worse",
+    "within": "within the margin",
+    "undecided": "undecided",
+}
 
 
 def count(number: int, noun: str) -> str:
@@ -90,7 +96,7 @@ def scale_note(scale: Scale) -> str:
         "human": "human-normalised: 0 is random play and 1 is a human tester",
         "table": "normalised by the sweep's own table of what counts as 0 and as 1",
         "range": f"normalised{' on a log scale' * scale.is_error}: on each env, 0 is the worst run"
-        f"{' of the search' * scale.is_frozen} and 1 the best",
+        f"{f' of {scale.made_from}' * bool(scale.made_from)} and 1 the best",
     }[scale.kind]
     note = f"Scores are {how}, so a {better(scale.sign)} score is better."
     if scale.level_envs:
@@ -108,7 +114,7 @@ def remark(standing: Standing) -> str:
     if standing.no_value:
         parts.append(f"{standing.no_value} of {standing.runs} without a value")
     if contender.progress == "unfinished" and not contender.step:
-        parts.append("unfinished" if standing.runs else "not started")
+        parts.append("unfinished" if standing.runs else "not evaluated yet")
     elif between := contender.failed_between:
         low, high = between
         when = f"at step {low:,}" if low == high else f"between steps {low:,} and {high:,}"

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from qsweep.ranking.scores.ranking import Ranking
-from qsweep.ranking.scores.standings import Pair
+from qsweep.ranking.scores.standings import COMPARED, Pair
+from qsweep.ranking.verdict.gate import Verdict
 from qsweep.ranking.verdict.race import Race
 from qsweep.stats import guard, racing
 from qsweep.stats.racing import Rivals
@@ -59,6 +60,35 @@ def how_to_go_on(race: Race) -> str:
         look=race.first_look + len(race.rounds),
         entrants=race.field,
     )
+    return _command(min(2 * cost.seeds[1], MAX_SEEDS), within, *(r * envs for r in cost.runs))
+
+
+def how_to_settle(verdict: Verdict, race: Race | None, search_seeds: int = 0) -> str:
+    """For those that are undecided against the baseline. A comparison has no `search_seeds`."""
+    ranking, base = verdict.ranking, verdict.baseline
+    left = [ranking.by_name[n] for n, x in verdict.against_baseline.items() if not x.is_final]
+    if not base or verdict.is_barred or base.mark not in COMPARED:
+        return ""
+    both = [(Pair(own, base), Pair(base, own)) for own in left if own.mark in COMPARED]
+    if (
+        not both
+        or (seen := rivals_seen([max(p, key=lambda x: x.lead.gap) for p in both])).seeds < 2
+    ):
+        return ""
+    spent = race.rounds[-1].seeds if race and race.rounds else 0
+    first = racing.next_seeds(spent, MAX_SEEDS) if spent else max(racing.FIRST_SEEDS, search_seeds)
+    within = (race and race.within) or _small_gap(Ranking(ranking.scale, [base]), seen)
+    look = race.first_look + len(race.rounds) if race else 1
+    entrants, seeds = len(ranking.standings), range(first, MAX_SEEDS)
+    if spent >= MAX_SEEDS:
+        return ""
+    cost = racing.forecast(
+        seen, within=within, seeds=seeds, spent=spent, look=look, entrants=entrants, both_ways=True
+    )
+    if not search_seeds:
+        few, many = cost.seeds
+        return f"about {_between(few, many)} seeds each would settle gaps of over {within:g}"
+    envs = len(ranking.scale.envs)
     return _command(min(2 * cost.seeds[1], MAX_SEEDS), within, *(r * envs for r in cost.runs))
 
 

@@ -19,11 +19,16 @@ def notes_before_training(plan: Plan) -> list[str]:
         contenders[label, truth] = Contender(label, label, {}, measure=measure, truth=truth)
     reasons = reasons_against(list(contenders.values()), objective)
     notes = [f"no winner can be named, since {reason.text}" for reason in reasons]
-    if objective.normalise == "auto" and not has_fixed_scale(spec) and plan.size.configurations > 1:
-        table = ", ".join(f'"{env.label}": [WORST, BEST]' for env in spec.env[:2])
+    tested = spec.as_tested
+    if (
+        objective.normalise == "auto"
+        and not has_fixed_scale(tested)
+        and plan.size.configurations > 1
+    ):
+        table = ", ".join(f'"{env.label}": [WORST, BEST]' for env in tested.env[:2])
         units = " and `within` has no units" * bool(spec.until and spec.until.within)
         notes.append(
             f"no scale is fixed, so a winner must be ahead on every env{units}. To weigh the envs, "
-            f"write `normalise: {{{table}{', ...' * (len(spec.env) > 2)}}}` under `objective`."
+            f"write `normalise: {{{table}{', ...' * (len(tested.env) > 2)}}}` under `objective`."
         )
     return plan.notes + notes

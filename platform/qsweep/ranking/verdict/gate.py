@@ -8,13 +8,15 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from qsweep.ranking.scores.baseline import Against
 from qsweep.ranking.scores.contenders import NO_RUNS, SAME_STEPS, Contender
 from qsweep.ranking.scores.divergence import as_failures
 from qsweep.ranking.scores.measures import TRAINING, UNSTATED
 from qsweep.ranking.scores.ranking import Ranking
 from qsweep.ranking.scores.scale import Scale
+from qsweep.ranking.scores.standings import Standing
 from qsweep.ranking.text import wording
 from qsweep.ranking.verdict.edits import edits_within
 from qsweep.ranking.verdict.reasons import Reason
@@ -33,31 +35,81 @@ class Verdict:
     reasons: list[Reason]  # why there can be none. A tie has no reason.
     outcome: Outcome = "undecided"
     bound: float | None = None  # how much better than the leader a rival may still be
+    baseline: Standing | None = None
+    against_baseline: dict[str, Against] = field(default_factory=dict)  # of each other, by name
+    is_barred: bool = False  # whether the reasons are against any comparison, not just a winner
 
 
-def verdict_on(ranking: Ranking, reasons: Sequence[Reason], within: float | None = None) -> Verdict:
+def verdict_on(
+    ranking: Ranking,
+    reasons: Sequence[Reason],
+    within: float | None = None,
+    baseline: str | None = None,
+    passed_over: Sequence[Contender] = (),
+) -> Verdict:
     """`reasons` are those of `reasons_against`, and any that only the caller can know.
 
-    `within` is given by a race that found no rival to be better by more.
+    `within` is given by a race that found no rival to be better by more. `baseline` is a
+    contender's name or method. Any of `passed_over` may be its method's best, though another
+    stands for it.
     """
     leader, found = ranking.leader, [*reasons, *_without_value(ranking)]
+    named = (s for s in ranking.standings if baseline in (s.contender.name, s.contender.method))
+    base = next(named, None) if baseline else None
+    is_barred = any(reason.kind != "selection" or not ranking.is_tested for reason in found)
+    against, rivals = _against(ranking, base, is_barred, passed_over) if base else ({}, [])
+    verdict = Verdict(ranking, found, "undecided", None, base, against, is_barred)
     if leader and ranking.is_tested:
         found += _one_seed(ranking)
         if not any(reason.kind == "unfinished" for reason in found):  # More runs may settle these.
             found += _diverged(ranking) if within is None or ranking.scale.is_open else []
             found += _open_scale(ranking)
+            found += _unreached(leader)
+    if rivals and not any(reason.kind == "selection" for reason in found):
+        clause = f"{_named(rivals)} may be the best of its method, which diverged in some runs"
+        found.append(Reason("selection", clause, f"Mend what diverged, {_TAKE_OUT}"))
     if found or leader is None:
-        return Verdict(ranking, found)
+        return verdict
     has_beaten = (
         ranking.marked("behind")
         or 0 < len(ranking.marked("diverged")) == len(ranking.standings) - 1
     )
+    if base:  # The two tests differ a little, and must tell one story.
+        said = [x for name, x in against.items() if leader in (base, ranking.by_name[name])]
+        has_beaten = has_beaten and all(each.outcome in ("better", "worse") for each in said)
     if has_beaten and not ranking.marked("tied") and not rivals_in_doubt(ranking):
         leader.mark = "winner"
-        return Verdict(ranking, [], "winner", 0.0)
+        return replace(verdict, outcome="winner", bound=0.0)
     is_known = math.isfinite(ranking.bound) and not ranking.scale.is_open
     outcome: Outcome = "undecided" if within is None or not is_known else "within"
-    return Verdict(ranking, [], outcome, ranking.bound if is_known else None)
+    return replace(verdict, outcome=outcome, bound=ranking.bound if is_known else None)
+
+
+def _against(
+    ranking: Ranking, base: Standing, is_barred: bool, passed_over: Sequence[Contender]
+) -> tuple[dict[str, Against], list[Contender]]:
+    """Of each method, and the configurations for whose sake a result is withheld.
+
+    A method is no better than another only if none of its other configurations may be its best.
+    """
+    judged = ranking.against(base.contender.name) if ranking.is_tested else {}
+    by_method: dict[str, list[Contender]] = defaultdict(list)
+    for contender in (*(standing.contender for standing in ranking.standings), *passed_over):
+        by_method[contender.method or contender.name].append(contender)
+    unsettled = {
+        best.name: [c for c in others if judged.get(c.name, Against()).outcome != "worse"]
+        for best, *others in by_method.values()
+        if best.name in ranking.by_name
+    }
+    found, rivals = {}, dict[str, Contender]()
+    for name in (name for name in unsettled if name != base.contender.name):
+        each = found[name] = judged.get(name, Against())
+        doubts = unsettled[name] * (each.outcome in ("worse", "within"))
+        doubts += unsettled.get(base.contender.name, []) * (each.outcome in ("better", "within"))
+        if is_barred or doubts:
+            found[name] = Against(gap=each.gap, is_hopeless=not is_barred)
+            rivals |= {} if is_barred else {contender.name: contender for contender in doubts}
+    return found, list(rivals.values())
 
 
 def reasons_against(
@@ -156,11 +208,12 @@ def _unlike_steps(contenders: Sequence[Contender], objective: Objective) -> Iter
             cure = f"Run them all for {longest:,} steps, or all for {min(short.values()):,}."
             yield Reason("steps", clause, cure)
             return
-        if objective.summary == "auc" and len(scored) > 1:
+        if objective.summary != "final" and len(scored) > 1:
             first = min((runs.began for _, runs in scored if runs.began is not None), default=0)
             latest = first + SAME_STEPS * longest
             if late := [c for c, runs in scored if runs.began is None or runs.began > latest]:
-                clause = f"the AUCs{where} cannot cover the same steps, for want of a curve from "
+                what = "AUCs" if objective.summary == "auc" else "scores"
+                clause = f"the {what}{where} cannot cover the same steps, for want of a curve from "
                 cure = (
                     "Give every run a value at the same steps, or compare the last values with "
                     f"`qsweep compare --metric {objective.metric}`."
@@ -231,6 +284,12 @@ def _diverged(ranking: Ranking) -> Iterator[Reason]:
         yield Reason("diverged", clause, cure)
 
 
+def _unreached(leader: Standing) -> Iterator[Reason]:
+    if leader.at_budget == leader.runs:
+        cure = "Start a sweep with more steps, or with a threshold that is easier to reach."
+        yield Reason("threshold", "no run reached the threshold before its last step", cure)
+
+
 def _open_scale(ranking: Ranking) -> Iterator[Reason]:
     tied = ranking.pairs("tied")
     if not ranking.scale.is_open or not tied or ranking.is_past_noise:
@@ -241,8 +300,8 @@ def _open_scale(ranking: Ranking) -> Iterator[Reason]:
     if lost:
         rival, envs = lost[0]
         clause = (
-            f"the envs disagree: {rival.contender.label} is better on {wording.some_of(envs)}, so "
-            "which is best depends on the scale"
+            f"the envs disagree on these seeds: {rival.contender.label} is ahead on "
+            f"{wording.some_of(envs)}, so which leads depends on the scale"
         )
     else:
         others = wording.others([pair.rival for pair in tied])

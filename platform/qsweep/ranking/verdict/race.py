@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from qsweep.ranking.scores.baseline import Against, against
 from qsweep.ranking.scores.configurations import Configuration, gathered
 from qsweep.ranking.scores.contenders import Contender
 from qsweep.ranking.scores.divergence import as_failures, is_worse
@@ -18,7 +19,7 @@ from qsweep.ranking.verdict.search import RankedSearch
 from qsweep.spec.file.race import RaceRound
 from qsweep.stats import racing
 from qsweep.stats.racing import Outcome
-from qsweep.store.record import TrialRecord
+from qsweep.store.record import TrialRecord, entrants_left_behind
 
 Interval = tuple[float, float, float]  # a value and its ends
 
@@ -31,7 +32,7 @@ class Round:
     leader: str
     gaps: dict[str, Interval]  # of each who ran in it, behind the leader
     dropped: list[str]
-    is_past_noise: bool  # whether only rare outcomes kept the others in
+    is_past_noise: bool = False  # whether only rare outcomes kept the others in
 
     @property
     def bound(self) -> float:
@@ -47,12 +48,16 @@ class RaceRanking(Ranking):
 
     gaps: dict[str, Gap] = field(default_factory=dict)
     bound: float = math.nan
+    race: "Race | None" = None
+
+    def against(self, baseline: str) -> dict[str, Against]:
+        return self.race.against(baseline) if self.race else {}
 
     def gap(self, name: str) -> Gap | None:
         return self.gaps.get(name)
 
 
-def _place(each: TrialRecord) -> RaceRound:
+def place_of(each: TrialRecord) -> RaceRound:
     assert each.trial.race is not None
     return each.trial.race
 
@@ -64,12 +69,14 @@ class Race:
     is thereby back in makes up the rounds that it missed.
     """
 
+    baseline = ""  # that it is run against
+
     def __init__(
         self, search: RankedSearch, trials: Sequence[TrialRecord], scale: Scale, first_look: int
     ) -> None:
         self._search, self.first_look = search, first_look
         until = search.record.spec.until
-        self.places = dict(sorted({_place(t).round: _place(t) for t in trials}.items()))
+        self.places = dict(sorted({place_of(t).round: place_of(t) for t in trials}.items()))
         newest = self.places[max(self.places)]
         self.number = newest.number
         self.within = until.within if until else newest.within
@@ -78,9 +85,12 @@ class Race:
         self.entrants = sorted({*self._all, *search.entrants})
         # One that was taken out of the file since has had its share of the 5% all the same.
         left = (
-            t for t in search.record.retired if t.trial.race and t.trial.race.number == self.number
+            t for t in search.record.retired if t.trial.race and place_of(t).number == self.number
         )
-        self.field = len(self.entrants) + len({each.trial.config_id for each in left})
+        self.field = len({*self.entrants, *(search.prefix + t.trial.config_id for t in left)})
+        # After `reuse`, who races may have been chosen on these seeds. So every pair has a share.
+        if behind := entrants_left_behind(trials):
+            self.field = 1 + math.comb(self.field + behind, 2)
         self._whole = {name: search.on_fresh_seeds(c) for name, c in self._all.items()}
         self.scale = scale.spanning(self.contenders)
 
@@ -89,6 +99,7 @@ class Race:
         self._standings = {name: Standing(c, self.scale) for name, c in self._whole.items()}
         self.survivors = [name for name in self.entrants if not self._is_out(name)]
         self.outcome: Outcome | None = None  # None while it goes on
+        self._then: dict[tuple[str, int], Standing] = {}
         self._replay()
 
     def _is_out(self, name: str) -> bool:
@@ -120,13 +131,33 @@ class Race:
 
     def _through(self, name: str, number: int) -> Configuration:
         whole = self._all[name]
-        return replace(whole, trials=[t for t in whole.trials if _place(t).round <= number])
+        return replace(whole, trials=[t for t in whole.trials if place_of(t).round <= number])
 
     def _standing(self, configuration: Configuration) -> Standing:
         return Standing(self._search.on_fresh_seeds(configuration), self.scale)
 
+    def _level(self, number: int) -> float:
+        return racing.level_of(self.first_look + number - 1, self.field)
+
+    def against(self, baseline: str) -> dict[str, Against]:
+        """Of each who ran beside it: by the first round that settled it, or else their last."""
+        found: dict[str, Against] = {}
+        for past in (past for past in self.rounds if baseline in past.gaps):
+            for name in past.gaps:
+                if name != baseline and not found.get(name, Against()).is_final:
+                    found[name] = self._against(name, baseline, past.number)
+        return found
+
+    def _against(self, name: str, baseline: str, number: int) -> Against:
+        for each in (each for each in (name, baseline) if (each, number) not in self._then):
+            then = self._search.on_fresh_seeds(self._through(each, number))
+            then = replace(then, diverged_elsewhere=self._has_diverged(each))
+            self._then[each, number] = Standing(then, self.scale)
+        pair = self._then[name, number], self._then[baseline, number]
+        return against(*pair, self._level(number) / 2, racing.guard_level(self.field), self.within)
+
     def _judge(self, number: int, seeds: int) -> None:
-        level = racing.level_of(self.first_look + number - 1, self.field)
+        level = self._level(number)
         names = [name for name in self.survivors if not self._has_diverged(name)]
         field = [self._standings[name] for name in names]
         envs = self.scale.envs if self.scale.is_open else ()
@@ -190,24 +221,31 @@ class Race:
     def contenders(self) -> list[Contender]:
         return list(self._whole.values())
 
-    @cached_property
-    def ranking(self) -> RaceRanking:
-        """With the candidates that did not enter. Of the dropped, the later come first."""
-        left_in = {name: past for past in self.rounds for name in past.gaps}
+    def _final_standings(self) -> dict[str, Standing]:
+        """With the candidates that did not enter."""
         standings = dict(self._standings)
         for name, whole in self._whole.items():
             if whole.has_diverged or self._is_out(name):
                 standings[name] = Standing(whole, self.scale)
-            elif name in left_in and name not in self.survivors:
+        others = [s for s in self._search.candidates if s.contender.name not in standings]
+        if self._search.record.spec.test:
+            others = [Standing(each, self.scale) for each in self._search.beside_fresh(others)]
+        return standings | {standing.contender.name: standing for standing in others}
+
+    @cached_property
+    def ranking(self) -> RaceRanking:
+        """Of the dropped, the later come first."""
+        left_in = {name: past for past in self.rounds for name in past.gaps}
+        standings = self._final_standings()
+        for name in left_in.keys() - self.survivors:
+            if standings[name].mark in COMPARED:
                 standings[name].mark = "behind"
-        for standing in self._search.candidates:
-            standings.setdefault(standing.contender.name, standing)
 
         def order(standing: Standing) -> tuple[float, ...]:
             tier, *rest = standing.order()
             return tier, standing.mark == "behind", -standing.seeds * (tier == 0), *rest
 
-        ranking = RaceRanking(self.scale, sorted(standings.values(), key=order))
+        ranking = RaceRanking(self.scale, sorted(standings.values(), key=order), race=self)
         left = (standings[name] for name in self.survivors)
         ranking.in_doubt = [standing for standing in left if standing.mark == "diverged"]
         if leader := ranking.leader:
@@ -227,29 +265,3 @@ class Race:
         gap, *widths = racing.paired_gaps([then.sample, rival.sample], [0], last.level, rare)
         value, half = float(gap[0, 1]), float(np.maximum(*widths)[0, 1])
         return Gap(value, value - half, value + half, Pair(leader, rival).probability)
-
-
-def race_trials(search: RankedSearch) -> list[TrialRecord]:
-    return [each for each in search.record.trials if each.trial.race]
-
-
-def current_race(search: RankedSearch) -> Race | None:
-    """The newest race, unless the sweep has since got other entrants, envs, steps or weights."""
-    if not (stored := race_trials(search)) or not search.is_finished:
-        return None
-    number = max(_place(each).number for each in stored)
-    trials = [each for each in stored if _place(each).number == number]
-    frozen, place = {t.trial.env.label: _place(t).scale for t in trials}, _place(trials[0])
-    ran = {search.prefix + each.trial.config_id for each in trials}
-    diverged = {standing.contender.name for standing in search.ranking.marked("diverged")}
-    if (
-        ran - diverged != set(search.entrants) - diverged
-        or set(frozen) != set(search.scale.envs)
-        or place.steps != search.record.spec.steps
-        or place.aggregate not in (None, search.scale.aggregate)
-        or (scale := search.scale.thawed(frozen)) is None
-    ):
-        return None
-    places = (each.trial.race for each in (*stored, *search.record.retired))
-    earlier = {(each.number, each.round) for each in places if each and each.number < number}
-    return Race(search, trials, scale, first_look=len(earlier) + 1)

@@ -18,6 +18,7 @@ Kind = Literal[
     "seeds",
     "diverged",
     "scale",
+    "threshold",
 ]
 GO_ON = "If it has stopped, `qsweep run` carries on."
 _UNLIKE: tuple[Kind, ...] = ("resumed", "measure", "truth", "code", "steps", "selection")

@@ -1,5 +1,6 @@
 """A sweep's search, ranked: what every later stage chooses from."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from qsweep.store.record import SweepRecord
 class RankedSearch:
     record: SweepRecord
     prefix: str = ""  # before each configuration's id, as a comparison names them
+    baseline: str | None = None  # a method or a contender, that the verdict is to be against
 
     @cached_property
     def configurations(self) -> dict[str, Configuration]:
@@ -71,8 +73,14 @@ class RankedSearch:
     def on_fresh_seeds(self, rerun: Configuration) -> Contender:
         """The scores are theirs alone, but a divergence in the search is not forgotten."""
         spec, searched = self.record.spec, self.ranking.by_name[rerun.name]
-        contender = rerun.contender(spec.objective, spec.steps)
+        contender = rerun.contender(spec.objective, spec.as_tested.steps)
         return replace(contender, diverged_elsewhere=searched.diverged)
+
+    def beside_fresh(self, others: Iterable[Standing]) -> list[Contender]:
+        """Those that got no fresh seeds. Under `test` their scores are of something else."""
+        if not self.record.spec.test:
+            return [standing.contender for standing in others]
+        return [replace(s.contender, runs={}) for s in others if s.mark != "diverged"]
 
     @cached_property
     def reasons(self) -> list[Reason]:
@@ -90,14 +98,41 @@ class RankedSearch:
         return ranking
 
     def _was_worse(self, leader: Standing, pruned: Standing) -> bool:
+        return is_worse(*self._side_by_side(leader, pruned), level_after(self.record.looks) / 2)
+
+    def _side_by_side(self, one: Standing, diverged: Standing) -> tuple[Standing, Standing]:
         """ASHA stops whatever diverges, however well it does. So look at where it stopped."""
-        own, objective = self.configurations[leader.contender.name], self.record.spec.objective
-        then = Standing(own.contender(objective, pruned.contender.step or self.step), leader.scale)
-        return is_worse(then, pruned, level_after(self.record.looks) / 2)
+        if diverged.contender.progress != "pruned":
+            return one, diverged
+        objective, step = self.record.spec.objective, diverged.contender.step or self.step
+        ours, theirs = (self.configurations[each.contender.name] for each in (one, diverged))
+        return (
+            Standing(ours.contender(objective, step), one.scale),
+            Standing(theirs.contender(objective, step), one.scale),
+        )
+
+    def standing_at(self, name: str, step: int) -> Standing:
+        """A configuration's scores as they were then, whatever became of it."""
+        own = self.configurations[name]
+        unstopped = replace(own, trials=[replace(t, status="running") for t in own.trials])
+        return Standing(unstopped.contender(self.record.spec.objective, step), self.scale)
 
     @property
     def scale(self) -> Scale:
         return self.ranking.scale
+
+    @property
+    def holds_envs_out(self) -> bool:
+        return env_labels(self.record, fresh=True) != self.scale.envs
+
+    def fresh_scale(self, contenders: Sequence[Contender]) -> Scale:
+        """For these, on fresh seeds. Of envs that are held out, the search can say nothing."""
+        record = self.record
+        if not self.holds_envs_out:
+            return self.scale.spanning(contenders)
+        return scale_for(
+            record.spec.objective, env_labels(record, fresh=True), contenders, [record]
+        )
 
     @cached_property
     def by_method(self) -> dict[str | None, list[Standing]]:
@@ -125,6 +160,28 @@ class RankedSearch:
             ]
         return found
 
+    def passed_over(self, deciding: Ranking) -> list[Contender]:
+        """Those that may be their method's best, though divergence left another to stand for it.
+
+        Either they diverged, and score more even so; or the other did, on the deciding seeds.
+        """
+        broken, found = {s.contender.name for s in deciding.marked("diverged")}, []
+        for best, *others in self.by_method.values():
+            for other in others:
+                if other.mark in COMPARED:
+                    is_untried = other.contender.name not in deciding.by_name
+                    found += [other.contender] * (is_untried and best.contender.name in broken)
+                elif other.mark == "diverged" and other.fewest_seeds and best.fewest_seeds:
+                    found += [other.contender] * self._scores_more(other, best)
+        return found
+
+    def _scores_more(self, diverged: Standing, best: Standing) -> bool:
+        """With each diverged run as a failure. The best may have diverged too."""
+        if (leader := self.ranking.leader) is None:
+            return False
+        theirs, ours = (as_failures(leader, s).lead.gap for s in self._side_by_side(best, diverged))
+        return ours < theirs
+
     @property
     def sound(self) -> list[str]:
         """The candidates that have a score on every seed."""
@@ -133,8 +190,21 @@ class RankedSearch:
     @property
     def entrants(self) -> list[str]:
         """Of a race: also those that diverged, until they are shown to be worse."""
-        in_doubt = [s.contender.name for s in self.ranking.in_doubt if s in self.candidates]
-        return sorted(self.sound + in_doubt)
+        return sorted(self.sound + self._in_doubt)
+
+    @property
+    def _in_doubt(self) -> list[str]:
+        """To be worse than the leader in tuning says nothing of a test, or of the baseline."""
+        spec, diverged = self.record.spec, self.ranking.in_doubt
+        if self.compares_methods and (spec.test or spec.baseline):
+            diverged = self.ranking.marked("diverged")
+        return [s.contender.name for s in diverged if s in self.candidates]
+
+    @property
+    def finalists(self) -> list[str]:
+        """Of methods that get one set of fresh seeds."""
+        spec = self.record.spec
+        return self.entrants if spec.test or spec.baseline else self.sound
 
     @property
     def will_race(self) -> bool:
@@ -146,10 +216,12 @@ class RankedSearch:
     def to_confirm(self) -> list[str]:
         """Those to run again on one set of fresh seeds."""
         spec = self.record.spec
+        has_race = spec.until and len(self.entrants) > 1
         if self.compares_methods:
-            has_race = spec.until and len(self.entrants) > 1
-            return self.sound if spec.confirm or (self.tunes_methods and not has_race) else []
-        return self.leaders(spec.confirm.top) if spec.confirm else []
+            is_owed = spec.confirm or ((self.tunes_methods or spec.test) and not has_race)
+            return self.finalists if is_owed else []
+        top = spec.confirm_top or int(bool(spec.test) and not has_race)
+        return self.leaders(top) + (self._in_doubt if top and spec.test else [])
 
     def leaders(self, count: int) -> list[str]:
         return [s.contender.name for s in self.ranking.marked(*COMPARED, "pruned")[:count]]

@@ -2,7 +2,9 @@
 
 import math
 
+from qsweep.ranking.scores.contenders import Contender
 from qsweep.ranking.scores.ranking import Ranking
+from qsweep.ranking.scores.standings import COMPARED
 from qsweep.ranking.text import wording
 from qsweep.ranking.verdict.advice import seeds_to_rule_out
 from qsweep.ranking.verdict.gate import Verdict
@@ -10,11 +12,19 @@ from qsweep.stats.significance import risk_after
 
 
 def sentence(
-    verdict: Verdict, metric: str, noun: str, *, setting: str = "", advice: str = ""
+    verdict: Verdict,
+    metric: str,
+    noun: str,
+    *,
+    setting: str = "",
+    advice: str = "",
+    margin: float | None = None,
 ) -> str:
     """`setting` qualifies it: " on fresh seeds". `advice` says how to settle a tie."""
     ranking, rest = verdict.ranking, wording.aside(verdict.ranking)
     reasons = " Also, ".join(reason.text for reason in verdict.reasons)
+    if verdict.baseline and verdict.against_baseline and ranking.leader:
+        return _against_baseline(verdict, metric, setting, advice, reasons, margin)
     if (leader := ranking.leader) is None:
         return f"No winner{setting}: no {noun} has a score on every seed{rest}."
     name, score = leader.contender.label, wording.scored(leader, metric)
@@ -38,6 +48,43 @@ def sentence(
         return f"{start}, but a single seed cannot tell skill from luck{rest}{end}"
     equal = ": the best scores are equal" * (tied[0].score.value == leader.score.value)
     return f"{start} but cannot be told from {wording.others(tied)}{equal}{rest}{end}"
+
+
+def _against_baseline(
+    verdict: Verdict, metric: str, setting: str, advice: str, reasons: str, margin: float | None
+) -> str:
+    ranking, base = verdict.ranking, verdict.baseline
+    assert base is not None and ranking.leader is not None
+    start = f"the baseline {base.contender.label}{setting}"
+    if verdict.is_barred:
+        return f"No verdict against {start}: {reasons}"
+    results = wording.RESULTS | ({"within": f"within the margin of {margin:g}"} if margin else {})
+    groups: dict[str, list[str]] = {outcome: [] for outcome in results}
+    for name, each in verdict.against_baseline.items():
+        own = ranking.by_name[name]
+        remark = f" ({wording.remark(own)})" * (own.mark not in COMPARED)
+        groups[each.outcome].append(_without_settings(own.contender) + remark)
+    parts = [
+        f"{wording.some_of(labels, 8) if labels[8:] else wording.listed(labels)} "
+        f"{'are' if labels[1:] else 'is'} {results[outcome]}"
+        for outcome, labels in groups.items()
+        if labels
+    ]
+    score = wording.scored(base, metric) if base.mark in COMPARED else wording.remark(base)
+    together = " for all together" * (len(verdict.against_baseline) > 1)
+    words = f"Against {start}, with {score}: {'; '.join(parts)}"
+    words += f" ({_confidence(ranking.looks)}{together})."
+    leader = ranking.leader.contender.label
+    if verdict.outcome == "winner" and ranking.leader is not base and together:
+        words += f" {leader} is also ahead of all the others."
+    if reasons:
+        return f"{words} There is no winner: {leader} leads, but {reasons}"
+    return words + f" {advice[:1].upper()}{advice[1:]}." * bool(advice)
+
+
+def _without_settings(contender: Contender) -> str:
+    method, label = contender.method, contender.label
+    return method if method and label.startswith(f"{method} (") else label
 
 
 def rare_outcomes(ranking: Ranking, advice: str) -> str:

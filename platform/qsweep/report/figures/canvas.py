@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 import warnings
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -12,6 +13,8 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.mathtext import MathTextParser
 
 from qsweep.report.labels import shortened
 from qsweep.stats.estimates import Floats
@@ -47,6 +50,8 @@ _STYLE: dict[Any, Any] = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
 }
 
+logging.getLogger("matplotlib.mathtext").setLevel(logging.ERROR)  # of each glyph that it lacks
+
 
 @contextlib.contextmanager
 def style() -> Iterator[None]:
@@ -67,6 +72,17 @@ def saved(figure: Figure, kind: Literal["svg", "pdf"]) -> bytes:
     with style():
         figure.savefig(data, format=kind, metadata=undated)
     return data.getvalue()
+
+
+def formula_image(formula: str) -> tuple[bytes, float, float]:
+    """An SVG for a line of the page, with its height and its depth below the line in ems."""
+    data, font = io.BytesIO(), FontProperties(size=10)
+    with style(), mpl.rc_context({"svg.fonttype": "path", "text.parse_math": True}):
+        width, height, depth, *_ = MathTextParser("path").parse(formula, 72, font)
+        figure = Figure(figsize=((width + 1) / 72, (height + 2) / 72), frameon=False)
+        figure.text(0, (depth + 1) / (height + 2), formula, fontproperties=font)
+        figure.savefig(data, format="svg", metadata={"Date": None})
+    return data.getvalue(), (height + 2) / 10, (depth + 1) / 10
 
 
 def width_of(axes: Axes) -> float:

@@ -13,12 +13,14 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from qsweep.report.figures import canvas
-from qsweep.report.labels import told_apart, wrapped
+from qsweep.report.labels import has_maths, told_apart, wrapped
 
 PAGE_WIDTH = 4.3  # inches, of a panel on the page: on a phone its text is then 9 pixels high
 _NARROWEST = 3.0  # of a panel that has another beside it
+_TALLEST, _NARROWEST_OF_MANY = 6.0, 2.2  # Panels shrink where they would not fit a paper's page.
 _LINE = 0.135  # the height of a line of text
 _LONGEST_NAME = 110
 
@@ -89,11 +91,23 @@ class _Cell:
             for place, name in enumerate([] if self.beside else self.names):
                 at = axes.get_yaxis_transform()
                 axes.text(0.01, place - 0.7 * half, name, transform=at, va="bottom")
+            _set_maths([*axes.texts, *axes.get_yticklabels()])
         panel.draw(axes)
+
+
+def _set_maths(texts: Sequence[Text]) -> None:
+    for text in texts:
+        text.set_parse_math(has_maths(text.get_text()))
 
 
 def _laid_out(panels: Sequence[Panel], legend: Sequence[tuple[str, str]], width: float) -> Figure:
     columns = max(1, min(len(panels), int(width / _NARROWEST)))
+    are_plain = not any(panel.rows or panel.height for panel in panels)
+    if (
+        are_plain
+        and math.ceil(len(panels) / columns) * _Cell(panels[0], width / columns).total > _TALLEST
+    ):
+        columns = max(columns, min(len(panels), int(width / _NARROWEST_OF_MANY)))
     columns = math.ceil(len(panels) / math.ceil(len(panels) / columns))  # no nearly empty last row
     cells = [_Cell(panel, width / columns) for panel in panels]
     rows = [cells[first : first + columns] for first in range(0, len(cells), columns)]
@@ -110,7 +124,7 @@ def _laid_out(panels: Sequence[Panel], legend: Sequence[tuple[str, str]], width:
 
     figure = Figure(figsize=(width, top))
     if names:
-        figure.legend(
+        key = figure.legend(
             [Line2D([], [], color=colour, linewidth=2.5) for _, colour in legend],
             names,
             loc="upper center",
@@ -121,6 +135,7 @@ def _laid_out(panels: Sequence[Panel], legend: Sequence[tuple[str, str]], width:
             columnspacing=1.4,
             borderpad=0,
         )
+        _set_maths(key.texts)
     for row, height in zip(rows, heights, strict=True):
         for column, cell in enumerate(row):
             cell.draw(figure, column * width / columns, top)

@@ -18,10 +18,10 @@ from qsweep.report.figures import canvas
 from qsweep.report.figures.chart import PAGE_WIDTH, Panel
 from qsweep.report.figures.sensitivity import numeric_axis
 from qsweep.report.labels import shortened, told_apart, wrapped
+from qsweep.report.marks import BEST, MEANINGS, signs
 
 _CELL = 0.62  # inches across
 _LONGEST_LEVEL = 24
-_SIGNS = {"winner": "★", "leader": "★", "tied": "†"}
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,12 @@ class HeatMap:
     def _mark(self, standing: Standing) -> Mark:
         return self.marks.get(standing.contender.name, "behind")
 
+    @cached_property
+    def _signs(self) -> dict[Standing, str]:
+        scored = {s: self._mark(s) for s in self._cells.values() if s.mark in COMPARED}
+        tied = signs([(mark, s.score.value) for s, mark in scored.items()], self.ranking.scale.sign)
+        return {s: "★" if scored[s] in BEST else sign for s, sign in zip(scored, tied, strict=True)}
+
     def key(self) -> list[str]:
         """Sentences for the signs that are drawn."""
         marks = {self._mark(s) for s in self._cells.values() if s.mark in COMPARED}
@@ -63,9 +69,12 @@ class HeatMap:
             star = bool(marks & {"winner", "leader"})
             return ["The star is the leader."] * star + ["A cross has no comparable score."] * lost
         both = self.pair[0].values.keys() & self.pair[1].values.keys()
-        signs = [f"{sign}: {wording.MEANINGS[m]}." for m, sign in _SIGNS.items() if m in marks]
+        meanings = {"★": "the leader"} | MEANINGS
+        key = [
+            f"{sign}: {words}." for sign, words in meanings.items() if sign in self._signs.values()
+        ]
         shared = ["Where other settings vary too, a cell shows the best."]
-        return signs * self._has_text + shared * (len(both) > len(self._cells))
+        return key * self._has_text + shared * (len(both) > len(self._cells))
 
     @property
     def _has_text(self) -> bool:
@@ -122,7 +131,7 @@ class HeatMap:
             words, colour = str(standing.mark), canvas.ALARM if standing.diverged else canvas.GREY
             if standing.mark in COMPARED:
                 value = values[int(y), int(x)] = standing.score.value
-                words = _SIGNS.get(self._mark(standing), "") + " " + wording.number(value)
+                words = self._signs[standing] + " " + wording.number(value)
                 brightness = np.dot(shade.to_rgba(np.array([value]))[0, :3], [0.3, 0.6, 0.1])
                 colour = "white" if brightness < 0.55 else canvas.INK
             if self._has_text:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from qsweep.ranking.text import wording
 from qsweep.ranking.verdict.race import Race
 from qsweep.report.figures import canvas
 from qsweep.report.figures.chart import Chart, Panel
@@ -19,7 +18,7 @@ def _look(one: Named) -> dict[str, Any]:
     return {"color": one.colour, "gid": canvas.pickable(one.colour)}
 
 
-def race_chart(race: Race, named: Sequence[Named], quantity: str) -> Chart | None:
+def race_chart(race: Race, named: Sequence[Named], quantity: str, setting: str) -> Chart | None:
     entrants = [one for one in named if one.row.name in race.entrants]
     if not (race.rounds and entrants):
         return None
@@ -29,7 +28,10 @@ def race_chart(race: Race, named: Sequence[Named], quantity: str) -> Chart | Non
     last = race.rounds[-1].leader
     rivals = [one for one in entrants if one.row.name in race.rounds[0].gaps.keys() - {last}]
     close = [one for one in rivals if rounds_run[one.row.name] >= min(2, len(race.rounds))]
-    close = sorted(close or rivals, key=lambda one: -rounds_run[one.row.name])[:_MOST_CLOSE]
+    close = sorted(close or rivals, key=lambda one: -rounds_run[one.row.name])
+    close = close[: _MOST_CLOSE * (2 if race.baseline else 1)]  # There each is a question.
+
+    margins = [-race.within, *[race.within] * bool(race.baseline)] if race.within else []
 
     def seed_axis(axes: Axes) -> None:
         seeds = [each.seeds for each in race.rounds]
@@ -51,7 +53,7 @@ def race_chart(race: Race, named: Sequence[Named], quantity: str) -> Chart | Non
 
     def draw_gaps(axes: Axes) -> None:
         seed_axis(axes)
-        held = [0.0, -(race.within or 0)]
+        held = [0.0, *margins]
         for index, one in enumerate(close):
             name, look = one.row.name, _look(one)
             found = [(each.seeds, *each.gaps[name]) for each in race.rounds if name in each.gaps]
@@ -62,16 +64,25 @@ def race_chart(race: Race, named: Sequence[Named], quantity: str) -> Chart | Non
             held += [*value, *low, *high]
         canvas.fit_axis(axes, "y", np.array(held))
         axes.axhline(0, color=canvas.INK, linewidth=0.8)
-        if race.within:
-            axes.axhline(-race.within, color=canvas.GREY, linewidth=0.8, linestyle="--")
-        canvas.set_title(axes, "Behind the round's leader")
+        for margin in margins:
+            axes.axhline(margin, color=canvas.GREY, linewidth=0.8, linestyle="--")
+        canvas.set_title(
+            axes, "Less the baseline" if race.baseline else "Behind the round's leader"
+        )
         canvas.set_labels(axes, "fresh seeds", f"gap in {quantity}")
 
     panels = [Panel(draw_lives, rows=[one.label for one in entrants])]
+    gone = "dropped there, as surely behind another entrant or for want of a score"
+    above = "One that lies above zero is surely behind."
+    within = f"{race.within or 0:g}"
+    near = f"Above the dashed line, a rival is no more than {within} better than the leader."
+    if race.baseline:
+        gone, above = "settled there", "One that misses zero is surely better or worse."
+        near = f"Between the dashed lines, a method is within {within} of the baseline."
     caption = [
+        setting,
         "Each round gives those that are left more fresh seeds.",
-        "A cross: dropped there, as surely behind another entrant or for want of a score."
-        * any(one.row.name in dropped for one in entrants),
+        f"A cross: {gone}." * any(one.row.name in dropped for one in entrants),
         f"The best {len(entrants)} of the {len(race.entrants):,} entrants are drawn."
         * (len(entrants) < len(race.entrants)),
     ]
@@ -81,9 +92,8 @@ def race_chart(race: Race, named: Sequence[Named], quantity: str) -> Chart | Non
             f"Gaps are drawn for the {len(close)} that lasted longest."
             * (len(close) < len(race.entrants) - 1),
             "Their intervals are wider than 95%, to pay for every round and every entrant.",
-            "One that lies above zero is surely behind.",
-            f"Above the dashed line, a rival is no more than {wording.number(race.within or 0)} "
-            "better than the leader." * bool(race.within),
+            above,
+            near * bool(race.within),
         ]
     legend = [(one.label, one.colour) for one in close]
     return Chart("race", panels, " ".join(filter(None, caption)), legend)

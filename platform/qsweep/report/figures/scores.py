@@ -68,7 +68,7 @@ def intervals_chart(named: Sequence[Named], quantity: str, note: str, *, log: bo
 
 
 def gaps_chart(named: Sequence[Named], quantity: str, caption: str) -> Chart | None:
-    """How far the leader is ahead of each rival."""
+    """How far the leader is ahead of each rival, or each method of the baseline."""
     if not (rivals := [(one, gap) for one in named if (gap := one.row.gap)]):
         return None
     intervals = np.array([(gap.value, gap.low, gap.high) for _, gap in rivals])
@@ -77,7 +77,8 @@ def gaps_chart(named: Sequence[Named], quantity: str, caption: str) -> Chart | N
         canvas.fit_axis(axes, "x", np.r_[0, intervals.ravel()])
         axes.axvline(0, color=canvas.GREY, linewidth=0.8)
         draw_intervals(axes, intervals, [one.colour for one, _ in rivals])
-        canvas.set_labels(axes, f"the leader's lead in {quantity}")
+        lead = "gap to the baseline" if named[0].row.verdict.baseline else "the leader's lead"
+        canvas.set_labels(axes, f"{lead} in {quantity}")
 
     return Chart("gaps", [Panel(draw, rows=[one.label for one, _ in rivals], above=0.1)], caption)
 
@@ -99,8 +100,7 @@ def profiles_chart(named: Sequence[Named], quantity: str, note: str, *, log: boo
             axes.plot(at, share, color=one.colour, linewidth=1.4, gid=gid)
         canvas.set_labels(axes, quantity, "share of runs that do better")
 
-    over = scale.envs[0] if len(scale.envs) == 1 else f"all {len(scale.envs)} envs"
     bands = ", with 95% bands" * any(one.row.quoted.seeds > 1 for one in named)
-    caption = f"Performance profiles on {over}{bands}. A higher curve is better. {note}".strip()
+    caption = f"Performance profiles{bands}. A higher curve is better. {note}".strip()
     legend = [(one.label, one.colour) for one in named]
     return Chart("profiles", [Panel(draw, above=0.1)], caption, legend)

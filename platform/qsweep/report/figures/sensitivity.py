@@ -82,7 +82,7 @@ class Sensitivity:
             held.append(canvas.span(*np.array([s.score.interval for s in best]).T, log=self.log))
         return np.concatenate(held)
 
-    def chart(self, name: str, note: str) -> Chart | None:
+    def chart(self, name: str, note: str, runs: str) -> Chart | None:
         if not (settings := self.drawable[:_MOST_PANELS]):
             return None
         panels = [
@@ -95,7 +95,7 @@ class Sensitivity:
         words = {"pruned": "a square was pruned", "diverged": "a cross diverged"}
         apart = " and ".join(words[mark] for mark in words if mark in lost)
         caption = [
-            f"The score by each setting{note}. Grey dots: each configuration.",
+            f"The score by each setting{note}. {runs} Grey dots: each configuration.",
             "Blue: the best at each value, with its 95% interval."
             * any(not setting.is_continuous for setting in settings),
             "The star is the leader."

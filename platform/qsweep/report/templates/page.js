@@ -21,20 +21,36 @@ for (const heading of all("th[data-better]")) {
   });
 }
 
-document.querySelector("#leaderboard select")?.addEventListener("change", ({ target }) => {
-  for (const part of all("[data-env]")) {
-    part.hidden = target.value ? part.dataset.env !== target.value : "ifPicked" in part.dataset;
-  }
+const [menu, filter] = ["select", "input"].map((tag) => document.querySelector(`#leaderboard ${tag}`));
+
+function pickEnv() {
+  const env = menu.value;
+  for (const part of all("[data-overall]")) part.hidden = env !== "";
+  for (const part of all("[data-if-picked]")) part.hidden = env === "";
+  for (const part of all("[data-env]")) part.hidden = env ? part.dataset.env !== env : "ifPicked" in part.dataset;
+  document.body.classList.toggle("picked", env !== "");
   const [place, picked] = all("#leaderboard th.place, #leaderboard th[data-env]:not([hidden])");
   sortBy(picked ?? place, -(picked ?? place).dataset.better);
-});
+  if (filter) filterRows();
+}
 
-document.querySelector("#leaderboard input")?.addEventListener("input", ({ target }) => {
-  const words = target.value.toLowerCase().split(/\s+/);
+function filterRows() {
+  const words = filter.value.toLowerCase().split(/\s+/);
   for (const row of all("#leaderboard tbody tr")) {
-    const text = all(".name, .standing", row).map((cell) => cell.textContent).join(" ");
+    const text = all(".name, .standing:not([hidden])", row).map((cell) => cell.textContent).join(" ");
     row.hidden = !words.every((word) => text.toLowerCase().includes(word));
   }
+}
+
+menu?.addEventListener("change", pickEnv);
+filter?.addEventListener("input", filterRows);
+// After Back, the browser puts the controls as they were left, and says nothing of it.
+addEventListener("pageshow", () => setTimeout(() => (menu?.value ? pickEnv() : filter?.value && filterRows())));
+
+addEventListener("beforeprint", () => {
+  const folded = all("details:not([open])");
+  for (const part of folded) part.open = true;
+  addEventListener("afterprint", () => folded.forEach((part) => (part.open = false)), { once: true });
 });
 
 // A name in a legend picks its curve out, in every figure.
@@ -62,11 +78,11 @@ function asFile(figure) {
     add(file, "svg", { y, width: box.width, height: box.height }).append(...panel.cloneNode(true).childNodes);
     [width, y] = [Math.max(width, box.width), y + box.height];
   }
-  for (const { dataset, textContent } of all(".legend button", figure)) {
+  for (const { dataset } of all(".legend button", figure)) {
     y += 11;
     add(file, "rect", { x: 20, y: y - 4, width: 12, height: 3, fill: dataset.series });
-    add(file, "text", { x: 37, y, style: "font: 8px sans-serif" }).textContent = textContent;
-    width = Math.max(width, 45 + 4.6 * textContent.length);
+    add(file, "text", { x: 37, y, style: "font: 8px sans-serif" }).textContent = dataset.label;
+    width = Math.max(width, 45 + 4.6 * dataset.label.length);
   }
   file.setAttribute("viewBox", `0 0 ${width} ${y + 6}`);
   return new Blob([new XMLSerializer().serializeToString(file)], { type: "image/svg+xml" });

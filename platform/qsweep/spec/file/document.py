@@ -113,7 +113,7 @@ def _folder(given: Any, own: Path) -> Path:
 def as_yaml(data: Mapping[str, Any]) -> str:
     yaml, text = YAML(), io.StringIO()
     yaml.default_flow_style = None  # innermost lists and mappings on one line
-    yaml.dump({key: _quoted(v) if key == "env" else v for key, v in data.items()}, text)
+    yaml.dump({key: _quoted(v) if key in ("env", "test") else v for key, v in data.items()}, text)
     return text.getvalue()
 
 
@@ -151,6 +151,12 @@ def _plain(value: Any) -> Any:
 
 
 def _from_file(path: Path) -> Document:
+    document = read_yaml(path, " `qsweep init` writes an example.")
+    document.data = {"name": None, **document.data}
+    return document
+
+
+def read_yaml(path: Path, hint: str = "") -> Document:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_FILE_BYTES // 1024} KiB")
@@ -162,8 +168,7 @@ def _from_file(path: Path) -> Document:
     unquoted: dict[KeyPath, str] = {}
     data, lines = _parse(text, lambda line: f"{path}:{line}", unquoted)
     if not isinstance(data, dict):
-        raise InputError(f"{path}: expected `key: value` lines. `qsweep init` writes an example.")
-    data = {"name": None, **data}
+        raise InputError(f"{path}: expected `key: value` lines.{hint}")
     return Document(data, text, path.absolute().parent, str(path), lines, unquoted=unquoted)
 
 

@@ -1,23 +1,25 @@
 """The keys of a sweep file."""
 
 import json
+import math
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from qsweep.spec.file.envs import env_list
+from qsweep.spec.file.envs import Envs
 from qsweep.spec.file.race import Until
 from qsweep_algos.catalog import SCRIPT
 from qsweep_algos.envs.spec import EnvSpec
 from qsweep_algos.evaluation import Evaluation
-from qsweep_algos.fields import MAX_SEEDS, Count, Model, Number, Positive, Seeds, Whole, distinct
+from qsweep_algos.fields import MAX_SEEDS, Count, Model, Number, Positive, Seeds, Whole
 from qsweep_algos.script.settings import with_whole_numbers
 from qsweep_algos.upgrade import CONVENTIONS
 
 MAX_TRIALS = 20_000
 MAX_POINTS = 2_000
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
+_LONGEST_NAME = 100
+NAME_PATTERN = rf"^[A-Za-z0-9][A-Za-z0-9._-]{{0,{_LONGEST_NAME - 1}}}$"
 
 
 def _short_for(key: str, model: type[Model]) -> BeforeValidator:
@@ -46,18 +48,46 @@ _Normalise = Annotated[
     | Annotated[dict[str, _Scale], Tag("table")],
     Discriminator(lambda value: "table" if isinstance(value, dict) else "name"),
 ]
+_Threshold = Annotated[
+    Annotated[Number, Tag("name")] | Annotated[dict[str, Number], Tag("table")],
+    Discriminator(lambda value: "table" if isinstance(value, dict) else "name"),
+]
 
 
 class Objective(Model):
     metric: str = "return"
     mode: Literal["min", "max"] | None = None  # a stored sweep always has one
-    summary: Literal["final", "auc"] = "final"  # auc: the mean over env steps, by trapezoids
+    # auc: the mean over env steps, by trapezoids. steps_to: the first step at the `threshold`.
+    summary: Literal["final", "auc", "steps_to"] = "final"
+    threshold: _Threshold | None = None  # Once planned, a table's keys are the envs' labels.
     # What ranks, over seeds and envs. By default the mean, but the IQM on several Atari games.
     aggregate: Literal["mean", "iqm"] | None = None
     # How scores on a list of envs are put on one scale. auto: human on Atari, else range.
     # A table has, for each env, the scores that count as 0 and as 1. Once planned, its keys are
     # the envs' labels.
     normalise: _Normalise = "auto"
+
+    @model_validator(mode="after")
+    def _threshold_goes_with_steps(self) -> Self:
+        if (self.summary == "steps_to") != (self.threshold is not None):
+            raise ValueError("write `summary: steps_to` and a `threshold` together")
+        return self
+
+    @property
+    def sign(self) -> int:
+        """1 if a higher score is better, else −1. `mode` is of the metric, not of its summary."""
+        return -1 if self.mode == "min" or self.summary == "steps_to" else 1
+
+    @property
+    def scoring(self) -> tuple[Any, ...]:
+        """All that decides a run's own score."""
+        return self.metric, self.mode, self.summary, self.threshold
+
+    def on(self, env: str) -> "Objective":
+        """With this env's own threshold."""
+        if not isinstance(self.threshold, dict):
+            return self
+        return self.model_copy(update={"threshold": self.threshold.get(env, math.nan)})
 
 
 class Search(Model):
@@ -85,6 +115,19 @@ class Pbt(Model):
 class Confirm(Model):
     top: Count = 3
     seeds: Annotated[Count, Field(ge=2, le=MAX_SEEDS)] | None = None  # default: as many again
+
+
+class HeldOut(Model):
+    """Where and for how long the fresh seeds run, if not as in the search."""
+
+    env: Envs | None = None
+    steps: Count | None = None
+
+    @model_validator(mode="after")
+    def _is_not_empty(self) -> Self:
+        if not (self.env or self.steps):
+            raise ValueError("give it an `env`, or `steps`, or both")
+        return self
 
 
 def _bytes_of(size: Any) -> int:
@@ -233,14 +276,7 @@ class SweepSpec(Model):
     environment: dict[str, _Variable] = Field(default={})
     files: _Files = ()  # of every method
     methods: _Methods | None = None
-    env: Annotated[
-        tuple[EnvSpec, ...],
-        Field(min_length=1),
-        BeforeValidator(
-            env_list, json_schema_input_type=str | dict[str, Any] | list[str | dict[str, Any]]
-        ),
-        AfterValidator(distinct),
-    ]
+    env: Envs
     seeds: Seeds = tuple(range(5))
     steps: Count
     objective: Annotated[Objective, _short_for("metric", Objective)] = Objective(metric="return")
@@ -256,6 +292,9 @@ class SweepSpec(Model):
     ] = NoScheduler()
     confirm: Confirm | None = None
     until: Until | None = None
+    reuse: _Files = ()  # earlier sweeps, whose equal trials are copied and not trained
+    test: HeldOut | None = None
+    baseline: str | None = None  # the method that the others are set against
     resources: Resources = Resources()
     evaluation: EvaluationPlan = EvaluationPlan()
     seeds_per_trial: Count | None = None
@@ -283,6 +322,10 @@ class SweepSpec(Model):
     def method_names(self) -> list[str | None]:
         """A file without `methods` has one, which has no name."""
         return [*self.methods] if self.methods else [None]
+
+    def name_ending(self, suffix: str) -> str:
+        """For a sweep that is made from this one, and no longer than a name may be."""
+        return self.name[: _LONGEST_NAME - len(suffix)] + suffix
 
     def method(self, name: str | None) -> Method:
         """With the top level's algorithm or script if it has neither, and with its `files`.
@@ -316,9 +359,28 @@ class SweepSpec(Model):
     @property
     def confirm_seeds(self) -> int:
         """The fresh seeds on which the leaders, or the best of each method, are run again."""
-        if self.confirm is None and len(self.method_names) == 1:
+        if not (self.confirm or self.test) and len(self.method_names) == 1:
             return 0
         return (self.confirm and self.confirm.seeds) or max(2, len(self.seeds))
+
+    @property
+    def confirm_top(self) -> int:
+        """How many leaders those are, without `methods`. A race takes the place of the default."""
+        return (self.confirm or Confirm()).top * bool(
+            self.confirm or (self.test and not self.until)
+        )
+
+    @property
+    def as_tested(self) -> "SweepSpec":
+        """With the envs and steps of the fresh seeds."""
+        if not (test := self.test):
+            return self
+        own = {"env": test.env or self.env, "steps": test.steps or self.steps}
+        return self.model_copy(update=own | {"scheduler": NoScheduler()})
+
+    @property
+    def every_env(self) -> tuple[EnvSpec, ...]:
+        return tuple(dict.fromkeys((*self.env, *self.as_tested.env)))
 
     def group_size(self, method: str | None) -> int | None:
         """The most seeds in a trial. A script's has one, so a rerun repeats no finished seed."""

@@ -43,12 +43,17 @@ def check_secrets(source: Document, stored: Callable[[], Document | None]) -> No
     """A secret that the stored sweep of this name has already does not keep it from resuming."""
     found = _secrets(source)
     before = stored() if found else None
-    known = {each.value for each in _secrets(before)} if before else set()
+    known = secret_values(before) if before else set()
     for place, name, value in found:
         if value not in known:
             where = f"`{name}`" if place else f"`{name}` in a comment"
             variable = _snake_case(name).upper()
             raise InputError(f"{where} holds a secret, {_CURE.format(variable)}", place)
+
+
+def secret_values(source: Document) -> set[str]:
+    """A sweep that an earlier release stored may hold some."""
+    return {each.value for each in _secrets(source)}
 
 
 def without_secrets(text: str) -> str:

@@ -12,9 +12,9 @@ import numpy as np
 from qsweep_algos import seeding
 from qsweep_algos.errors import InputError, KeyPath, suggestion
 
-_LISTS = ("grid_search", "choice")
+LISTS = ("grid_search", "choice")
 RANGES = ("uniform", "loguniform", "randint")
-_KINDS = (*_LISTS, *RANGES)
+_KINDS = (*LISTS, *RANGES)
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Domain:
 
     @property
     def is_list(self) -> bool:
-        return self.kind in _LISTS
+        return self.kind in LISTS
 
     def sample(self, rng: np.random.Generator) -> float:
         if self.is_list:
@@ -158,7 +158,7 @@ def _wholes(config: dict[str, Any]) -> list[dict[str, Any]]:
 
 def without_options(path: KeyPath) -> KeyPath:
     """A path under `config`, less the choice among whole configurations that it may start with."""
-    return path[2:] if path[:1] and path[0] in _LISTS else path
+    return path[2:] if path[:1] and path[0] in LISTS else path
 
 
 def dotted(path: KeyPath) -> str:

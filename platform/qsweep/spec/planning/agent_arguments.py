@@ -1,6 +1,7 @@
 """What a trial's agent is built from: the one home of that rule, for training and for playback."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,8 @@ def agent_arguments(
     for name, value in live.items():
         config = _replaced(config, name.split("."), value)
     settings = agent_type.settings_type.from_config(config)
-    return settings, task_of(spec, trial.env, trial.seeds, gpu, folder)
+    task = task_of(spec, trial.env, trial.seeds, gpu, folder)
+    return settings, replace(task, total_steps=trial.steps or spec.steps)
 
 
 def _replaced(config: dict[str, Any], path: list[str], value: float) -> dict[str, Any]:

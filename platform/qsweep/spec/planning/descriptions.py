@@ -47,13 +47,14 @@ class Descriptions:
         settings: Settings,
         env: EnvSpec,
         seeds: tuple[int, ...],
+        steps: int,
     ) -> Description:
-        task = self._task(env, seeds)
+        task = replace(self._task(env, seeds), total_steps=steps)
         with self._locating(method, point, env):
             if (key := (method, env, _is_masked(settings))) not in self._env_notes:
                 self._env_notes[key] = _lookalike_notes(env) + self._try_env(method, settings, task)
             description = method.agent_type.describe(settings, task)
-            self._check_schedules(settings)
+            self._check_schedules(settings, steps)
         self.needs_total_steps = description.needs_total_steps or self.needs_total_steps
         notes = (*method.notes, *self._env_notes[key], *description.notes)
         self.notes |= dict.fromkeys(notes)
@@ -83,12 +84,12 @@ class Descriptions:
         env = self._task(env, self._spec.seeds).env
         return random_return(env) if _is_known(env) and is_stock(env) else self._played.get(env)
 
-    def _check_schedules(self, settings: Settings) -> None:
+    def _check_schedules(self, settings: Settings, steps: int) -> None:
         for name, schedule in settings.schedules().items():
             if schedule.needs_total_steps:
                 self.needs_total_steps = name
             try:
-                schedule.check(self._spec.steps)
+                schedule.check(steps)
             except InputError as error:
                 raise InputError(f"config.{name}: {error}", ("config", *name.split("."))) from None
 
@@ -133,9 +134,12 @@ class Descriptions:
         try:
             yield
         except InputError as error:
-            if error.key[:1] == ("env",):
-                place = env_place(self._source.data["env"], self._spec.env.index(env))
-                error.key = (*place, *error.key[1:])
+            spec, data = self._spec, self._source.data
+            if error.key[:1] == ("env",) and env in spec.env:
+                error.key = (*env_place(data["env"], spec.env.index(env)), *error.key[1:])
+            elif error.key[:1] == ("env",):
+                place = env_place(data["test"]["env"], spec.as_tested.env.index(env))
+                error.key = ("test", *place, *error.key[1:])
             raise method.located(error, point) from None
 
 

@@ -67,6 +67,7 @@ class Plan:
             ]
             self._doubts = list(soundness.doubts_on_methods(self.methods.values(), self.points))
             self._extremes = self._trials_at_extremes()
+            self._try_the_test()
             self._descriptions.require(spec.objective.metric)
             objective = resolved_objective(self.spec, self.metrics[spec.objective.metric])
             self.spec = self.spec.model_copy(update={"objective": objective})
@@ -99,7 +100,7 @@ class Plan:
     def random_returns(self, known: Mapping[str, float]) -> dict[str, float]:
         """By env, where a random policy can be played. Those `known` stay as they are."""
         with beside(self.folder, reload=False):
-            new = [env for env in self.spec.env if env.label not in known]
+            new = [env for env in self.spec.every_env if env.label not in known]
             found = {env.label: self._descriptions.random_return(env) for env in new}
         return {**known, **{env: score for env, score in found.items() if score is not None}}
 
@@ -161,6 +162,15 @@ class Plan:
                     trials += self.trials_for(point, config_id(0), env, self.spec.seeds)[:1]
         return trials
 
+    def _try_the_test(self) -> None:
+        """Any configuration may be chosen, and must not be refused only when the search is over."""
+        if self.spec.test:
+            seeds = range(self.spec.most_seeds_per_trial)
+            for trial in {(t.method, str(t.config)): t for t in self.known_trials}.values():
+                point = Point(trial.config, trial.swept, trial.draws, method=trial.method)
+                for env in self.spec.as_tested.env:
+                    self.trials_for(point, trial.config_id, env, seeds, "confirm")
+
     def keep_defaults_of(self, release: str | None) -> None:
         """Those of the stored sweep, unless the file names a release itself."""
         if release and not self.spec.defaults_of:
@@ -203,8 +213,12 @@ class Plan:
         if phase == "search" and most > min(size, len(spec.seeds)):
             # Tune reuses a worker only for an equal need, so every trial gets the largest.
             by_size.setdefault(most, tuple(range(most)))
+        test = None if phase == "search" else spec.test
+        steps = test.steps if test else None
         descriptions = {
-            count: self._descriptions.describe(method, point, settings, env, group)
+            count: self._descriptions.describe(
+                method, point, settings, env, group, steps or spec.steps
+            )
             for count, group in by_size.items()
         }
         given = settings.model_dump(mode="json")
@@ -213,7 +227,7 @@ class Plan:
         for group in groups:
             description = descriptions[len(group)]
             # The id names the work, so one trial's files can never be taken for another's.
-            work = [method.algorithm, given, env.id, env.args, group]
+            work = [method.algorithm, given, env.id, env.args, group, *[steps] * bool(test)]
             digest = hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()
             trials.append(
                 Trial(
@@ -223,6 +237,8 @@ class Plan:
                     method=method.name,
                     algorithm=method.algorithm,
                     phase=phase,
+                    held_out=bool(test),
+                    steps=steps,
                     env=env,
                     seeds=group,
                     config=point.config,

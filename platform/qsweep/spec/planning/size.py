@@ -31,8 +31,8 @@ class Size:
     @property
     def confirm_runs(self) -> int:
         spec, methods = self.spec, len(self.spec.method_names)
-        top = methods if methods > 1 else spec.confirm.top if spec.confirm else 0
-        return min(top, self.configurations) * len(spec.env) * spec.confirm_seeds
+        top = methods if methods > 1 else spec.confirm_top
+        return min(top, self.configurations) * len(spec.as_tested.env) * spec.confirm_seeds
 
     @property
     def entrants(self) -> int:
@@ -43,7 +43,7 @@ class Size:
     @property
     def race_runs(self) -> int:
         until = self.spec.until
-        return self.entrants * len(self.spec.env) * until.max_seeds if until else 0
+        return self.entrants * len(self.spec.as_tested.env) * until.max_seeds if until else 0
 
     @property
     def runs(self) -> int:

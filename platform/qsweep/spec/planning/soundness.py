@@ -10,10 +10,10 @@ from qsweep.spec.planning.methods import MethodPlan
 from qsweep.spec.planning.objective import has_fixed_scale
 from qsweep.spec.planning.size import Size
 from qsweep_algos.catalog import AGENTS, SCRIPT
-from qsweep_algos.errors import InputError, KeyPath
+from qsweep_algos.errors import InputError, KeyPath, suggestion
 from qsweep_algos.validation import validated
 
-_SIZING = ("seeds", "env", "config", "methods", "search", "confirm", "until")
+_SIZING = ("seeds", "env", "config", "methods", "search", "confirm", "until", "test")
 _OF_SCRIPTS = {
     "metrics": "names what a `command` reports",
     "python": "names the interpreter of a `command`",
@@ -48,6 +48,11 @@ def check_methods(spec: SweepSpec) -> None:
         raise InputError("`algorithm` is missing")
     if not any(spec.method(name).command for name in spec.method_names):
         _refuse_script_keys(spec, ())
+    if spec.baseline is not None and len(spec.method_names) < 2:
+        raise InputError("`baseline` names one of several `methods`", ("baseline",))
+    if spec.baseline is not None and spec.baseline not in spec.method_names:
+        hint = suggestion(spec.baseline, spec.methods or ())
+        raise InputError(f"no method is named {spec.baseline!r}. {hint}", ("baseline",))
 
 
 def _refuse_script_keys(keys: Method | SweepSpec, place: KeyPath) -> None:
@@ -72,9 +77,13 @@ def doubts_on_methods(methods: Iterable[MethodPlan], points: list[Point]) -> Ite
 def check_search(spec: SweepSpec, methods: list[MethodPlan]) -> None:
     _check_env_arguments(spec)
     for method in methods:
-        is_told = "env" in method.placeholders or len({env.id for env in spec.env}) == 1
+        is_told = "env" in method.placeholders or len({e.id for e in spec.every_env}) == 1
         if method.method.command and not is_told:
             message = 'the script would train on one env under several names: give it "{env}"'
+            raise method.located(InputError(message, ("command",)))
+        is_told = "steps" in method.placeholders or spec.as_tested.steps == spec.steps
+        if method.method.command and not is_told:
+            message = 'the script would not know that `test` has other steps: give it "{steps}"'
             raise method.located(InputError(message, ("command",)))
     _check_sampling(spec, methods)
     configurations = _configurations(methods)
@@ -111,9 +120,10 @@ def check_spelling(source: Document) -> None:
     """An env would take the text "no" for true, and run without a word."""
     for path, word in source.unquoted.items():
         # An entry of a list is left alone, unless the list is of options or of wrappers.
-        lists = {path[at - 1] for at in range(2, len(path)) if isinstance(path[at], int)}
-        names = [key for key in path[1:] if isinstance(key, str) and key != "grid_search"]
-        if path[0] == "env" and names and lists <= {"grid_search", "wrappers"}:
+        own = path[1:] if path[:2] == ("test", "env") else path
+        lists = {own[at - 1] for at in range(2, len(own)) if isinstance(own[at], int)}
+        names = [key for key in own[1:] if isinstance(key, str) and key != "grid_search"]
+        if own[0] == "env" and names and lists <= {"grid_search", "wrappers"}:
             raise InputError(
                 f"{names[-1]}: {word!r} is text in YAML 1.2. Write {WORDS[word.lower()]}, "
                 "or put it in quotes if text is meant.",
@@ -122,13 +132,13 @@ def check_spelling(source: Document) -> None:
 
 
 def _check_env_arguments(spec: SweepSpec) -> None:
-    for env in spec.env:
+    for env in spec.every_env:
         for name, kind in lookalikes(env.args):
             if kind not in RANGES:  # Those may be the env's own words, and get a note.
                 raise InputError(
                     f"{name}: write `grid_search` for `{kind}`, which makes an env of each value. "
                     "An env is a task to run every configuration on, never something to optimise.",
-                    ("env", name),
+                    ("env", name) if env in spec.env else ("test", "env", name),
                 )
 
 
@@ -200,15 +210,15 @@ def _check_scheduler(spec: SweepSpec, methods: list[MethodPlan], configurations:
             raise InputError(
                 "PBT changes settings midway, so Optuna would learn from false ones", key
             )
-        if spec.objective.summary == "auc":
+        if spec.objective.summary != "final":
             raise InputError(
                 "a PBT member's curve mixes several lineages: use `summary: final`", key
             )
-        if spec.confirm or spec.until:
+        if spec.confirm or spec.until or spec.test:
             raise InputError(
                 "PBT finds a schedule, not a configuration to confirm or race. "
                 "Run the best.yaml that it writes, with fresh seeds.",
-                ("confirm" if spec.confirm else "until",),
+                ("confirm" if spec.confirm else "until" if spec.until else "test",),
             )
         if configurations < 2:
             raise InputError("PBT needs at least two configurations", key)

@@ -69,7 +69,8 @@ def known_files(plan: "Plan") -> tuple[dict[str, Path], dict[str, Path]]:
     """
     folder, spec = plan.folder.resolve(), plan.spec
     has_script = any(spec.method(name).command for name in spec.method_names)
-    used = [plan.document.get(key) for key in ("algorithm", "command", "config", "env", "methods")]
+    keys = "algorithm", "command", "config", "env", "methods", "test"
+    used = [plan.document.get(key) for key in keys]
     paths = _reached(folder, used, is_script=has_script)
     if paths:
         paths |= {path for path in reads.seen() if path.is_relative_to(folder) and path.is_file()}
@@ -77,6 +78,14 @@ def known_files(plan: "Plan") -> tuple[dict[str, Path], dict[str, Path]]:
     allowed = set().union(*(_allowed(spec, name, folder) for name in spec.method_names))
     copied = allowed | set(filter(_is_code, paths))
     return _by_name(folder, copied), _by_name(folder, paths - copied)
+
+
+def copyable_files(spec: SweepSpec, folder: Path) -> dict[str, Path]:
+    """The modules, scripts and listed files that a sweep names, by their paths from `folder`."""
+    has_script = any(spec.method(name).command for name in spec.method_names)
+    reached = _reached(folder, spec.model_dump(mode="json"), is_script=has_script)
+    allowed = (path for name in spec.method_names for path in _allowed(spec, name, folder))
+    return _by_name(folder, {*allowed, *filter(_is_code, reached)})
 
 
 def user_files(plan: "Plan") -> dict[str, Path]:
@@ -131,7 +140,7 @@ def _script(folder: Path, command: tuple[str, ...]) -> set[Path]:
 
 
 def _table_names(plan: "Plan") -> list[str]:
-    paths = [env.args.get("path") for env in plan.spec.env]
+    paths = [env.args.get("path") for env in plan.spec.every_env]
     return [
         p for p in paths if isinstance(p, str) and (plan.folder / Path(p).expanduser()).is_file()
     ]
@@ -153,19 +162,31 @@ class Sources:
 
         Only those that may be copied have their content. `opened` are what its script used.
         """
-        if trial.id not in self._named:
-            self._named[trial.id] = self._find(trial)
-            self._explained |= self._named[trial.id] or set()
-        if (named := self._named[trial.id]) is None and not opened:
+        if (named := self._paths(trial)) is None and not opened:
             return {}
         # Modules outlast their trials, so one that nothing names may serve any of them.
         found = {path: each for path, each in reads.seen().items() if path not in self._explained}
         found |= opened or {}
         found |= {path: version for path in named or () if (version := reads.version_here(path))}
+        return self.as_stored(trial, found)
+
+    def as_stored(self, trial: Trial, found: dict[Path, reads.Version]) -> dict[str, reads.Version]:
+        """By name, and without the content of those that may not be copied."""
+        found = dict(found)
         for path in found.keys() - self._allowed(trial.method):
             if not (_is_code(path) and path.is_relative_to(self._folder)):
                 found[path] = reads.Version(found[path].digest, None)
         return {self._name(path): version for path, version in sorted(found.items())}
+
+    def named(self, trial: Trial) -> set[str]:
+        """Those that it is known to use before it runs."""
+        return set(map(self._name, self._paths(trial) or ()))
+
+    def _paths(self, trial: Trial) -> set[Path] | None:
+        if trial.id not in self._named:
+            self._named[trial.id] = self._find(trial)
+            self._explained |= self._named[trial.id] or set()
+        return self._named[trial.id]
 
     def _find(self, trial: Trial) -> set[Path] | None:
         command = self._spec.method(trial.method).command
@@ -177,6 +198,19 @@ class Sources:
 
     def _name(self, path: Path) -> str:
         return str(path.relative_to(self._folder) if path.is_relative_to(self._folder) else path)
+
+
+def modules_named(spec: SweepSpec, folder: Path, trials: list[Trial]) -> set[str]:
+    """What these trials name, or the user's files behind them import, installed or not."""
+    commands = [spec.method(name).command for name in {trial.method for trial in trials}]
+    data = [commands, *([t.algorithm, t.env.id, t.env.args, t.config] for t in trials)]
+    texts = list(_texts(data))
+    found = {match[1] for match in map(_REFERENCE.fullmatch, set(texts)) if match}
+    found |= {module for flag, module in itertools.pairwise(texts) if flag == "-m"}
+    for path in filter(_is_code, _reached(folder.resolve(), data, is_script=any(commands))):
+        version = reads.version_here(path)
+        found |= {module for level, module in _imports(version and version.content) if not level}
+    return found
 
 
 def _reached(folder: Path, data: Any, *, is_script: bool) -> set[Path]:

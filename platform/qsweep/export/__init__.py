@@ -1,0 +1,1 @@
+"""`qsweep export`: all that is needed to repeat a stored sweep elsewhere."""
