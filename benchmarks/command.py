@@ -12,7 +12,8 @@ from pathlib import Path
 import psutil
 
 QSWEEP = Path(sys.executable).with_name("qsweep")
-_PARTS = {"engine.tuning": "Tune", "mirror_process": "MLflow", "ray::SweepTrial": "the workers"}
+_PARTS = {"engine.tuning": "Tune", "mirror_process": "MLflow"}
+_PARTS |= dict.fromkeys(("ray::SweepTrial", "ray::ResourceTrainable"), "the workers")  # idle, busy
 
 
 @dataclass

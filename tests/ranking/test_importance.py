@@ -82,9 +82,13 @@ def test_a_large_share_that_the_seeds_leave_in_doubt_is_not_called_little():
     assert sentences({None: found})[0].endswith("good at 3); these seeds leave b unclear.")
 
 
-def test_the_good_values_of_a_long_list_are_ones_that_were_tried():
-    board = swept({"a": grid(*range(0, 150, 10))}, lambda c: -((c["a"] - 70) ** 2))
-    assert "good at 50 to 90" in board.findings[0]  # 20² < 15% of 70² < 30²
+@pytest.mark.parametrize(("best", "good"), [(70, "50 to 90"), (54, "30 to 80"), (0, "0 to 50")])
+def test_the_good_values_of_a_long_list_were_tried_and_lose_at_most_15_percent(best, good):
+    values = np.arange(0, 150, 10)
+    within = values[(values - best) ** 2 <= 0.15 * ((values - best) ** 2).max()]
+    assert good == f"{within[0]} to {within[-1]}"
+    board = swept({"a": grid(*values.tolist())}, lambda c: -((c["a"] - best) ** 2))
+    assert f"good at {good}" in board.findings[0]
 
 
 @pytest.mark.parametrize(

@@ -129,9 +129,13 @@ def _good(setting: Setting, factor: Factor, effect: Effect) -> str:
     elif setting.sampled:
         values = [*map(setting.whole_range.at, places)]
         shown = [*map(wording.number, np.clip(values, setting.numbers[0], setting.numbers[-1]))]
-    else:  # Of a list, the nearest that were tried.
-        tried = np.array([*map(setting.whole_range.place, setting.numbers)])
-        shown = [setting.shown(setting.numbers[np.abs(tried - at).argmin()]) for at in places]
+    else:  # Of a list, those that were tried within the range, or else the nearest to it.
+        tried = np.round(
+            [setting.whole_range.place(x) * (importance.GRID - 1) for x in setting.numbers]
+        )
+        outside = np.abs(tried - tried.clip(*ends))
+        nearest = np.flatnonzero(outside == outside.min())
+        shown = [setting.shown(setting.numbers[end]) for end in nearest[[0, -1]]]
     return " to ".join(dict.fromkeys(shown))
 
 
