@@ -1,8 +1,11 @@
-import importlib
+"""Each in a process of its own, so that what one loaded or allocated does not weigh on the next."""
 
-from benchmarks.table import show
+import subprocess
+import sys
 
 NAMES = ["tabular", "deep", "replay", "emulator", "launches", "bisimulation"]
 NAMES += ["sweeps", "packs", "growth", "analysis", "score_files", "driver"]
 
-show(row for name in NAMES for row in importlib.import_module(f"benchmarks.{name}").measure())
+for name in NAMES:
+    print(f"\n## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

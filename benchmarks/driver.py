@@ -1,8 +1,8 @@
-"""How large a cluster one driver can serve, from trials that only sleep in 64 logical slots.
+"""How large a cluster one driver can serve, from trials that only sleep in logical slots.
 
 One sweep goes through three phases. First its trials report at their usual pace, which shows how
 full the slots stay. Then they report as fast as the driver takes results. Last, they end at once,
-which shows what it costs the driver to replace a trial. The 64 workers need 18 GB of memory.
+which shows what it costs the driver to replace a trial.
 """
 
 import os
@@ -22,7 +22,8 @@ import psutil
 
 from benchmarks.table import Row, show
 
-SLOTS = 64
+WORKER_BYTES = 450 * 10**6  # with room to spare: once Ray kills workers, the slots never all fill
+SLOTS = min(64, psutil.virtual_memory().available // WORKER_BYTES)
 TRIALS = 4 * SLOTS  # so that some still wait when the last phase ends
 WINDOW_S = 20
 SWEEP = f"""\

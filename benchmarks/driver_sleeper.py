@@ -12,7 +12,7 @@ from qsweep_algos.agent import Agent, Settings, State
 
 FOLDER = Path(os.environ["BENCHMARK_FOLDER"])
 _USUAL = training._RESULT_EVERY_S, training._CALL_S
-_HURRIED = 0.01, 0.02  # a result after each call, and so over 3,000 a second from 64 slots
+_HURRIED = 0.01, 0.02  # a result after each call, and so 50 a second from each slot
 _advance = training.Training.advance
 
 
