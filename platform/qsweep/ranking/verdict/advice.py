@@ -40,8 +40,7 @@ def how_to_race(ranking: Ranking, search_seeds: int, look: int = 1) -> str:
         return _command(_BLIND_SEEDS, 0, entrants * first, entrants * _BLIND_SEEDS)
     within = _small_gap(ranking, seen)
     cost = racing.forecast(seen, within=within, seeds=range(first, MAX_SEEDS), look=look)
-    most = min(2 * cost.seeds[1], MAX_SEEDS)
-    return _command(most, within, *(runs * envs for runs in cost.runs))
+    return _command_for(cost, within, envs)
 
 
 def how_to_go_on(race: Race) -> str:
@@ -60,7 +59,7 @@ def how_to_go_on(race: Race) -> str:
         look=race.first_look + len(race.rounds),
         entrants=race.field,
     )
-    return _command(min(2 * cost.seeds[1], MAX_SEEDS), within, *(r * envs for r in cost.runs))
+    return _command_for(cost, within, envs)
 
 
 def how_to_settle(verdict: Verdict, race: Race | None, search_seeds: int = 0) -> str:
@@ -70,26 +69,23 @@ def how_to_settle(verdict: Verdict, race: Race | None, search_seeds: int = 0) ->
     if not base or verdict.is_barred or base.mark not in COMPARED:
         return ""
     both = [(Pair(own, base), Pair(base, own)) for own in left if own.mark in COMPARED]
-    if (
-        not both
-        or (seen := rivals_seen([max(p, key=lambda x: x.lead.gap) for p in both])).seeds < 2
-    ):
-        return ""
     spent = race.rounds[-1].seeds if race and race.rounds else 0
+    if not both or spent >= MAX_SEEDS:
+        return ""
+    seen = rivals_seen([max(pairs, key=lambda pair: pair.lead.gap) for pairs in both])
+    if seen.seeds < 2:
+        return ""
     first = racing.next_seeds(spent, MAX_SEEDS) if spent else max(racing.FIRST_SEEDS, search_seeds)
     within = (race and race.within) or _small_gap(Ranking(ranking.scale, [base]), seen)
     look = race.first_look + len(race.rounds) if race else 1
     entrants, seeds = len(ranking.standings), range(first, MAX_SEEDS)
-    if spent >= MAX_SEEDS:
-        return ""
     cost = racing.forecast(
         seen, within=within, seeds=seeds, spent=spent, look=look, entrants=entrants, both_ways=True
     )
     if not search_seeds:
         few, many = cost.seeds
         return f"about {_between(few, many)} seeds each would settle gaps of over {within:g}"
-    envs = len(ranking.scale.envs)
-    return _command(min(2 * cost.seeds[1], MAX_SEEDS), within, *(r * envs for r in cost.runs))
+    return _command_for(cost, within, len(ranking.scale.envs))
 
 
 def how_many_seeds(ranking: Ranking) -> str:
@@ -137,6 +133,12 @@ def _round(value: float) -> float:
 def _between(few: int, many: int) -> str:
     few, many = (int(float(f"{count:.2g}")) for count in (few, many))
     return f"{few:,} to {many:,}" if few < many else f"{many:,}"
+
+
+def _command_for(cost: racing.Forecast, within: float, envs: int) -> str:
+    """With room for twice the seeds that the forecast needs at most."""
+    most = min(2 * cost.seeds[1], MAX_SEEDS)
+    return _command(most, within, *(runs * envs for runs in cost.runs))
 
 
 def _command(max_seeds: int, within: float, few: int, many: int) -> str:
